@@ -1,0 +1,47 @@
+//! `wheelkiln clean`
+
+use clap::Args;
+
+use super::follow::follow;
+use super::options::Global;
+use crate::error::Result;
+use crate::event::Events;
+use crate::plan::layout::Folders;
+use crate::run::workspace::{self, Workspace};
+use crate::sys::files;
+use crate::ui::Reporter;
+
+#[derive(Args)]
+pub struct Clean {
+    /// Only this component's part of the work folder
+    component: Option<String>,
+    /// Also empty the cache that builds share: sources and compiled files
+    #[arg(long, conflicts_with = "component")]
+    all: bool,
+}
+
+impl Clean {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let folders = global.folders()?;
+        follow(&mut Reporter::new(global.style()), move |events| self.remove(&folders, events))
+    }
+
+    fn remove(&self, folders: &Folders, events: &Events) -> Result<()> {
+        if let Some(name) = &self.component {
+            workspace::require_component(folders, name)?;
+            let _workspace = Workspace::open(folders, events)?;
+            files::remove(folders.home(name).0)?;
+            events.note(format!("removed {name} from {}", folders.work));
+        } else if Workspace::exists(folders) {
+            Workspace::open(folders, events)?.remove()?;
+            events.note(format!("removed the builds in {}", folders.work));
+        } else {
+            events.note(format!("{} is no work folder of wheelkiln's, so nothing was removed there", folders.work));
+        }
+        if self.all {
+            workspace::empty_cache(folders)?;
+            events.note(format!("emptied the cache in {}", folders.cache));
+        }
+        Ok(())
+    }
+}

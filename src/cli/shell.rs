@@ -1,0 +1,46 @@
+//! `wheelkiln shell`
+
+use std::ffi::OsString;
+
+use clap::Args;
+
+use super::options::Global;
+use crate::error::{Error, Result};
+use crate::run::{Surroundings, workspace};
+use crate::sys::process::Process;
+use crate::sys::{env, store};
+use crate::ui;
+
+/// A person needs these, where a build does not.
+const FOR_PEOPLE: &[&str] = &["TERM", "COLORTERM", "EDITOR", "PAGER"];
+
+#[derive(Args)]
+pub struct Shell {
+    /// The component whose last build to step into
+    component: String,
+    /// Run this in place of an interactive bash
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Shell {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let (folders, name) = (global.folders()?, &self.component);
+        workspace::require_component(&folders, name)?;
+        let Some(Surroundings { cwd, env: mut variables }) = store::load(&folders.home(name).shell())? else {
+            return Err(
+                Error::input(format!("{name} has not reached its build step yet")).help("run `wheelkiln build` first")
+            );
+        };
+        variables.extend(FOR_PEOPLE.iter().filter_map(|name| Some(((*name).to_owned(), env::var(name)?))));
+
+        let process = if let Some((program, args)) = self.command.split_first() {
+            Process::new(program).args(args)
+        } else {
+            ui::message(format_args!("in {cwd}; this is a copy, so make lasting changes in the source or the profile"));
+            // Start-up files would bring back what the clean environment leaves out.
+            Process::new("bash").args(["--norc", "--noprofile"]).env("PS1", format!("({name}) \\W \\$ "))
+        };
+        Err(process.only_envs(&variables).cwd(cwd).exec())
+    }
+}

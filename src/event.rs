@@ -1,0 +1,86 @@
+//! What a run tells the outside. `--json` prints these as they are, so their fields are public interface.
+
+use std::sync::mpsc;
+
+use camino::Utf8PathBuf;
+use serde::Serialize;
+
+use crate::model::compile::Compile;
+use crate::model::digest::Digest;
+use crate::model::step::StepId;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Note {
+        message: String,
+    },
+    /// The step's outputs are up to date.
+    StepSkipped {
+        #[serde(flatten)]
+        step: StepId,
+    },
+    StepStarted {
+        #[serde(flatten)]
+        step: StepId,
+        reason: String,
+        log: Utf8PathBuf,
+    },
+    /// One line that a tool wrote.
+    Output {
+        line: String,
+    },
+    Progress {
+        #[serde(flatten)]
+        step: StepId,
+        #[serde(flatten)]
+        progress: Progress,
+    },
+    Compiled(Compile),
+    StepFinished {
+        #[serde(flatten)]
+        step: StepId,
+        seconds: f64,
+    },
+    /// A wheel is in the output folder, from this run or an earlier one.
+    Wheel {
+        component: String,
+        path: Utf8PathBuf,
+        sha256: Digest,
+    },
+    /// Always the last event.
+    Finished {
+        status: u8,
+        seconds: f64,
+        error: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Progress {
+    pub done: u64,
+    /// Known only where the build tool counts its own work, as ninja does.
+    pub total: Option<u64>,
+    pub seconds_left: Option<u64>,
+}
+
+/// The sending end of a run's events.
+#[derive(Clone)]
+pub struct Events(mpsc::SyncSender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, mpsc::Receiver<Event>) {
+        // Bounded, so that a slow terminal cannot make a chatty build pile up in memory.
+        let (sender, receiver) = mpsc::sync_channel(1024);
+        (Self(sender), receiver)
+    }
+
+    pub fn send(&self, event: Event) {
+        // With nobody listening the program is already on its way out.
+        let _ = self.0.send(event);
+    }
+
+    pub fn note(&self, message: impl Into<String>) {
+        self.send(Event::Note { message: message.into() });
+    }
+}

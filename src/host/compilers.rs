@@ -1,0 +1,89 @@
+//! The compilers and linkers that a build could call by name.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+use crate::model::env::Variables;
+use crate::model::launch::Role;
+use crate::model::shell;
+use crate::sys::env;
+
+const USUAL: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "ld"];
+/// Programs that people write before a compiler. The launcher does their work.
+const WRAPPERS: &[&str] = &["ccache", "sccache"];
+
+#[derive(Clone, Debug)]
+pub struct Tool {
+    pub role: Role,
+    pub program: Utf8PathBuf,
+    pub identity: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Compilers {
+    /// By the name under which a build calls each.
+    pub tools: BTreeMap<String, Tool>,
+    /// `CC` and `CXX` where they are set, now with a bare name, which finds the launcher first.
+    pub variables: Variables,
+    /// The identities of the C and C++ compilers in use.
+    pub identity: String,
+}
+
+impl Compilers {
+    /// `settings` may choose `CC` and `CXX`. `python_defaults` are the commands that setuptools falls back to.
+    pub fn find(settings: &Variables, python_defaults: &[String], search_path: &str) -> Result<Self> {
+        let mut found = Self::default();
+        let defaults = python_defaults.iter().filter_map(|command| command.split_whitespace().next());
+        for name in USUAL.iter().copied().chain(defaults).filter(|name| !name.contains('/') && !WRAPPERS.contains(name))
+        {
+            found.add(name, search_path);
+        }
+
+        let mut identities = Vec::new();
+        for (variable, fallback) in [("CC", "cc"), ("CXX", "c++")] {
+            let name = match settings.get(variable) {
+                Some(command) => found.add_chosen(variable, command, search_path)?,
+                None => fallback.to_owned(),
+            };
+            identities.extend(found.tools.get(&name).map(|tool| tool.identity.clone()));
+        }
+        found.identity = identities.join("; ");
+        Ok(found)
+    }
+
+    fn add_chosen(&mut self, variable: &str, command: &str, search_path: &str) -> Result<String> {
+        let is_path = Utf8Path::new(command).is_file();
+        let mut words = if is_path { vec![command.to_owned()] } else { shlex::split(command).unwrap_or_default() };
+        words.retain(|word| !WRAPPERS.contains(&file_name(word)));
+        let program = words.first().cloned().unwrap_or_default();
+        let name = file_name(&program).to_owned();
+        // The toolkit's own compilers get their stand-ins with the toolkit.
+        if !matches!(name.as_str(), "hipcc" | "nvcc") && !self.add(&program, search_path) {
+            return Err(Error::host(format!("{variable} is `{command}`, and that compiler was not found"))
+                .help(format!("install it, or choose another with --env {variable}=COMPILER")));
+        }
+        words[0].clone_from(&name);
+        self.variables.insert(variable.to_owned(), shell::join(words));
+        Ok(name)
+    }
+
+    fn add(&mut self, program: &str, search_path: &str) -> bool {
+        // A folder of links to ccache is often first on PATH, and would call the launcher back.
+        let is_wrapper = |path: &Utf8PathBuf| {
+            path.canonicalize_utf8().is_ok_and(|real| WRAPPERS.contains(&file_name(real.as_str())))
+        };
+        let Some(real) = env::programs(program, search_path).into_iter().find(|path| !is_wrapper(path)) else {
+            return false;
+        };
+        let role = if program == "ld" { Role::Linker } else { Role::Compiler };
+        self.tools
+            .insert(file_name(program).to_owned(), Tool { role, identity: super::identity(&real), program: real });
+        true
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -1,0 +1,105 @@
+//! Finds ROCm in AMD's layout, a distribution's or pip's.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::{defined_number, first_match, identity, roots_of};
+use crate::error::{Error, Result};
+use crate::sys::process::Process;
+use crate::sys::{env, files};
+
+#[derive(Clone, Debug)]
+pub struct Rocm {
+    pub root: Utf8PathBuf,
+    /// HIP's major and minor version, which are ROCm's too.
+    pub version: (u32, u32),
+    /// The compilers and tools in the folder where hipcc looks for clang.
+    pub llvm_tools: Vec<Utf8PathBuf>,
+    /// Where `FindHIP.cmake` is, if not in `lib/cmake/hip`.
+    pub cmake_modules: Option<Utf8PathBuf>,
+    /// Where the device libraries are, if not in `amdgcn/bitcode`.
+    pub device_libraries: Option<Utf8PathBuf>,
+    pub has_version_header: bool,
+    pub identity: String,
+}
+
+impl Rocm {
+    /// Takes the one at `named`, or else searches. `python` may have pip's beside it.
+    pub fn find(named: Option<&Utf8Path>, python: Option<&Utf8Path>) -> Result<Self> {
+        if let Some(root) = named {
+            return Self::at(root).ok_or_else(|| {
+                Error::host(format!("there is no ROCm at {root}"))
+                    .note("it must hold bin/hipcc and include/hip/hip_version.h")
+                    .help("correct --toolkit or ROCM_PATH, or leave them out to let wheelkiln search")
+            });
+        }
+        let usual = files::matching(Utf8Path::new("/opt"), "rocm-*").into_iter().chain(["/opt/rocm".into()]).rev();
+        let from_pip = || Self::at(&pip_root(python)?);
+        // pip's comes first: whoever has it in their environment means it, whatever the system has.
+        from_pip().or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root))).ok_or_else(
+            || {
+                Error::host("ROCm was not found").note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm").help(
+                    "install ROCm (on Debian and Ubuntu: hipcc and libamdhip64-dev), or name its folder with --toolkit",
+                )
+            },
+        )
+    }
+
+    fn at(root: &Utf8Path) -> Option<Self> {
+        let hipcc = Some(root.join("bin/hipcc")).filter(|hipcc| hipcc.is_file())?;
+        let header = std::fs::read_to_string(root.join("include/hip/hip_version.h")).ok()?;
+        let number = |part| defined_number(&header, &format!("HIP_VERSION_{part}"));
+        let version = (number("MAJOR")?, number("MINOR")?);
+
+        let llvm = first_match(root, &["lib/llvm/bin", "llvm/bin"]).or_else(|| {
+            let answer = Process::new(root.join("bin/hipconfig"))
+                .args(["--hipclangpath"])
+                .without(&["HIP_CLANG_PATH"])
+                .env("ROCM_PATH", root)
+                .probe()?;
+            Some(Utf8PathBuf::from(answer.trim())).filter(|folder| folder.is_dir())
+        });
+        let llvm_tools: Vec<_> = llvm
+            .iter()
+            .flat_map(|folder| {
+                ["clang*", "amd*", "ll[cdv]*", "ld.lld*", "opt"].map(|pattern| files::matching(folder, pattern))
+            })
+            .flatten()
+            .collect();
+        let device_libraries = llvm
+            .and_then(|folder| {
+                first_match(files::parent(&folder), &["lib/clang/*/amdgcn/bitcode", "lib/clang/*/lib/amdgcn/bitcode"])
+            })
+            .or_else(|| first_match(root, &["lib/*/amdgcn/bitcode", "lib64/amdgcn/bitcode"]));
+        let cmake_modules = first_match(root, &["lib/*/cmake/hip", "lib64/cmake/hip", "share/cmake/hip"]);
+
+        let compilers = llvm_tools.iter().filter(|tool| is_clang(tool) && tool.as_str().contains("++"));
+        let programs: Vec<_> = std::iter::once(&hipcc).chain(compilers).map(|program| identity(program)).collect();
+        Some(Self {
+            root: root.to_owned(),
+            version,
+            cmake_modules: cmake_modules.filter(|_| !root.join("lib/cmake/hip").is_dir()),
+            device_libraries: device_libraries.filter(|_| !root.join("amdgcn/bitcode").is_dir()),
+            has_version_header: root.join("include/rocm-core/rocm_version.h").is_file(),
+            identity: format!(
+                "HIP {}.{}.{}; {}",
+                version.0,
+                version.1,
+                number("PATCH").unwrap_or(0),
+                programs.join("; ")
+            ),
+            llvm_tools,
+        })
+    }
+}
+
+/// Whether this is one of clang's compiler drivers, such as `clang++-15`, and not another of its tools.
+pub fn is_clang(tool: &Utf8Path) -> bool {
+    let name = tool.file_name().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+    matches!(name, "clang" | "clang++" | "amdclang" | "amdclang++")
+}
+
+fn pip_root(python: Option<&Utf8Path>) -> Option<Utf8PathBuf> {
+    let beside = python.map(|python| python.with_file_name("rocm-sdk")).filter(|program| program.is_file());
+    let root = Process::new(beside.or_else(|| env::program("rocm-sdk"))?).args(["path", "--root"]).probe()?;
+    Some(root.trim().into())
+}

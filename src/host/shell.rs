@@ -1,0 +1,69 @@
+//! Sorts the user's shell variables into those that reach a build and those that do not.
+
+use crate::model::env::Variables;
+
+/// They reach build steps, and differ from shell to shell without changing what is built.
+pub const INCIDENTAL: &[&str] =
+    &["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "CARGO_HOME", "RUSTUP_HOME", "PYENV_VERSION"];
+/// They reach build steps, and a change to one starts a new build. Environment modules work through these.
+const SEARCH_PATHS: &[&str] =
+    &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"];
+
+const BUILD_NAMES: &[&str] = &[
+    "BLAS",
+    "CC",
+    "CFLAGS",
+    "CPPFLAGS",
+    "CXX",
+    "CXXFLAGS",
+    "DEBUG",
+    "FORCE_CUDA",
+    "GPU_TARGETS",
+    "AMDGPU_TARGETS",
+    "LDFLAGS",
+    "MAKEFLAGS",
+    "MAX_JOBS",
+    "PYTHONPATH",
+    "SOURCE_DATE_EPOCH",
+    "CUDAARCHS",
+    "CUDACXX",
+    "CUDAHOSTCXX",
+    "CUDA_HOME",
+    "CUDA_PATH",
+];
+const BUILD_PREFIXES: &[&str] = &[
+    "APEX_",
+    "BUILD_",
+    "CCACHE_",
+    "CMAKE_",
+    "FLASH_ATT",
+    "HCC_",
+    "HIPCC_",
+    "HIP_CLANG",
+    "HOROVOD_",
+    "NVCC_",
+    "PYTORCH_",
+    "ROCM_",
+    "SETUPTOOLS_",
+    "TORCHVISION_",
+    "TORCH_",
+    "USE_",
+];
+
+fn is_allowed(name: &str) -> bool {
+    INCIDENTAL.contains(&name) || SEARCH_PATHS.contains(&name)
+}
+
+pub fn allowed(shell: &Variables) -> Variables {
+    let mut allowed = shell.clone();
+    allowed.retain(|name, value| is_allowed(name) && !value.is_empty());
+    allowed.entry("PATH".to_owned()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".to_owned());
+    allowed
+}
+
+/// The variables that were probably exported for a build, and that it will not see.
+pub fn dropped(shell: &Variables) -> Vec<&str> {
+    let is_for_builds =
+        |name: &&str| BUILD_NAMES.contains(name) || BUILD_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    shell.keys().map(String::as_str).filter(|name| !is_allowed(name)).filter(is_for_builds).collect()
+}

@@ -1,0 +1,73 @@
+//! Runs one compile through ccache, under a key that covers what ccache cannot see.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use tempfile::NamedTempFile;
+
+use super::invocation::{Invocation, Language};
+use crate::model::compile::Work;
+use crate::model::digest::Digest;
+use crate::model::launch::{CCACHE_VARIABLE, Launch, Role};
+use crate::sys::env;
+use crate::sys::process::Process;
+
+/// Variables by which hipcc and nvcc change what they build. Left out of the key, the first of these
+/// makes the cache serve another GPU's object.
+const HIDDEN_OPTIONS: &[&str] = &[
+    "HCC_AMDGPU_TARGET",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+    "HIP_PLATFORM",
+    "DEVICE_LIB_PATH",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_CCBIN",
+];
+
+pub struct Ccache {
+    program: String,
+    outcome: NamedTempFile,
+}
+
+impl Ccache {
+    pub fn for_job(invocation: &Invocation, args: &[OsString]) -> Option<Self> {
+        // What `native` means differs between the machines that share a cache.
+        let is_native = args.iter().any(|arg| arg.as_bytes().ends_with(b"=native"));
+        if invocation.work != Work::Compile || is_native {
+            return None;
+        }
+        Some(Self { program: env::var(CCACHE_VARIABLE)?, outcome: NamedTempFile::new().ok()? })
+    }
+
+    /// ccache with the compiler, still without the compiler's arguments.
+    pub fn process(&self, launch: &Launch, invocation: &Invocation, args: &[OsString]) -> Process {
+        let mut key = vec![launch.identity.to_string()];
+        let mut process = Process::new(&self.program).args([&launch.program]);
+        if launch.role != Role::Compiler {
+            key.extend(HIDDEN_OPTIONS.iter().map(|name| env::var(name).unwrap_or_default()));
+        } else if invocation.language != Language::Host {
+            key.extend(env::var("HIP_DEVICE_LIB_PATH"));
+        } else if args.iter().any(|arg| arg == "-MD") {
+            // The dependency file names every header, which saves the preprocessor's run on a miss.
+            // For GPU code it would name those of one pass only.
+            process = process.env("CCACHE_DEPEND", "1");
+        }
+        if launch.role == Role::Hipcc {
+            process = process.env("CCACHE_COMPILERTYPE", "clang");
+        }
+        process
+            .without(&["CCACHE_DISABLE"])
+            .env("CCACHE_COMPILERCHECK", format!("string:{}", Digest::of_parts(key)))
+            .env("CCACHE_NOHASHDIR", "1")
+            // The build tree is new but still while compilers run, so a fresh header is no sign of a race.
+            .env("CCACHE_SLOPPINESS", "include_file_mtime,include_file_ctime")
+            .env("CCACHE_STATSLOG", self.outcome.path())
+    }
+
+    pub fn was_hit(&self) -> bool {
+        let outcome = std::fs::read(self.outcome.path()).unwrap_or_default();
+        outcome
+            .split(|byte| *byte == b'\n')
+            .any(|line| line == b"direct_cache_hit" || line == b"preprocessed_cache_hit")
+    }
+}

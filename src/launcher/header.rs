@@ -1,0 +1,224 @@
+//! Compiles a file with the precompiled header that the profile declares for it.
+//!
+//! This runs below ccache, which sees a plain `-include`. So a cache hit never waits for a header to be made,
+//! and no key depends on a precompiled file, whose bytes differ from run to run.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::depfile;
+use super::invocation::{Invocation, Language};
+use crate::error::{Error, Result};
+use crate::model::compile::{Header, Job, Work};
+use crate::model::digest::Digest;
+use crate::model::launch::{self, Launch, Role};
+use crate::sys::lock::Lock;
+use crate::sys::process::{Captured, Process};
+use crate::sys::{env, files};
+
+const TEXT_VARIABLE: &str = "WHEELKILN_HEADER";
+const REPORT_VARIABLE: &str = "WHEELKILN_HEADER_REPORT";
+/// After these a compile says nothing of the header, and falling back would make the object depend on luck.
+const ACCIDENTS: &[&str] = &["Killed", "Terminated", "No space left", "out of memory", "quota exceeded"];
+
+/// The launcher's side: a header as plain text, and the file in which the compile says what came of it.
+pub struct Choice {
+    pub text: Utf8PathBuf,
+    report: tempfile::NamedTempFile,
+}
+
+impl Choice {
+    pub fn for_job(launch: &Launch, invocation: &Invocation, job: &Job) -> Result<Option<Self>> {
+        let [source] = &job.inputs[..] else { return Ok(None) };
+        let is_cxx = matches!(Utf8Path::new(source).extension(), Some("cpp" | "cc" | "cxx"));
+        let can_use = invocation.language == Language::Hip || (invocation.language == Language::Host && is_cxx);
+        let in_tree = [source, &job.output].map(|path| path.strip_prefix("tree/").unwrap_or(path));
+        let group = launch.precompile.iter().find(|group| in_tree.iter().any(|path| group.covers(path)));
+        let Some(group) = group.filter(|_| can_use && launch.role == Role::Compiler && job.work == Work::Compile)
+        else {
+            return Ok(None);
+        };
+        let lines: String = group.include.iter().flat_map(|name| ["#include <", name, ">\n"]).collect();
+        let text = launch.headers.join(format!("{}.h", Digest::of(&lines).short()));
+        files::write(&text, lines, false)?;
+        Ok(Some(Self { text, report: tempfile::NamedTempFile::new()? }))
+    }
+
+    pub fn hand_to(&self, process: Process) -> Process {
+        process.env(TEXT_VARIABLE, &self.text).env(REPORT_VARIABLE, self.report.path())
+    }
+
+    pub fn outcome(&self) -> Option<Header> {
+        serde_json::from_slice(&std::fs::read(self.report.path()).ok()?).ok()
+    }
+}
+
+/// The compile's side. `args` start with the compiler.
+pub fn main(args: &[OsString]) -> Result<u8> {
+    let (Some((compiler, args)), Some(text), Some(report)) =
+        (args.split_first(), env::var(TEXT_VARIABLE), env::var(REPORT_VARIABLE))
+    else {
+        return Err(Error::input(format!("{} is for wheelkiln's own use", launch::HEADER_FLAG)));
+    };
+    let text = Utf8PathBuf::from(text);
+    let plain = without_include(args, &text);
+    let run_plain = || Process::new(compiler).args(&plain).run();
+    let cwd = std::env::current_dir()?;
+    let Some(invocation) = Invocation::read(&plain, &cwd) else {
+        return run_plain();
+    };
+
+    let compile = Compile { compiler, args: &plain, invocation: &invocation, text: &text, cwd: &cwd };
+    let (outcome, answer) = compile.with_header()?;
+    fs_err::write(report, serde_json::to_vec(&outcome).map_err(std::io::Error::from)?)?;
+    if outcome == Header::Failed {
+        let cause = answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
+        // The log's readers look for "error: ", and this is none.
+        let cause = cause.replace("error: ", "");
+        let _ = writeln!(std::io::stderr(), "wheelkiln: compiling without the precompiled header, after: {cause}");
+        return run_plain();
+    }
+    if !answer.stderr.is_empty() {
+        let _ = writeln!(std::io::stderr(), "{}", answer.stderr);
+    }
+    Ok(answer.status)
+}
+
+fn without_include(args: &[OsString], text: &Utf8Path) -> Vec<OsString> {
+    let mut args = args.to_vec();
+    let name = text.file_name().unwrap_or_default();
+    if let Some(index) = args.windows(2).position(|pair| pair[0] == "-include" && Path::new(&pair[1]).ends_with(name)) {
+        args.drain(index..index + 2);
+    }
+    args
+}
+
+/// One run of the compiler's front end over a file. Each needs a header of its own.
+#[derive(Clone, Copy)]
+enum Pass {
+    Gcc,
+    Clang,
+    HipHost,
+    HipDevice,
+}
+
+impl Pass {
+    fn options_to_make(self) -> Vec<&'static str> {
+        const EMIT: [&str; 5] = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates"];
+        match self {
+            Self::Gcc => vec!["-x", "c++-header"],
+            Self::Clang => vec!["-x", "c++-header", "-fpch-instantiate-templates"],
+            Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT].concat(),
+            Self::HipDevice => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT].concat(),
+        }
+    }
+
+    /// Both compilers look beside an included file for its precompiled form.
+    fn options_to_use(self, header: &Path) -> Vec<OsString> {
+        let only_for = match self {
+            Self::Gcc | Self::Clang => None,
+            Self::HipHost => Some("-Xarch_host".into()),
+            Self::HipDevice => Some("-Xarch_device".into()),
+        };
+        let mut include = OsString::from("-include");
+        include.push(header);
+        only_for.into_iter().chain([include]).collect()
+    }
+}
+
+struct Compile<'a> {
+    compiler: &'a OsStr,
+    args: &'a [OsString],
+    invocation: &'a Invocation,
+    text: &'a Utf8Path,
+    cwd: &'a Path,
+}
+
+impl Compile<'_> {
+    fn with_header(&self) -> Result<(Header, Captured)> {
+        let (mut outcome, mut options, mut headers) = (Header::Used, Vec::new(), Vec::new());
+        for pass in self.passes() {
+            let header = self.header_for(pass);
+            if let Some(answer) = self.make(&header, pass)? {
+                if answer.status != 0 {
+                    return Ok((blame(&answer, Header::Made), answer));
+                }
+                outcome = Header::Made;
+            }
+            options.extend(pass.options_to_use(&self.as_argument(&header)));
+            headers.push(header);
+        }
+        let answer = Process::new(self.compiler).args(options).args(self.args).output()?;
+        if answer.status != 0 {
+            return Ok((blame(&answer, outcome), answer));
+        }
+        // The compiler does not list what a precompiled header included, and ninja and ccache must know.
+        if let Some(own) = self.args.windows(2).find(|pair| pair[0] == "-MF") {
+            headers.iter().try_for_each(|header| depfile::absorb(Path::new(&own[1]), &header.with_extension("d")))?;
+        }
+        Ok((outcome, answer))
+    }
+
+    fn passes(&self) -> Vec<Pass> {
+        let targets = self.args.iter().filter(|arg| arg.as_bytes().starts_with(b"--offload-arch=")).count();
+        let real = std::fs::canonicalize(self.compiler).unwrap_or_default();
+        match self.invocation.language {
+            Language::Hip if targets == 1 => vec![Pass::HipHost, Pass::HipDevice],
+            Language::Hip => vec![Pass::HipHost],
+            _ if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => vec![Pass::Clang],
+            _ => vec![Pass::Gcc],
+        }
+    }
+
+    /// A copy of the header for this pass and this set of options.
+    fn header_for(&self, pass: Pass) -> Utf8PathBuf {
+        let options = self.invocation.shared_options(self.args);
+        let key = [self.compiler, self.cwd.as_os_str()].into_iter().chain(options.iter().map(OsString::as_os_str));
+        let key = Digest::of_parts(key.map(OsStr::as_bytes));
+        self.text.with_extension("").join(format!("{}-{}.h", key.short(), pass as u8))
+    }
+
+    /// Makes the precompiled header unless it is up to date, and returns what the compiler said.
+    fn make(&self, header: &Utf8Path, pass: Pass) -> Result<Option<Captured>> {
+        let made = header.with_extension(if matches!(pass, Pass::Gcc) { "h.gch" } else { "h.pch" });
+        let (rule, partial) = (header.with_extension("d"), header.with_extension("partial"));
+        // In the build's temporary folder, so that the next build tries again.
+        let failure = std::env::temp_dir().join(Digest::of(header.as_str()).short());
+        let _lock = Lock::acquire(&header.with_extension("lock"), || {})?;
+        if let Ok(stderr) = std::fs::read_to_string(&failure) {
+            return Ok(Some(Captured { status: 1, stderr }));
+        }
+        if depfile::is_up_to_date(&made, &rule) {
+            return Ok(None);
+        }
+
+        files::remove(&made)?;
+        files::write(header, fs_err::read(self.text)?, false)?;
+        let answer = Process::new(self.compiler)
+            .args(self.invocation.shared_options(self.args))
+            .args(pass.options_to_make())
+            .args([self.as_argument(header)])
+            .args(["-w", "-MD", "-MT", "header", "-MF", rule.as_str(), "-o", partial.as_str()])
+            .output()?;
+        if answer.status == 0 {
+            fs_err::rename(partial, made)?;
+        } else if blame(&answer, Header::Made) == Header::Failed {
+            fs_err::write(failure, &answer.stderr)?;
+        }
+        Ok(Some(answer))
+    }
+
+    fn as_argument(&self, header: &Utf8Path) -> std::path::PathBuf {
+        pathdiff::diff_paths(header, self.cwd).unwrap_or_else(|| header.into())
+    }
+}
+
+/// Whether a failed compile is the header's failure, or leaves the outcome as it was.
+fn blame(answer: &Captured, otherwise: Header) -> Header {
+    let is_accident = answer.status > 128 || ACCIDENTS.iter().any(|sign| answer.stderr.contains(sign));
+    if is_accident { otherwise } else { Header::Failed }
+}

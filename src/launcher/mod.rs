@@ -1,0 +1,83 @@
+//! The program as it runs in front of a compiler or linker: it waits for the driver's leave, makes the
+//! command independent of the work folder, runs it through the cache, and reports what it cost.
+
+mod ccache;
+mod depfile;
+pub mod header;
+mod invocation;
+mod portable;
+
+use std::ffi::OsString;
+use std::time::Instant;
+
+use self::ccache::Ccache;
+use self::invocation::Invocation;
+use crate::error::{Error, Result};
+use crate::governor::Lease;
+use crate::model::compile::{Usage, Work};
+use crate::model::launch::{self, Launch, Role};
+use crate::sys::process::{self, Process};
+use crate::sys::{env, guard};
+
+/// Set below a launcher, so that hipcc's clang and nvcc's g++ run under its lease.
+const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
+
+pub fn main(args: &[OsString]) -> Result<u8> {
+    let (launch, args) = args
+        .split_first()
+        .and_then(|(first, rest)| Some((serde_json::from_str::<Launch>(first.to_str()?).ok()?, rest)))
+        .ok_or_else(|| Error::input(format!("{} is for wheelkiln's own use", launch::FLAG)))?;
+    let cwd = std::env::current_dir()?;
+    let invocation = env::var(NESTED_VARIABLE).is_none().then(|| Invocation::read(args, &cwd)).flatten();
+    let Some(invocation) = invocation else {
+        return Err(below(&launch, Process::new(&launch.program).args(args)).exec());
+    };
+
+    let job = invocation.job(&launch, &cwd);
+    let lease = env::var(launch::SOCKET_VARIABLE).map(|socket| Lease::acquire(&socket, &job)).transpose()?;
+    if let Some(lease) = &lease {
+        guard::adopt_orphans()?;
+        lease.watch(guard::end_descendants)?;
+    }
+
+    let ccache = Ccache::for_job(&invocation, args);
+    let header = header::Choice::for_job(&launch, &invocation, &job)?;
+    let mut process = match (&ccache, &header) {
+        (Some(ccache), None) => ccache.process(&launch, &invocation, args),
+        (Some(ccache), Some(header)) => {
+            header.hand_to(ccache.process(&launch, &invocation, args).env("CCACHE_PREFIX", launch::HEADER_PROGRAM))
+        }
+        (None, Some(header)) => header.hand_to(Process::new(launch::HEADER_PROGRAM).args([&launch.program])),
+        (None, None) => Process::new(&launch.program),
+    };
+    let include = header.iter().flat_map(|header| ["-include".into(), header.text.clone().into_os_string()]);
+    let args = &include.chain(args.iter().cloned()).collect::<Vec<_>>();
+    process = match invocation.work {
+        Work::Compile => portable::compile(process, args, &launch, &invocation, &job, &cwd),
+        // CMake reads a scan's paths from another folder, and a linker's go into RUNPATH as they are.
+        Work::Scan | Work::Link => process.args(args),
+    };
+
+    let start = Instant::now();
+    let status = below(&launch, process).run()?;
+    if let Some(lease) = lease {
+        let (cpu, peak_memory) = process::children_usage()?;
+        let cached = ccache.is_some_and(|ccache| ccache.was_hit());
+        lease.report(&Usage {
+            status,
+            cached,
+            header: header.and_then(|header| header.outcome()),
+            seconds: start.elapsed().as_secs_f64(),
+            cpu_seconds: cpu.as_secs_f64(),
+            peak_memory,
+        });
+    }
+    Ok(status)
+}
+
+fn below(launch: &Launch, process: Process) -> Process {
+    let process = process.env(NESTED_VARIABLE, "1");
+    // The stand-in for clang is there for builds that reach hipcc without passing this launcher.
+    let is_stand_in = env::var("HIP_CLANG_PATH").is_some_and(|path| path.starts_with(launch.home.as_str()));
+    if launch.role == Role::Hipcc && is_stand_in { process.without(&["HIP_CLANG_PATH"]) } else { process }
+}

@@ -1,0 +1,38 @@
+//! Builds GPU Python wheels from source on the host, with no container and no root.
+//!
+//! The command line is the interface; `docs/architecture.md` describes the modules.
+
+mod cli;
+mod error;
+mod event;
+mod governor;
+mod host;
+mod launcher;
+mod model;
+mod plan;
+mod profile;
+mod python;
+mod run;
+mod source;
+mod sys;
+mod ui;
+mod wheel;
+
+use std::process::ExitCode;
+
+/// Runs the program in the role that its first argument selects.
+#[must_use]
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    // The inner roles skip clap: they start thousands of times, on arguments that are not ours.
+    let outcome = match args.get(1).and_then(|first| first.to_str()) {
+        Some(model::launch::FLAG) => launcher::main(&args[2..]),
+        Some(model::launch::HEADER_FLAG) => launcher::header::main(&args[2..]),
+        Some(sys::guard::FLAG) => sys::guard::main(&args[2..]),
+        _ => cli::main(&args).map(|()| 0),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        ui::print_error(&error);
+        error.kind.exit_status()
+    }))
+}

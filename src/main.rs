@@ -1,0 +1,5 @@
+//! The `wheelkiln` program.
+
+fn main() -> std::process::ExitCode {
+    wheelkiln::main()
+}

@@ -1,0 +1,169 @@
+//! GPU back ends and targets, in the spellings that people and tools use.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Gpu {
+    Rocm,
+    Cuda,
+    None,
+}
+
+impl Gpu {
+    pub const NAMES: [(&str, Self); 3] = [("rocm", Self::Rocm), ("cuda", Self::Cuda), ("none", Self::None)];
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rocm => "ROCm",
+            Self::Cuda => "CUDA",
+            Self::None => "the CPU",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arch {
+    /// A processor with its features, such as `gfx90a:xnack-`.
+    Amd(String),
+    /// A compute capability without its dot, and an optional letter as in `90a`.
+    Nvidia { number: u32, suffix: Option<char>, ptx: bool },
+}
+
+impl Arch {
+    /// Reads targets between commas, semicolons or spaces. Their order and repeats mean nothing.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
+        let mut list = text
+            .split(|c: char| c == ',' || c == ';' || c.is_whitespace())
+            .filter(|item| !item.is_empty())
+            .map(str::parse)
+            .collect::<Result<Vec<Self>>>()?;
+        list.sort();
+        list.dedup();
+        match (list.first(), list.last()) {
+            (Some(first), Some(last)) if first.gpu() != last.gpu() => {
+                Err(Error::input(format!("{first} is an AMD target and {last} an NVIDIA one"))
+                    .help("a wheel is built for one kind of GPU: run one build for each"))
+            }
+            _ => Ok(list),
+        }
+    }
+
+    pub fn gpu(&self) -> Gpu {
+        match self {
+            Self::Amd(_) => Gpu::Rocm,
+            Self::Nvidia { .. } => Gpu::Cuda,
+        }
+    }
+
+    /// As PyTorch reads it: `gfx90a:xnack-`, `8.6+PTX`.
+    pub fn for_torch(&self) -> String {
+        match self {
+            Self::Amd(name) => name.clone(),
+            Self::Nvidia { number, suffix, ptx } => {
+                let ptx = if *ptx { "+PTX" } else { "" };
+                format!("{}.{}{}{ptx}", number / 10, number % 10, String::from_iter(suffix))
+            }
+        }
+    }
+
+    /// As CMake reads it, where a bare number asks for PTX as well.
+    pub fn for_cmake(&self) -> String {
+        match self {
+            Self::Amd(name) => name.clone(),
+            Self::Nvidia { number, suffix, ptx } => {
+                format!("{number}{}{}", String::from_iter(suffix), if *ptx { "" } else { "-real" })
+            }
+        }
+    }
+
+    fn parse_amd(text: &str) -> Option<Self> {
+        let mut parts = text.strip_prefix("gfx")?.split(':');
+        let processor = parts.next()?;
+        let is_processor = match processor.strip_suffix("-generic") {
+            Some(family) => family.split('-').all(|part| part.parse::<u8>().is_ok()),
+            None => {
+                let (major, rest) = processor.split_at_checked(processor.len().checked_sub(2)?)?;
+                matches!(major.parse(), Ok(6..=19_u8)) && rest.chars().all(|c| c.is_ascii_hexdigit())
+            }
+        };
+        let mut features: Vec<_> = parts.collect();
+        features.sort_unstable();
+        let are_features =
+            features.iter().all(|feature| matches!(feature.strip_suffix(['+', '-']), Some("xnack" | "sramecc")));
+        features.insert(0, processor);
+        (is_processor && are_features).then(|| Self::Amd(format!("gfx{}", features.join(":"))))
+    }
+
+    fn parse_nvidia(text: &str) -> Option<Self> {
+        let (text, ptx) = text.strip_suffix("+ptx").map_or((text, false), |rest| (rest, true));
+        let text = ["sm_", "sm"].iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text);
+        let suffix = text.chars().last().filter(|last| matches!(last, 'a' | 'f'));
+        let digits = &text[..text.len() - usize::from(suffix.is_some())];
+        let number = match digits.split_once('.') {
+            Some((major, minor)) if minor.len() == 1 => format!("{major}{minor}").parse().ok()?,
+            Some(_) => return None,
+            None => digits.parse().ok()?,
+        };
+        (30..200).contains(&number).then_some(Self::Nvidia { number, suffix, ptx })
+    }
+}
+
+impl FromStr for Arch {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.to_lowercase();
+        Self::parse_amd(&lower).or_else(|| Self::parse_nvidia(&lower)).ok_or_else(|| {
+            Error::input(format!("`{text}` is not a GPU target"))
+                .help("write AMD targets like gfx803 or gfx90a:xnack-, and NVIDIA ones like 8.0, sm_80 or 8.6+PTX")
+        })
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Amd(name) => f.write_str(name),
+            Self::Nvidia { number, suffix, ptx } => {
+                write!(f, "sm_{number}{}{}", String::from_iter(suffix), if *ptx { "+PTX" } else { "" })
+            }
+        }
+    }
+}
+
+impl Serialize for Arch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The back end and targets of one build.
+#[derive(Clone, Debug, Serialize)]
+pub struct Target {
+    pub gpu: Gpu,
+    pub arch: Vec<Arch>,
+}
+
+impl Target {
+    pub fn join(&self, spell: impl Fn(&Arch) -> String, separator: &str) -> String {
+        self.arch.iter().map(spell).collect::<Vec<_>>().join(separator)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.arch.is_empty() {
+            self.gpu.fmt(f)
+        } else {
+            write!(f, "{} ({})", self.gpu, self.join(Arch::to_string, ", "))
+        }
+    }
+}

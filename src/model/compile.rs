@@ -1,0 +1,55 @@
+//! The measurements of one compile or link.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Compile,
+    Link,
+    /// A preprocessor run that only lists a file's headers.
+    Scan,
+}
+
+/// What came of the precompiled header that the profile declares for a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Header {
+    /// This job made it and then used it, so its figures hold both.
+    Made,
+    Used,
+    /// The file was compiled again without it.
+    Failed,
+}
+
+/// What a launcher is about to run. Paths inside the component's folder are relative to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub work: Work,
+    pub tool: String,
+    pub output: String,
+    pub inputs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub status: u8,
+    /// The compiler cache served the output, so the other figures say nothing of the file's cost.
+    pub cached: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<Header>,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// The resident memory of the job's largest process, in bytes.
+    pub peak_memory: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compile {
+    #[serde(flatten)]
+    pub job: Job,
+    /// Seconds since 1970.
+    pub started: f64,
+    #[serde(flatten)]
+    pub usage: Usage,
+}

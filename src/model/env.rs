@@ -1,0 +1,69 @@
+//! An environment that remembers where each variable came from.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Plain names and values.
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    Shell,
+    Wheelkiln,
+    Budget,
+    Target,
+    Profile,
+    Component,
+    CommandLine,
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub value: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Environment(BTreeMap<String, Variable>);
+
+impl Environment {
+    pub fn set(&mut self, name: &str, value: impl Into<String>, origin: Origin) {
+        self.0.insert(name.to_owned(), Variable { value: value.into(), origin });
+    }
+
+    pub fn set_all(&mut self, variables: &Variables, origin: Origin) {
+        for (name, value) in variables {
+            self.set(name, value, origin);
+        }
+    }
+
+    /// Puts `folder` first in a search path. No empty element is left, since that means the current folder.
+    pub fn prepend(&mut self, name: &str, folder: impl AsRef<str>) {
+        let variable =
+            self.0.entry(name.to_owned()).or_insert(Variable { value: String::new(), origin: Origin::Wheelkiln });
+        let rest = variable.value.split(':').filter(|element| !element.is_empty());
+        variable.value = std::iter::once(folder.as_ref()).chain(rest).collect::<Vec<_>>().join(":");
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Variable)> {
+        self.0.iter().map(|(name, variable)| (name.as_str(), variable))
+    }
+
+    pub fn values(&self) -> Variables {
+        self.iter().map(|(name, variable)| (name.to_owned(), variable.value.clone())).collect()
+    }
+}
+
+/// Whether a shell could hold a variable of this name.
+pub fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

@@ -1,0 +1,57 @@
+//! What a compiler's stand-in script hands to the launcher.
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+
+/// The first argument that makes the program a launcher. A [`Launch`] in JSON follows, then the tool's arguments.
+pub const FLAG: &str = "--as-launcher";
+/// The first argument that makes the program compile one file with a precompiled header.
+pub const HEADER_FLAG: &str = "--with-header";
+/// The stand-in that runs the program with [`HEADER_FLAG`]. ccache takes it by name, since it splits a path at spaces.
+pub const HEADER_PROGRAM: &str = "wheelkiln-with-header";
+/// Names the driver's socket. Without it a launcher asks nobody.
+pub const SOCKET_VARIABLE: &str = "WHEELKILN_SOCKET";
+/// Names the ccache program. Without it nothing is cached.
+pub const CCACHE_VARIABLE: &str = "WHEELKILN_CCACHE";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// gcc, clang, or a driver that takes their options.
+    Compiler,
+    Hipcc,
+    Nvcc,
+    Linker,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub role: Role,
+    pub program: Utf8PathBuf,
+    /// Stands for the program, and those that it runs, in the compiler cache's key.
+    pub identity: Digest,
+    /// The component's folder, whose siblings are the other components'.
+    pub home: Utf8PathBuf,
+    /// Whether the HIP compiler knows `-cuid`.
+    pub has_cuid: bool,
+    pub precompile: Vec<Precompile>,
+    /// Where precompiled headers are kept.
+    pub headers: Utf8PathBuf,
+}
+
+/// Headers that are compiled once for a group of files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Precompile {
+    /// Patterns for the paths of sources or of their objects, from the top of the tree.
+    pub files: Vec<String>,
+    pub include: Vec<String>,
+}
+
+impl Precompile {
+    pub fn covers(&self, path: &str) -> bool {
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        self.files.iter().any(|files| glob::Pattern::new(files).is_ok_and(|files| files.matches_with(path, options)))
+    }
+}

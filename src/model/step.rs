@@ -1,0 +1,235 @@
+//! A step as data. `plan`, the script, the journal and the run all read this one value.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::arch::Arch;
+use super::env::Environment;
+use super::shell;
+use super::source::{Edit, Remote, Source};
+
+/// The steps that a component can have, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Fetch,
+    Source,
+    Environment,
+    Prepare,
+    Hipify,
+    Build,
+    Check,
+    Publish,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct StepId {
+    pub component: String,
+    #[serde(rename = "step")]
+    pub phase: Phase,
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.component, self.phase)
+    }
+}
+
+/// Everything that decides a step's result, under names that a message can show.
+pub type Inputs = BTreeMap<String, String>;
+
+/// The input that stands for a component's own source. A change to it alone keeps the build tree.
+pub const SOURCE_INPUT: &str = "the source";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub id: StepId,
+    pub actions: Vec<Action>,
+    pub inputs: Inputs,
+    /// Earlier steps whose results are inputs too, under these names.
+    pub after: BTreeMap<String, StepId>,
+    pub output: Output,
+    /// Folders that are kept from run to run, until an input other than the source changes.
+    pub reuses: Vec<Utf8PathBuf>,
+    /// What only the fetched source can tell.
+    pub unknown: Option<String>,
+}
+
+impl Step {
+    pub fn new(component: &str, phase: Phase, output: Output) -> Self {
+        Self {
+            id: StepId { component: component.to_owned(), phase },
+            actions: Vec::new(),
+            inputs: Inputs::new(),
+            after: BTreeMap::new(),
+            output,
+            reuses: Vec::new(),
+            unknown: None,
+        }
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::Run(command) => Some(command),
+            _ => None,
+        })
+    }
+}
+
+/// What a step leaves behind. Its digest is the step's result.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Output {
+    /// A commit or a file in the cache.
+    Cached {
+        source: Remote,
+    },
+    Tree {
+        path: Utf8PathBuf,
+    },
+    Venv {
+        path: Utf8PathBuf,
+    },
+    /// Wheels, installed files or both.
+    Products {
+        wheels: Utf8PathBuf,
+        prefix: Utf8PathBuf,
+    },
+    Published {
+        wheels: Utf8PathBuf,
+        out: Utf8PathBuf,
+    },
+    Nothing,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    Fetch {
+        source: Remote,
+    },
+    /// Puts a source's files, or a ready wheel, in a new folder.
+    Unpack {
+        source: Source,
+        into: Utf8PathBuf,
+    },
+    Edit {
+        tree: Utf8PathBuf,
+        edit: Edit,
+    },
+    /// Replaces a folder with a copy of another.
+    Copy {
+        from: Utf8PathBuf,
+        to: Utf8PathBuf,
+    },
+    /// Brings the build tree in line with the source, so that unchanged files keep their times.
+    Sync {
+        from: Utf8PathBuf,
+        to: Utf8PathBuf,
+    },
+    /// Removes what setuptools would wrongly take for up to date, or pack again.
+    ClearOutputs {
+        tree: Utf8PathBuf,
+    },
+    /// Leaves an empty folder.
+    Empty {
+        path: Utf8PathBuf,
+    },
+    Write {
+        path: Utf8PathBuf,
+        text: String,
+        executable: bool,
+    },
+    Link {
+        path: Utf8PathBuf,
+        target: Utf8PathBuf,
+    },
+    Run(Command),
+    /// Moves the wheels that a build made, and checks that they can be read.
+    Collect {
+        from: Utf8PathBuf,
+        to: Utf8PathBuf,
+        required: bool,
+    },
+    CheckGpuCode {
+        wheels: Utf8PathBuf,
+        arch: Vec<Arch>,
+    },
+    Publish {
+        wheels: Utf8PathBuf,
+        out: Utf8PathBuf,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Arg {
+    Text(String),
+    /// Every wheel in a folder; their names are known only once they are built.
+    WheelsIn(Utf8PathBuf),
+}
+
+impl<T: AsRef<str>> From<T> for Arg {
+    fn from(text: T) -> Self {
+        Self::Text(text.as_ref().to_owned())
+    }
+}
+
+impl Serialize for Arg {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::WheelsIn(folder) => serializer.collect_str(&format_args!("{folder}/*.whl")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Command {
+    pub argv: Vec<Arg>,
+    pub cwd: Utf8PathBuf,
+    /// The whole environment. `None` is the site's own, with its proxies and credentials, which is never shown.
+    pub env: Option<Environment>,
+    /// What to try when it fails.
+    #[serde(skip)]
+    pub help: Option<String>,
+}
+
+impl Command {
+    pub fn new<A: Into<Arg>>(argv: impl IntoIterator<Item = A>, cwd: impl Into<Utf8PathBuf>) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), cwd: cwd.into(), env: None, help: None }
+    }
+
+    pub fn args<A: Into<Arg>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.argv.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(self, env: &Environment) -> Self {
+        Self { env: Some(env.clone()), ..self }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// The arguments as a line that a shell can run.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.argv.iter().map(|arg| match arg {
+            Arg::Text(text) => shell::quote(text),
+            Arg::WheelsIn(folder) => format!("{}/*.whl", shell::quote(folder)),
+        });
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
+    }
+}

@@ -1,0 +1,142 @@
+//! The clean environment of a build step, and the part of it that decides the result.
+
+use super::layout::{COMPILER_CACHE, Home};
+use super::{Context, builders, toolkit};
+use crate::host::shell::INCIDENTAL;
+use crate::model::env::{Environment, Origin};
+use crate::model::launch::CCACHE_VARIABLE;
+use crate::model::step::Inputs;
+use crate::profile::Component;
+
+/// The stand-in for ninja adds these options.
+pub const NINJA_OPTIONS_VARIABLE: &str = "WHEELKILN_NINJA_OPTIONS";
+
+/// Every name under which upstream reads a count of jobs, besides `MAKEFLAGS`.
+const JOB_COUNTS: &[&str] = &[
+    "MAX_JOBS",
+    "CMAKE_BUILD_PARALLEL_LEVEL",
+    "MAX_CONCURRENCY",
+    "NPY_NUM_BUILD_JOBS",
+    "MESON_NUM_PROCESSES",
+    "CARGO_BUILD_JOBS",
+];
+/// With those above and ccache's own, these change how fast a build goes and not what it makes.
+const PACE: &[&str] = &["MAKEFLAGS", "NVCC_THREADS", NINJA_OPTIONS_VARIABLE, CCACHE_VARIABLE];
+
+const STEADY: &[(&str, &str)] = &[
+    ("LC_ALL", "C.UTF-8"),
+    ("TZ", "UTC"),
+    // The start of 1980, the earliest time that a zip archive can hold.
+    ("SOURCE_DATE_EPOCH", "315532800"),
+    ("PYTHONHASHSEED", "0"),
+    ("PYTHONNOUSERSITE", "1"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+/// Where a private prefix has what each search path is for.
+const PREFIX_FOLDERS: &[(&str, &str)] = &[
+    ("CMAKE_PREFIX_PATH", ""),
+    ("PATH", "/bin"),
+    ("CPATH", "/include"),
+    ("LIBRARY_PATH", "/lib"),
+    ("LD_LIBRARY_PATH", "/lib"),
+    ("PKG_CONFIG_PATH", "/lib/pkgconfig"),
+];
+
+/// For a tool that works on the source alone, and must not depend on the build's settings.
+pub fn for_source(context: &Context, home: &Home) -> Environment {
+    let mut env = base(context, home);
+    env.prepend("PATH", home.venv().join("bin"));
+    env
+}
+
+/// For trying a wheel: it finds the libraries that it was built against, and nothing else of the build.
+pub fn for_check(context: &Context, component: &Component, home: &Home) -> Environment {
+    let mut env = base(context, home);
+    env.set("TMPDIR", home.check(), Origin::Wheelkiln);
+    if let Some(libraries) = toolkit::run_time_libraries(context) {
+        env.prepend("LD_LIBRARY_PATH", libraries);
+    }
+    for installer in context
+        .profile
+        .all_needs(component)
+        .into_iter()
+        .chain([component])
+        .filter(|other| builders::installs(context, other))
+    {
+        env.prepend("LD_LIBRARY_PATH", context.folders.home(&installer.name).prefix().join("lib"));
+    }
+    env
+}
+
+pub fn for_build(context: &Context, component: &Component, home: &Home) -> Environment {
+    let mut env = base(context, home);
+    env.set("TMPDIR", home.temporary(), Origin::Wheelkiln);
+    env.set("VIRTUAL_ENV", home.venv(), Origin::Wheelkiln);
+    env.set("WHEELKILN_PREFIX", home.prefix(), Origin::Wheelkiln);
+    set_pace(&mut env, context);
+    toolkit::set_variables(&mut env, context, component, home);
+    env.set_all(&context.profile.env, Origin::Profile);
+    env.set_all(&component.env, Origin::Component);
+    env.set_all(&context.overrides, Origin::CommandLine);
+
+    // What follows adds to the layers above, so that a profile's own PATH cannot hide the launcher.
+    toolkit::add_search_paths(&mut env, context, home);
+    for need in context.profile.all_needs(component).into_iter().filter(|need| builders::installs(context, need)) {
+        for (name, folder) in PREFIX_FOLDERS {
+            env.prepend(name, format!("{}{folder}", context.folders.home(&need.name).prefix()));
+        }
+    }
+    env.prepend("PATH", home.venv().join("bin"));
+    if !context.is_script() {
+        env.prepend("PATH", home.stand_ins());
+        env.set_all(&context.facts(component).compilers.variables, Origin::Wheelkiln);
+    }
+    env
+}
+
+fn base(context: &Context, home: &Home) -> Environment {
+    let mut env = Environment::default();
+    env.set_all(&context.shell, Origin::Shell);
+    for (name, value) in STEADY {
+        env.set(name, *value, Origin::Wheelkiln);
+    }
+    // A source with no repository must not take the one around the work folder for its own.
+    env.set("GIT_CEILING_DIRECTORIES", home.0.as_str(), Origin::Wheelkiln);
+    env
+}
+
+fn set_pace(env: &mut Environment, context: &Context) {
+    let jobs = context.budget.jobs;
+    for name in JOB_COUNTS {
+        env.set(name, jobs.to_string(), Origin::Budget);
+    }
+    env.set("MAKEFLAGS", format!("-j{jobs}{}", if context.keep_going { " -k" } else { "" }), Origin::Budget);
+    // flash-attention would multiply the jobs by four.
+    env.set("NVCC_THREADS", "1", Origin::Budget);
+    if context.is_script() {
+        return;
+    }
+    if context.keep_going {
+        env.set(NINJA_OPTIONS_VARIABLE, "-k0", Origin::Wheelkiln);
+    }
+    // Many projects put any ccache that they find before the compiler, and so before the launcher.
+    env.set("CCACHE_DISABLE", "1", Origin::Wheelkiln);
+    if let Some(ccache) = &context.programs.ccache {
+        env.set(CCACHE_VARIABLE, ccache.as_str(), Origin::Wheelkiln);
+        env.set("CCACHE_DIR", context.folders.cache.join(COMPILER_CACHE), Origin::Wheelkiln);
+        env.set("CCACHE_MAXSIZE", "20G", Origin::Wheelkiln);
+    }
+}
+
+/// The variables whose change makes a step run again.
+pub fn inputs(env: &Environment, context: &Context) -> Inputs {
+    let sets_pace = |name: &str| JOB_COUNTS.contains(&name) || PACE.contains(&name) || name.starts_with("CCACHE_");
+    let is_incidental =
+        |name: &str, origin| INCIDENTAL.contains(&name) && matches!(origin, Origin::Shell | Origin::Wheelkiln);
+    env.iter()
+        .filter(|(name, variable)| !sets_pace(name) && !is_incidental(name, variable.origin))
+        .map(|(name, variable)| (format!("${name}"), variable.value.clone()))
+        .chain(context.toolkit.as_ref().map(|toolkit| ("the GPU toolkit".to_owned(), toolkit.identity())))
+        .collect()
+}

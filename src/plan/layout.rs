@@ -1,0 +1,100 @@
+//! Where everything is kept. Users' work folders hold this layout, so it is a stored format.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::model::step::StepId;
+
+/// The compiler cache's name in the cache folder.
+pub const COMPILER_CACHE: &str = "ccache-v1";
+
+/// All are absolute and free of links.
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub work: Utf8PathBuf,
+    pub out: Utf8PathBuf,
+    pub cache: Utf8PathBuf,
+}
+
+impl Folders {
+    pub fn all(&self) -> [&Utf8Path; 3] {
+        [&self.work, &self.out, &self.cache]
+    }
+
+    /// Marks the work folder as wheelkiln's, and states its format.
+    pub fn marker(&self) -> Utf8PathBuf {
+        self.work.join("wheelkiln-work.json")
+    }
+
+    pub fn lock(&self) -> Utf8PathBuf {
+        self.work.join("lock")
+    }
+
+    pub fn digests(&self) -> Utf8PathBuf {
+        self.work.join("digests.json")
+    }
+
+    /// A link to this program, so that the stand-ins stay right when it moves.
+    pub fn launcher(&self) -> Utf8PathBuf {
+        self.work.join("launcher")
+    }
+
+    /// The work folder of a plain script, which starts afresh and must not take a real build's files with it.
+    pub fn for_scripts(&self) -> Utf8PathBuf {
+        self.work.join("script")
+    }
+
+    pub fn components(&self) -> Utf8PathBuf {
+        self.work.join("components")
+    }
+
+    pub fn home(&self, component: &str) -> Home {
+        Home(self.components().join(component))
+    }
+
+    pub fn log(&self, step: &StepId) -> Utf8PathBuf {
+        self.out.join("logs").join(&step.component).join(format!("{}.log", step.phase))
+    }
+}
+
+/// One component's part of the work folder.
+#[derive(Clone, Debug)]
+pub struct Home(pub Utf8PathBuf);
+
+macro_rules! places {
+    ($($(#[$doc:meta])* $method:ident = $name:literal,)*) => {
+        impl Home {
+            $($(#[$doc])* pub fn $method(&self) -> Utf8PathBuf { self.0.join($name) })*
+        }
+    };
+}
+
+places! {
+    /// The source with its patches and edits.
+    source = "source",
+    /// The source after the profile's commands.
+    prepared = "prepared",
+    /// The source after hipify.
+    hipified = "hipified",
+    /// The copy in which upstream builds.
+    tree = "tree",
+    /// The build folder, where the builder lets wheelkiln choose one.
+    build = "build",
+    venv = "venv",
+    /// The scripts that stand in for the compilers.
+    stand_ins = "bin",
+    /// The GPU toolkit, laid out as upstream expects it.
+    toolkit = "toolkit",
+    /// Precompiled headers.
+    headers = "headers",
+    /// Patches and helper scripts.
+    helpers = "helpers",
+    temporary = "tmp",
+    wheels = "wheels",
+    prefix = "prefix",
+    /// The environment in which the wheels are tried.
+    check = "check",
+    journal = "journal.json",
+    /// The last build's folder and environment, for `wheelkiln shell`.
+    shell = "shell.json",
+    trace = "trace.jsonl",
+}

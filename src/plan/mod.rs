@@ -1,0 +1,89 @@
+//! Decides the steps of a build from a profile, facts and options. It reads and changes nothing.
+
+mod builders;
+mod environment;
+mod installer;
+pub mod layout;
+pub mod script;
+mod stand_ins;
+mod steps;
+mod toolkit;
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+
+use self::layout::Folders;
+use crate::error::Result;
+use crate::host::compilers::Compilers;
+use crate::host::{Programs, Toolkit};
+use crate::model::arch::Target;
+use crate::model::budget::Budget;
+use crate::model::digest::Digest;
+use crate::model::env::Variables;
+use crate::model::step::Step;
+use crate::profile::{Component, Profile};
+use crate::python::project::Project;
+
+/// All that a plan is made from.
+pub struct Context {
+    pub profile: Profile,
+    pub target: Target,
+    pub budget: Budget,
+    pub folders: Folders,
+    pub python: Python,
+    /// `None` for the CPU, and in a plan for a host that lacks it.
+    pub toolkit: Option<Toolkit>,
+    pub programs: Programs,
+    /// This program, to be put in front of the compilers. A plain script does without.
+    pub launcher: Option<Utf8PathBuf>,
+    /// The shell's variables that are allowed into a build.
+    pub shell: Variables,
+    /// What `--env` gives.
+    pub overrides: Variables,
+    pub index: Index,
+    pub keep_going: bool,
+    /// By component.
+    pub facts: BTreeMap<String, Facts>,
+}
+
+pub struct Python {
+    pub executable: Utf8PathBuf,
+    pub version: String,
+}
+
+/// Where Python packages may come from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Index {
+    pub offline: bool,
+    /// The site's pip is set to use its folders of wheels alone.
+    pub disabled: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub compilers: Compilers,
+    /// The state of a source that is on this machine.
+    pub contents: Option<Digest>,
+    /// `None` until the source is in the work folder.
+    pub project: Option<Project>,
+}
+
+impl Context {
+    fn is_script(&self) -> bool {
+        self.launcher.is_none()
+    }
+
+    fn facts(&self, component: &Component) -> &Facts {
+        &self.facts[&component.name]
+    }
+}
+
+/// Every step, each after those whose results it uses.
+pub fn steps(context: &Context) -> Result<Vec<Step>> {
+    let mut all = Vec::new();
+    for component in &context.profile.components {
+        all.extend(steps::Planner::new(context, component).steps()?);
+    }
+    Ok(all)
+}

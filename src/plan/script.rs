@@ -1,0 +1,119 @@
+//! Writes a plan as a bash script that needs no wheelkiln. It starts afresh each time, and has no launcher.
+
+use std::fmt::Write;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::Context;
+use crate::model::env::Environment;
+use crate::model::shell::{join, quote};
+use crate::model::source::{Edit, Remote, Source};
+use crate::model::step::{Action, Command, Step};
+use crate::sys::files;
+
+const FUNCTIONS: &str = include_str!("script.bash");
+
+pub fn render(context: &Context, steps: &[Step]) -> String {
+    let mut script = Script { context, text: String::new(), env: None };
+    script.line("#!/usr/bin/env bash");
+    script.line(format!(
+        "# Builds {} for {}. Written by `wheelkiln plan --script`.",
+        context.profile.name.escape_debug(),
+        context.target
+    ));
+    script.line("set -euo pipefail");
+    script.line(format!("python={}", quote(&context.python.executable)));
+    script.line(FUNCTIONS);
+    script.run(["claim", files::parent(&context.folders.work).as_str()]);
+    for component in &context.profile.components {
+        script.run(["empty", context.folders.home(&component.name).0.as_str()]);
+    }
+    for step in steps {
+        script.line("");
+        script.run(["step", &step.id.to_string()]);
+        step.actions.iter().for_each(|action| script.action(action));
+    }
+    script.text
+}
+
+struct Script<'a> {
+    context: &'a Context,
+    text: String,
+    /// What the script's `environment` array holds by now.
+    env: Option<String>,
+}
+
+impl Script<'_> {
+    fn line(&mut self, line: impl AsRef<str>) {
+        let _ = writeln!(self.text, "{}", line.as_ref());
+    }
+
+    fn run<'w>(&mut self, words: impl IntoIterator<Item = &'w str>) {
+        self.line(join(words));
+    }
+
+    fn action(&mut self, action: &Action) {
+        match action {
+            Action::Fetch { .. } => self.line("# The next step fetches, since a script has no cache."),
+            Action::Unpack { source, into } => self.unpack(source, into),
+            Action::Edit { tree, edit: Edit { file, find, replace } } => {
+                self.run(["edit", tree.join(file).as_str(), find, replace])
+            }
+            Action::Copy { from, to } | Action::Sync { from, to } => self.run(["cp", "-a", from.as_str(), to.as_str()]),
+            Action::ClearOutputs { tree } => self.run(["clear_outputs", tree.as_str()]),
+            Action::Empty { path } => self.run(["empty", path.as_str()]),
+            Action::Write { path, text, executable } => self.write(path, text, *executable),
+            Action::Link { path, target } => self.run(["link", target.as_str(), path.as_str()]),
+            Action::Run(command) => self.command(command),
+            Action::Collect { from, to, required } => {
+                self.run(["collect", from.as_str(), to.as_str(), if *required { "required" } else { "optional" }]);
+            }
+            Action::CheckGpuCode { .. } => self.line("# Only `wheelkiln build` checks that the wheel holds GPU code."),
+            Action::Publish { wheels, out } => self.run(["publish", wheels.as_str(), out.as_str()]),
+        }
+    }
+
+    fn unpack(&mut self, source: &Source, into: &Utf8Path) {
+        let to = into.as_str();
+        match source {
+            Source::Remote(Remote::Git { url, reference }) => {
+                self.run(["clone", &url.to_string(), reference.as_deref().unwrap_or("HEAD"), to])
+            }
+            Source::Remote(Remote::File { url, sha256 }) => {
+                self.run(["download", &url.to_string(), sha256.as_ref().map_or("", |digest| digest.as_str()), to]);
+            }
+            Source::Remote(sdist @ Remote::Sdist { .. }) => self.run(["download_sdist", &sdist.to_string(), to]),
+            Source::Path(path) => {
+                let inside = self.context.folders.all().into_iter().filter_map(|folder| folder.strip_prefix(path).ok());
+                let excluded: Vec<_> = inside.map(|folder| Utf8PathBuf::from(".").join(folder)).collect();
+                self.run(["take", path.as_str(), to].into_iter().chain(excluded.iter().map(|folder| folder.as_str())));
+            }
+            Source::Embedded(embedded) => {
+                embedded.iter().for_each(|(path, text)| self.write(&into.join(path), text, false))
+            }
+        }
+    }
+
+    fn write(&mut self, path: &Utf8Path, text: &str, executable: bool) {
+        self.run(["mkdir", "-p", files::parent(path).as_str()]);
+        self.line(format!("printf %s {} >{}", quote(text), quote(path)));
+        if executable {
+            self.run(["chmod", "+x", path.as_str()]);
+        }
+    }
+
+    fn command(&mut self, command: &Command) {
+        let clean =
+            command.env.as_ref().map(|env| self.set_environment(env)).map_or("", |()| "env -i \"${environment[@]}\" ");
+        self.line(format!("(cd {} && {clean}{command})", quote(&command.cwd)));
+    }
+
+    fn set_environment(&mut self, env: &Environment) {
+        let lines: Vec<_> = env.iter().map(|(name, variable)| quote(format!("{name}={}", variable.value))).collect();
+        let array = format!("environment=(\n    {}\n)", lines.join("\n    "));
+        if self.env.as_ref() != Some(&array) {
+            self.line(&array);
+            self.env = Some(array);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The scripts that stand in for the compilers, first on a build's PATH.
+//!
+//! Unlike CMake's launcher variables, they work with every build system, and no project overwrites them.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::Context;
+use super::environment::NINJA_OPTIONS_VARIABLE;
+use super::layout::Home;
+use crate::host::Toolkit;
+use crate::model::digest::Digest;
+use crate::model::launch::{self, Launch, Role};
+use crate::model::shell;
+use crate::model::step::Action;
+use crate::profile::Component;
+
+/// The first major version of HIP whose clang surely knows `-cuid`.
+const HIP_WITH_CUID: u32 = 5;
+
+pub fn actions(context: &Context, component: &Component, home: &Home) -> Vec<Action> {
+    let Some(program) = &context.launcher else {
+        return Vec::new();
+    };
+    let mut actions = vec![
+        Action::Link { path: context.folders.launcher(), target: program.clone() },
+        Action::Empty { path: home.stand_ins() },
+    ];
+    for (name, tool) in &context.facts(component).compilers.tools {
+        actions.push(stand_in(
+            context,
+            component,
+            home.stand_ins().join(name),
+            tool.role,
+            &tool.program,
+            Digest::of(&tool.identity),
+        ));
+    }
+
+    let with_header = shell::join([context.folders.launcher().as_str(), launch::HEADER_FLAG]);
+    actions.push(script(home.stand_ins().join(launch::HEADER_PROGRAM), &format!("exec {with_header}")));
+
+    // ninja reads no options from the environment. The one in the Python environment wins, as it would on PATH.
+    let own = shell::quote(home.venv().join("bin/ninja"));
+    let host = context.programs.ninja.as_ref().map_or_else(|| own.clone(), shell::quote);
+    let body = format!("ninja={own}\n[ -x \"$ninja\" ] || ninja={host}\nexec \"$ninja\" ${NINJA_OPTIONS_VARIABLE}");
+    actions.push(script(home.stand_ins().join("ninja"), &body));
+    actions
+}
+
+/// A GPU compiler runs others, so the whole toolchain is its identity.
+pub fn for_gpu(context: &Context, component: &Component, path: Utf8PathBuf, role: Role, program: &Utf8Path) -> Action {
+    let toolkit = context.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
+    let identity = Digest::of_parts([&toolkit, &context.facts(component).compilers.identity]);
+    stand_in(context, component, path, role, program, identity)
+}
+
+fn stand_in(
+    context: &Context,
+    component: &Component,
+    path: Utf8PathBuf,
+    role: Role,
+    program: &Utf8Path,
+    identity: Digest,
+) -> Action {
+    if context.is_script() {
+        // Not a link: nvcc finds its other parts from the path by which it was called.
+        return script(path, &format!("exec {}", shell::quote(program)));
+    }
+    let home = context.folders.home(&component.name);
+    let launch = Launch {
+        role,
+        program: program.to_owned(),
+        identity,
+        precompile: component.precompile.clone(),
+        headers: home.headers(),
+        home: home.0,
+        has_cuid: matches!(&context.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.version.0 >= HIP_WITH_CUID),
+    };
+    let launch = serde_json::to_string(&launch).expect("text and flags always serialise");
+    script(path, &format!("exec {}", shell::join([context.folders.launcher().as_str(), launch::FLAG, &launch])))
+}
+
+fn script(path: Utf8PathBuf, command: &str) -> Action {
+    Action::Write { path, text: format!("#!/bin/sh\n{command} \"$@\"\n"), executable: true }
+}

@@ -1,0 +1,127 @@
+//! Reads the short forms in which a command line names a profile or a source.
+
+use camino::Utf8Path;
+
+use super::node::File;
+use super::{DEFAULT_FILE, builtin};
+use crate::error::{Error, Result};
+use crate::model::digest::Digest;
+use crate::model::source::{Remote, Source, Url};
+use crate::sys::files;
+
+const FILE_ENDINGS: &[&str] = &[".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tar", ".zip", ".whl"];
+
+pub enum Named {
+    Profile(File),
+    Project(Source),
+}
+
+pub fn profile(argument: &str) -> Result<Named> {
+    if builtin::text(argument).is_some() {
+        return Ok(Named::Profile(File::Builtin(argument.to_owned())));
+    }
+    let path = Utf8Path::new(argument);
+    let file = if path.is_dir() { path.join(DEFAULT_FILE) } else { path.to_owned() };
+    if file.is_file() && file_stem(argument).is_none() {
+        return Ok(Named::Profile(File::Disk(files::resolve(&file)?)));
+    }
+    source(argument).map(Named::Project).map_err(|error| {
+        if argument.contains(['/', '.', '@']) {
+            error
+        } else {
+            Error::input(format!("`{argument}` is not a built-in profile, a file or a folder"))
+                .suggest(argument, builtin::names())
+        }
+    })
+}
+
+/// Reads `PATH`, `PATH@REF`, `URL[@REF]`, `URL#sha256=DIGEST` or `NAME==VERSION`.
+pub fn source(argument: &str) -> Result<Source> {
+    if Utf8Path::new(argument).exists() {
+        return Ok(Source::Path(files::resolve(Utf8Path::new(argument))?));
+    }
+    if is_url(argument) && file_stem(Url::new(argument).file_name()).is_some() {
+        let (url, sha256) =
+            argument.split_once("#sha256=").map_or((argument, None), |(url, digest)| (url, Some(digest)));
+        let sha256 = sha256.map(|digest| {
+            Digest::parse(digest).ok_or_else(|| {
+                Error::input(format!("`{digest}` is not a SHA-256 digest"))
+                    .help("give the 64 digits that `sha256sum FILE` prints")
+            })
+        });
+        return Ok(Source::Remote(Remote::File { url: Url::new(url), sha256: sha256.transpose()? }));
+    }
+    let (location, reference) = split_reference(argument);
+    if is_url(location) {
+        return git(location.strip_prefix("git+").unwrap_or(location), reference).map(Source::Remote);
+    }
+    if reference.is_some() && Utf8Path::new(location).is_dir() {
+        return git(files::resolve(Utf8Path::new(location))?.as_str(), reference).map(Source::Remote);
+    }
+    sdist(argument).filter(|_| argument.contains("==")).map(Source::Remote).ok_or_else(|| {
+        Error::input(format!("there is no file or folder at {argument}"))
+            .help("give a path that exists, a git URL as URL@REF, or an sdist as NAME==VERSION")
+    })
+}
+
+/// `scheme://...`, or ssh's short form `[user@]host:path`.
+pub fn is_url(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(before, _)| !before.is_empty() && !before.contains('/'))
+}
+
+/// Splits at the last `@` of the path. One before the path ends a user's name.
+fn split_reference(argument: &str) -> (&str, Option<String>) {
+    let path_start = match argument.split_once("://") {
+        Some((scheme, rest)) => scheme.len() + 3 + rest.find('/').unwrap_or(rest.len()),
+        None if is_url(argument) => argument.find(':').unwrap_or(0),
+        None => 0,
+    };
+    match argument[path_start..].rfind('@').map(|at| path_start + at) {
+        Some(at) => (&argument[..at], Some(argument[at + 1..].to_owned())),
+        None => (argument, None),
+    }
+}
+
+pub fn git(url: &str, reference: Option<String>) -> Result<Remote> {
+    if let Some(name) = &reference
+        && (name.starts_with(['-', '+']) || !git2::Reference::is_valid_name(&format!("refs/heads/{name}")))
+    {
+        return Err(Error::input(format!("`{name}` cannot name a git branch, tag or commit"))
+            .help("give a name such as main or v2.6.0, or a commit's id"));
+    }
+    Ok(Remote::Git { url: Url::new(url), reference })
+}
+
+pub fn sdist(requirement: &str) -> Option<Remote> {
+    let (name, version) =
+        requirement.split_once("==").map_or((requirement, None), |(name, version)| (name, Some(version.trim())));
+    let name = name.trim();
+    let is_version = |version: &str| version.parse::<pep440_rs::Version>().is_ok();
+    (!name.is_empty() && name.chars().all(fits_name) && version.is_none_or(is_version))
+        .then(|| Remote::Sdist { name: name.to_owned(), version: version.map(str::to_owned) })
+}
+
+pub fn fits_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
+}
+
+/// The name of an archive or wheel without its ending.
+fn file_stem(name: &str) -> Option<&str> {
+    FILE_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))
+}
+
+/// What to call a project that has no profile: its file's name, less the version.
+pub fn component_name(source: &Source) -> String {
+    let file = match source {
+        Source::Path(path) => path.file_name().unwrap_or_default(),
+        Source::Remote(Remote::Git { url, .. } | Remote::File { url, .. }) => url.file_name().trim_end_matches(".git"),
+        Source::Remote(Remote::Sdist { name, .. }) => name,
+        Source::Embedded(_) => "",
+    };
+    let words = file_stem(file).unwrap_or(file).split(|c| c == '-' || !fits_name(c)).filter(|word| !word.is_empty());
+    let name = words.take_while(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join("-");
+    match name.trim_start_matches(['.', '-']) {
+        "" => "project".to_owned(),
+        name => name.to_owned(),
+    }
+}

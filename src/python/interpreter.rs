@@ -1,0 +1,74 @@
+//! Finds the Python that a build is for.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::sys::process::Process;
+use crate::sys::{env, files};
+
+const PROBE: &str = "import json, os, sys, sysconfig
+print(json.dumps({
+    'named': sys.executable,
+    'executable': os.path.realpath(sys.executable),
+    'version': '%d.%d.%d' % sys.version_info[:3],
+    'compilers': [sysconfig.get_config_var(name) or '' for name in ('CC', 'CXX')],
+}))";
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Interpreter {
+    /// Where it was found, which may be inside an environment.
+    pub named: Utf8PathBuf,
+    pub executable: Utf8PathBuf,
+    pub version: String,
+    /// The commands with which setuptools compiles unless told otherwise.
+    pub compilers: Vec<String>,
+}
+
+impl Interpreter {
+    /// `wanted` is a version such as `3.11`, a program's name or a path.
+    pub fn find(wanted: Option<&str>) -> Result<Self> {
+        match wanted {
+            None => Self::at("python3").or_else(|| Self::at("python")).ok_or_else(|| {
+                Error::host("there is no python3 on PATH").help("install Python 3, or name one with --python PATH")
+            }),
+            Some(version) if is_version(version) => Self::with_version(version).ok_or_else(|| {
+                Error::host(format!("Python {version} was not found"))
+                    .note("looked on PATH, among pyenv's versions and among uv's")
+                    .help(format!(
+                        "install it (with no root: `uv python install {version}`), or name it with --python PATH"
+                    ))
+            }),
+            Some(program) => Self::at(program).ok_or_else(|| {
+                Error::host(format!("{program} is not a Python 3 that runs here"))
+                    .help("give --python a version such as 3.11, or an interpreter's path")
+            }),
+        }
+    }
+
+    fn at(program: impl AsRef<Utf8Path>) -> Option<Self> {
+        let found: Self =
+            serde_json::from_str(&Process::new(program.as_ref()).args(["-I", "-c", PROBE]).probe()?).ok()?;
+        found.version.starts_with("3.").then_some(found)
+    }
+
+    fn with_version(version: &str) -> Option<Self> {
+        let fitting = |program: Utf8PathBuf| {
+            Self::at(program).filter(|found| format!("{}.", found.version).starts_with(&format!("{version}.")))
+        };
+        let minor = version.split('.').take(2).collect::<Vec<_>>().join(".");
+        let path = env::var("PATH").unwrap_or_default();
+        let on_path =
+            [format!("python{minor}"), "python3".to_owned()].into_iter().flat_map(|name| env::programs(&name, &path));
+        let in_pyenv = env::xdg_folder("PYENV_ROOT", ".pyenv")
+            .into_iter()
+            .flat_map(|root| files::matching(&root, &format!("versions/{version}*/bin/python")));
+        on_path.chain(in_pyenv).find_map(fitting).or_else(|| {
+            fitting(Process::new("uv").args(["python", "find", "--no-project", "--offline", version]).probe()?.into())
+        })
+    }
+}
+
+fn is_version(text: &str) -> bool {
+    text.split('.').all(|part| part.parse::<u32>().is_ok())
+}

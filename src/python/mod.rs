@@ -1,0 +1,22 @@
+//! Interpreters, their environments, and what a source says of how it is built.
+
+pub mod interpreter;
+pub mod pip;
+pub mod project;
+
+use camino::Utf8Path;
+
+use crate::sys::files;
+
+/// Calls a PEP 517 back end's hooks.
+pub const HOOKS_SCRIPT: &str = include_str!("hooks.py");
+/// Imports modules from installed wheels.
+pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");
+
+/// The names and versions of the packages in an environment, or `None` if it cannot be used.
+pub fn installed(venv: &Utf8Path) -> Option<Vec<String>> {
+    let packages = files::matching(venv, "lib/*/site-packages/*.dist-info");
+    let names = packages.iter().filter_map(|path| Some(path.file_stem()?.to_lowercase()));
+    // pip's own presence only tells which installer made the environment.
+    venv.join("bin/python").exists().then(|| names.filter(|name| !name.starts_with("pip-")).collect())
+}

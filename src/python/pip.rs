@@ -1,0 +1,104 @@
+//! The site's pip settings, which uv and wheelkiln's own downloads must follow too.
+
+use camino::Utf8PathBuf;
+use configparser::ini::Ini;
+
+use crate::model::env::Variables;
+use crate::sys::env;
+
+const DEFAULT_INDEX: &str = "https://pypi.org/simple";
+
+/// pip's option, uv's variable for it, and what uv puts between several values.
+const FOR_UV: &[(&str, &str, &str)] = &[
+    ("index-url", "UV_INDEX_URL", " "),
+    ("extra-index-url", "UV_EXTRA_INDEX_URL", " "),
+    ("find-links", "UV_FIND_LINKS", ","),
+    ("trusted-host", "UV_INSECURE_HOST", " "),
+    ("constraint", "UV_CONSTRAINT", " "),
+    ("cert", "SSL_CERT_FILE", " "),
+    ("client-cert", "SSL_CLIENT_CERT", " "),
+    ("proxy", "ALL_PROXY", " "),
+];
+
+/// Values may hold credentials, so this has no `Debug` and is no part of a plan.
+#[derive(Clone, Default)]
+pub struct Settings {
+    options: Variables,
+    shell: Variables,
+}
+
+impl Settings {
+    pub fn read(shell: &Variables) -> Self {
+        let files = config_files(shell).into_iter().filter_map(|path| std::fs::read_to_string(path).ok());
+        Self::from_texts(files, shell)
+    }
+
+    /// Later files win, `[install]` wins over `[global]`, and `PIP_*` variables over all.
+    fn from_texts(texts: impl Iterator<Item = String>, shell: &Variables) -> Self {
+        let mut parser = Ini::new();
+        parser.set_multiline(true);
+        parser.set_inline_comment_symbols(Some(&[]));
+        let files: Vec<_> = texts.filter_map(|text| parser.read(text).ok()).collect();
+        let sections =
+            ["global", "install"].into_iter().flat_map(|name| files.iter().filter_map(move |file| file.get(name)));
+        let from_files = sections.flatten().filter_map(|(key, value)| Some((key.as_str(), value.as_ref()?)));
+        let from_shell = shell.iter().filter_map(|(name, value)| Some((name.strip_prefix("PIP_")?, value)));
+        let options = from_files
+            .chain(from_shell)
+            .filter(|(_, value)| !value.trim().is_empty())
+            .map(|(key, value)| (key.to_lowercase().replace('_', "-"), value.clone()));
+        Self { options: options.collect(), shell: shell.clone() }
+    }
+
+    pub fn no_index(&self) -> bool {
+        self.options
+            .get("no-index")
+            .is_some_and(|value| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on"))
+    }
+
+    /// The same settings as uv's variables, except where the user has set those.
+    pub fn for_uv(&self) -> Variables {
+        let unset = FOR_UV.iter().filter(|(_, variable, _)| !self.shell.contains_key(*variable));
+        unset
+            .map(|(option, variable, separator)| {
+                // pip passes over a folder of links that is not there, where uv fails.
+                let usable = |value: &&str| {
+                    *option != "find-links" || value.contains("://") || camino::Utf8Path::new(value).exists()
+                };
+                ((*variable).to_owned(), self.list(option).filter(usable).collect::<Vec<_>>().join(separator))
+            })
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
+    }
+
+    /// The pages and folders that may list a project's files.
+    pub fn listings(&self, project: &str) -> Vec<String> {
+        let from_uv =
+            ["UV_DEFAULT_INDEX", "UV_INDEX_URL"].iter().find_map(|name| self.shell.get(*name).map(String::as_str));
+        let main = self.list("index-url").next().or(from_uv).unwrap_or(DEFAULT_INDEX);
+        let indexes = std::iter::once(main).chain(self.list("extra-index-url")).filter(|_| !self.no_index());
+        let pages = indexes.map(|index| format!("{}/{project}/", index.trim_end_matches('/')));
+        self.list("find-links").map(str::to_owned).chain(pages).collect()
+    }
+
+    fn list(&self, option: &str) -> impl Iterator<Item = &str> {
+        self.options.get(option).into_iter().flat_map(|values| values.split_whitespace())
+    }
+}
+
+/// In the order in which pip reads them.
+fn config_files(shell: &Variables) -> Vec<Utf8PathBuf> {
+    let chosen = shell.get("PIP_CONFIG_FILE").map(Utf8PathBuf::from);
+    if chosen.as_ref().is_some_and(|path| path == "/dev/null") {
+        return Vec::new();
+    }
+    let system = shell.get("XDG_CONFIG_DIRS").map_or("/etc/xdg", String::as_str).split(':');
+    let mut files: Vec<Utf8PathBuf> = system.map(|folder| format!("{folder}/pip/pip.conf").into()).collect();
+    files.push("/etc/pip.conf".into());
+    if !chosen.as_ref().is_some_and(|path| path.exists()) {
+        files.extend(shell.get("HOME").map(|home| format!("{home}/.pip/pip.conf").into()));
+        files.extend(env::xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("pip/pip.conf")));
+    }
+    files.extend(chosen);
+    files
+}

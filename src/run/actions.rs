@@ -1,0 +1,96 @@
+//! Does what a step's actions say.
+
+use camino::Utf8Path;
+
+use super::command::{Execution, Log};
+use super::session::Session;
+use super::tree;
+use crate::error::{Error, Result};
+use crate::model::source::Source;
+use crate::model::step::{Action, Phase, Step, StepId};
+use crate::source::folder::Snapshot;
+use crate::source::{self, edit};
+use crate::sys::lock::Lock;
+use crate::sys::tree::Listing;
+use crate::sys::{files, signal};
+use crate::wheel::{self, gpu_code, publish};
+
+pub struct Performer<'a> {
+    pub session: &'a mut Session,
+    pub lock: &'a Lock,
+    pub jobs: usize,
+    pub step: &'a Step,
+    pub log: &'a Log,
+}
+
+impl Performer<'_> {
+    /// Returns the step's result. `last_result` is the one that the same inputs gave before.
+    pub fn perform(mut self, last_result: Option<&str>) -> Result<String> {
+        let mut pin = None;
+        for action in &self.step.actions {
+            signal::check()?;
+            match action {
+                Action::Fetch { source } => {
+                    let fetched = self.session.cache.fetch(source, last_result)?;
+                    self.log.say(format_args!("{source} is {fetched}"))?;
+                    pin = Some(fetched);
+                }
+                Action::Unpack { source, into } => self.unpack(source, into)?,
+                Action::Edit { tree, edit } => edit::apply(tree, edit)?,
+                Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
+                Action::Sync { from, to } => tree::sync(from, to)?,
+                Action::ClearOutputs { tree } => tree::clear_outputs(tree)?,
+                Action::Empty { path } => files::empty(path)?,
+                Action::Write { path, text, executable } => files::write(path, text, *executable)?,
+                Action::Link { path, target } => files::link(path, target)?,
+                Action::Run(command) => {
+                    Execution { session: self.session, step: &self.step.id, log: self.log, command }
+                        .run(self.lock, self.jobs)?
+                }
+                Action::Collect { from, to, required } => self.collect(from, to, *required)?,
+                Action::CheckGpuCode { wheels, arch } => {
+                    wheel::list(wheels)
+                        .iter()
+                        .try_for_each(|wheel| gpu_code::require(wheel, arch, files::parent(wheels)))?;
+                }
+                Action::Publish { wheels, out } => publish::publish(wheels, out, &mut self.session.memo)?,
+            }
+        }
+        pin.map_or_else(|| self.session.measure(&self.step.output), Ok)
+    }
+
+    fn unpack(&mut self, source: &Source, into: &Utf8Path) -> Result<()> {
+        self.log.say(format_args!("taking {source}"))?;
+        let session = &mut *self.session;
+        match source {
+            Source::Remote(remote) => {
+                let fetch = StepId { phase: Phase::Fetch, ..self.step.id.clone() };
+                session.cache.unpack(remote, &session.results[&fetch], into)
+            }
+            Source::Path(folder) if folder.is_dir() => {
+                Snapshot::take(folder, &session.folders.all(), &mut session.memo)?.copy(into)
+            }
+            Source::Path(file) => source::unpack_file(file, into),
+            Source::Embedded(embedded) => {
+                files::empty(into)?;
+                embedded.iter().try_for_each(|(path, text)| files::write(&into.join(path), text, false))
+            }
+        }
+    }
+
+    fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
+        let wheels = wheel::list(from);
+        let prefix = self.session.folders.home(&self.step.id.component).prefix();
+        if wheels.is_empty() && (required || files::matching(&prefix, "*").is_empty()) {
+            return Err(Error::failed(format!("{} ended without making anything", self.step.id))
+                .note(format!("the log is at {}", self.log.path))
+                .help("a build must leave a wheel in dist/, or install files into $WHEELKILN_PREFIX"));
+        }
+        files::empty(to)?;
+        for made in wheels {
+            wheel::check_shape(&made)?;
+            fs_err::rename(&made, to.join(wheel::file_name(&made)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Tells how far a build is, and how long it has left.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::event::Progress;
+
+/// The pace is that of this many recent files, since a project's parts differ in weight.
+const WINDOW: usize = 400;
+/// A pace from less time than this would be noise.
+const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Tracker {
+    compiles: u64,
+    cache_hits: u64,
+    samples: VecDeque<Sample>,
+}
+
+/// One of ninja's status lines.
+struct Sample {
+    time: Instant,
+    done: u64,
+    total: u64,
+    cache_hits: u64,
+}
+
+impl Tracker {
+    pub fn compiled(&mut self, cached: bool) {
+        self.compiles += 1;
+        self.cache_hits += u64::from(cached);
+    }
+
+    /// Looks for ninja's `[done/total]` at the start of a line.
+    pub fn read(&mut self, line: &str, time: Instant) {
+        let Some((done, total)) = count(line) else { return };
+        // A count that goes back is another ninja's.
+        if self.samples.back().is_some_and(|last| done < last.done) {
+            self.samples.clear();
+        }
+        if self.samples.len() == WINDOW {
+            self.samples.pop_front();
+        }
+        self.samples.push_back(Sample { time, done, total, cache_hits: self.cache_hits });
+    }
+
+    pub fn progress(&self) -> Progress {
+        let (Some(first), Some(last)) = (self.samples.front(), self.samples.back()) else {
+            return Progress { done: self.compiles, total: None, seconds_left: None };
+        };
+        // Hits cost almost nothing, and say nothing of the files that are left.
+        let compiled = (last.done - first.done).saturating_sub(last.cache_hits - first.cache_hits);
+        let elapsed = Some(last.time - first.time).filter(|elapsed| *elapsed >= SHORTEST_SAMPLE);
+        let seconds_left =
+            elapsed.and_then(|elapsed| elapsed.as_secs().saturating_mul(last.total - last.done).checked_div(compiled));
+        Progress { done: last.done, total: Some(last.total), seconds_left }
+    }
+}
+
+fn count(line: &str) -> Option<(u64, u64)> {
+    let (done, total) = line.trim_start().strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
+    Some((done.parse().ok()?, total.parse().ok()?)).filter(|(done, total)| done <= total)
+}

@@ -1,0 +1,100 @@
+//! Takes a work folder for one process, and removes what wheelkiln made there.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::plan::layout::{COMPILER_CACHE, Folders};
+use crate::source::CACHE_FOLDERS;
+use crate::sys::files::{self, PARTIAL_PREFIX};
+use crate::sys::lock::Lock;
+use crate::sys::store;
+
+/// They keep git and backup programs out of the work folder.
+const NOTICES: [(&str, &str); 2] =
+    [(".gitignore", "*\n"), ("CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")];
+
+#[derive(Serialize, Deserialize)]
+struct Marker {}
+
+pub struct Workspace {
+    folders: Folders,
+    pub lock: Lock,
+}
+
+impl Workspace {
+    pub fn exists(folders: &Folders) -> bool {
+        folders.marker().is_file()
+    }
+
+    /// Makes the folder if need be, and waits for any other wheelkiln in it.
+    pub fn open(folders: &Folders, events: &Events) -> Result<Self> {
+        let work = &folders.work;
+        for (folder, option) in folders.all().into_iter().zip(["--work", "--out", "--cache"]) {
+            if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
+                return Err(Error::input(format!("{file} is a file, so {folder} cannot be a folder"))
+                    .help(format!("choose another with {option} DIR")));
+            }
+        }
+        if work.as_str().contains(':') {
+            return Err(Error::input(format!(
+                "the work folder {work} has a colon in its path, so it cannot be on PATH"
+            ))
+            .help("choose another with --work DIR"));
+        }
+        let is_foreign =
+            |path: &camino::Utf8PathBuf| !path.file_name().is_some_and(|name| name.starts_with(PARTIAL_PREFIX));
+        if files::matching(work, "*").iter().any(is_foreign) && !Self::exists(folders) {
+            return Err(Error::input(format!("{work} holds files that wheelkiln did not make"))
+                .help("give --work a new or empty folder"));
+        }
+        if store::load::<Marker>(&folders.marker())?.is_none() {
+            store::save(&folders.marker(), &Marker {})?;
+        }
+        let lock = Lock::acquire(&folders.lock(), || {
+            events.note(format!("waiting for another wheelkiln that works in {work}"))
+        })?;
+        for (name, text) in NOTICES {
+            files::write(&work.join(name), text, false)?;
+        }
+        Ok(Self { folders: folders.clone(), lock })
+    }
+
+    /// Removes the folder too, unless somebody has put other files in it.
+    pub fn remove(self) -> Result<()> {
+        let folders = &self.folders;
+        let notices = NOTICES.map(|(name, _)| folders.work.join(name));
+        // The marker goes last, so that a removal that is cut off can be run again.
+        for path in [folders.components(), folders.for_scripts(), folders.launcher(), folders.digests()]
+            .into_iter()
+            .chain(notices)
+            .chain([folders.lock(), folders.marker()])
+        {
+            files::remove(path)?;
+        }
+        let _ = std::fs::remove_dir(&folders.work);
+        Ok(())
+    }
+}
+
+/// The components that have been in this work folder.
+pub fn components(folders: &Folders) -> Vec<String> {
+    files::matching(&folders.components(), "*").iter().filter_map(|home| Some(home.file_name()?.to_owned())).collect()
+}
+
+/// Fails unless a component of this name has been in the work folder.
+pub fn require_component(folders: &Folders, name: &str) -> Result<()> {
+    let known = components(folders);
+    let error = Error::input(format!("{} has no component `{name}`", folders.work));
+    match known.iter().any(|other| other == name) {
+        true => Ok(()),
+        false if known.is_empty() => {
+            Err(error.help("run `wheelkiln build` first, or name that build's folder with --work"))
+        }
+        false => Err(error.suggest(name, known)),
+    }
+}
+
+pub fn empty_cache(folders: &Folders) -> Result<()> {
+    CACHE_FOLDERS.into_iter().chain([COMPILER_CACHE]).try_for_each(|name| files::remove(folders.cache.join(name)))
+}

@@ -1,0 +1,88 @@
+//! Downloads files into the cache, where each is kept under its digest.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use camino::Utf8PathBuf;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::{Cache, FILES};
+use crate::error::{Error, Kind, Result};
+use crate::model::digest::Digest;
+use crate::model::source::Url;
+use crate::sys::files::{self, Partial};
+use crate::sys::hashing;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
+
+pub fn fetch(cache: &Cache, url: &Url, expected: Option<&Digest>) -> Result<Digest> {
+    let folder = cache.root.join(FILES);
+    cache.with_retries(|| {
+        let mut partial = Partial::new(&folder, false)?;
+        let digest = hashing::copy(open(url)?, partial.file())
+            .map_err(|error| if error.kind == Kind::Failed { cut_off(url, error) } else { error })?;
+        if let Some(expected) = expected.filter(|expected| **expected != digest) {
+            return Err(Error::failed(format!("{url} does not have the expected checksum"))
+                .note(format!("expected sha256 {expected}\nreceived sha256 {digest}"))
+                .help("if the file was replaced on purpose, and you trust the new one, correct `sha256`"));
+        }
+        let name = percent_encoding::percent_decode_str(url.file_name()).decode_utf8_lossy().replace('/', "_");
+        let entry = folder.join(digest.as_str());
+        fs_err::create_dir_all(&entry)?;
+        partial.commit(&entry.join(if name.trim_matches('.').is_empty() { "download" } else { &name }))?;
+        Ok(digest)
+    })
+}
+
+pub fn cached(cache: &Cache, pin: &str) -> Option<Utf8PathBuf> {
+    files::matching(&cache.root.join(FILES).join(pin), "*").pop()
+}
+
+/// The cached file, once its contents are known to be the same as when it arrived.
+pub fn verified(cache: &Cache, pin: &str) -> Result<Utf8PathBuf> {
+    match cached(cache, pin) {
+        Some(file) if hashing::file(&file)?.as_str() == pin => Ok(file),
+        _ => {
+            files::remove(cache.root.join(FILES).join(pin))?;
+            Err(Error::failed("a download in the cache was damaged, and has been removed")
+                .help("run the same command again to fetch it"))
+        }
+    }
+}
+
+/// An error of kind [`Kind::Input`] means that there is no such file.
+pub fn open(url: &Url) -> Result<Box<dyn Read>> {
+    let missing = |cause: String| {
+        Error::input(format!("cannot download {url}")).note(cause).help("check the URL, and your access to it")
+    };
+    let parsed = url::Url::parse(url.with_credentials()).map_err(|error| missing(error.to_string()))?;
+    if let ("file", Ok(path)) = (parsed.scheme(), parsed.to_file_path()) {
+        return Ok(Box::new(fs_err::File::open(path).map_err(|error| missing(error.to_string()))?));
+    }
+    // The host's certificates, so that a site's own authority counts.
+    #[expect(
+        deprecated,
+        reason = "the other provider adds minutes of C to every install, for key exchanges that public files do not need"
+    )]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(TIME_TO_ANSWER))
+        .timeout_recv_response(Some(TIME_TO_ANSWER));
+    match config.build().new_agent().get(parsed.as_str()).call() {
+        Ok(response) => Ok(Box::new(response.into_body().into_reader())),
+        Err(ureq::Error::StatusCode(status @ (400..=407 | 410))) => {
+            Err(missing(format!("the server answered {status}")))
+        }
+        Err(error) => Err(cut_off(url, error)),
+    }
+}
+
+pub fn cut_off(url: &Url, cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("cannot download {url}"))
+        .note(cause)
+        .help("check the network and its proxy, or take the source from elsewhere with --source COMPONENT=PATH")
+}

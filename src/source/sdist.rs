@@ -1,0 +1,85 @@
+//! Finds a release's sdist on the site's package index.
+//!
+//! `pip download` would do it too, but runs the project's build back end just to read its metadata.
+
+use std::io::Read;
+
+use camino::Utf8Path;
+use pep440_rs::Version;
+
+use super::{Cache, download};
+use crate::error::{Error, Kind, Result};
+use crate::model::digest::Digest;
+use crate::model::source::Url;
+use crate::sys::files;
+
+struct Link {
+    url: Url,
+    sha256: Option<Digest>,
+    yanked: bool,
+}
+
+pub fn fetch(cache: &Cache, name: &str, version: Option<&str>) -> Result<Digest> {
+    let project = normalise(name);
+    let wanted = version.and_then(|version| version.parse::<Version>().ok());
+    let mut releases = Vec::new();
+    for listing in (cache.listings)(&project) {
+        let links = match cache.with_retries(|| links(&listing)) {
+            Err(error) if error.kind == Kind::Input => continue,
+            links => links?,
+        };
+        releases.extend(links.into_iter().filter_map(|link| Some((version_of(link.url.file_name(), &project)?, link))));
+    }
+    releases.sort_by(|(first, _), (second, _)| second.cmp(first));
+
+    let fits = |(version, link): &&(Version, Link)| {
+        wanted.as_ref().map_or(!version.any_prerelease() && !link.yanked, |wanted| wanted == version)
+    };
+    let Some((_, link)) = releases.iter().find(fits) else {
+        let newest: Vec<_> = releases.iter().take(5).map(|(version, _)| version.to_string()).collect();
+        let error = Error::input(format!("the package index has no sdist of {name} {}", version.unwrap_or("at all")));
+        return Err(if newest.is_empty() {
+            error.help("check the name; many projects publish only wheels, and must be built from git")
+        } else {
+            error.help(format!("its newest are {}", newest.join(", ")))
+        });
+    };
+    download::fetch(cache, &link.url, link.sha256.as_ref())
+}
+
+/// The files in a folder, or those that a page links to.
+fn links(listing: &str) -> Result<Vec<Link>> {
+    let folder = Utf8Path::new(listing.strip_prefix("file://").unwrap_or(listing));
+    if folder.is_dir() {
+        let urls = files::matching(&files::resolve(folder)?, "*")
+            .into_iter()
+            .filter_map(|path| url::Url::from_file_path(path).ok());
+        return Ok(urls.map(|url| Link { url: Url::new(url), sha256: None, yanked: false }).collect());
+    }
+    let (url, mut page) = (Url::new(listing), String::new());
+    download::open(&url)?.read_to_string(&mut page).map_err(|error| download::cut_off(&url, error))?;
+    Ok(url::Url::parse(listing).map(|base| anchors(&page, &base)).unwrap_or_default())
+}
+
+/// Reads the anchors of a PEP 503 page.
+fn anchors(page: &str, base: &url::Url) -> Vec<Link> {
+    let link = |anchor: &str| {
+        let quoted = anchor.split_once("href=")?.1;
+        let href = quoted.get(1..)?.split(['"', '\'']).next()?;
+        let mut url = base.join(&href.replace("&amp;", "&")).ok()?;
+        let sha256 = url.fragment().and_then(|fragment| Digest::parse(fragment.strip_prefix("sha256=")?));
+        url.set_fragment(None);
+        Some(Link { url: Url::new(url), sha256, yanked: anchor.contains("data-yanked") })
+    };
+    page.split("<a").skip(1).filter_map(link).collect()
+}
+
+fn version_of(file: &str, project: &str) -> Option<Version> {
+    let stem = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz"].iter().find_map(|ending| file.strip_suffix(ending))?;
+    let (name, version) = stem.rsplit_once('-')?;
+    version.replace("%2B", "+").parse().ok().filter(|_| normalise(name) == project)
+}
+
+fn normalise(name: &str) -> String {
+    name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
+}

@@ -1,0 +1,103 @@
+//! The process that stands between the driver and each command, so that no child outlives the driver.
+//!
+//! A process group is not enough: ninja starts each job in a group of its own, and a driver that gets KILL
+//! can signal nobody. The guard adopts every orphan below it, and the kernel tells it when the driver is gone.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getppid};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::Signals;
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+use super::{process, signal};
+use crate::error::{Error, Result};
+
+/// The first argument that makes the program a guard. The driver's id follows, then the command.
+pub const FLAG: &str = "--as-guard";
+
+/// Time for make and ninja to delete half-written files after TERM.
+const GRACE: Duration = Duration::from_millis(700);
+/// A process that is stuck in the kernel cannot be killed, and must not keep the guard.
+const GIVE_UP: Duration = Duration::from_secs(10);
+
+pub fn main(args: &[OsString]) -> Result<u8> {
+    let [driver, program, args @ ..] = args else {
+        return Err(Error::input(format!("{FLAG} is for wheelkiln's own use")));
+    };
+    let mut signals = Signals::new(signal::stop_signals().into_iter().chain([SIGCHLD]))?;
+    adopt_orphans()?;
+    prctl::set_pdeathsig(Signal::SIGTERM).map_err(std::io::Error::from)?;
+    if *driver != *getppid().to_string() {
+        return Err(Error::failed("the driver ended before its command could start"));
+    }
+
+    // Standard input holds the driver's lock, which must not pass to a daemon that the command starts.
+    let child = duct::cmd(program, args).stdin_null().unchecked().start();
+    let child = child.map_err(|error| process::cannot_start(program, &error))?;
+    let mut status = 1;
+    for signal in &mut signals {
+        if signal != SIGCHLD {
+            break;
+        }
+        if let Some(output) = child.try_wait()? {
+            status = process::status_code(output.status);
+            break;
+        }
+    }
+    // After a success only helpers that are meant to stay remain, such as ssh's shared connection.
+    if status != 0 {
+        end_descendants();
+    }
+    Ok(status)
+}
+
+/// Makes orphans below this process its children, where [`end_descendants`] finds them.
+pub fn adopt_orphans() -> Result<()> {
+    Ok(prctl::set_child_subreaper(true).map_err(std::io::Error::from)?)
+}
+
+/// Ends every process below this one: with TERM, then with KILL.
+pub fn end_descendants() {
+    let start = Instant::now();
+    let mut signal = Some(Signal::SIGTERM);
+    loop {
+        let living = descendants();
+        if living.is_empty() || start.elapsed() > GIVE_UP {
+            return;
+        }
+        for pid in living {
+            // It may have ended by itself since it was listed.
+            let _ = kill(pid, signal);
+        }
+        std::thread::sleep(Duration::from_millis(25));
+        signal = (start.elapsed() > GRACE).then_some(Signal::SIGKILL);
+    }
+}
+
+fn descendants() -> Vec<Pid> {
+    let Ok(mut system) = System::new() else {
+        return Vec::new();
+    };
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    for (pid, process) in system.processes() {
+        if let Some(parent) = process.parent()
+            && process.status() != ProcessStatus::Zombie
+        {
+            children.entry(parent.as_u32()).or_default().push(pid.as_u32());
+        }
+    }
+    let mut found = Vec::new();
+    let mut parents = vec![std::process::id()];
+    while let Some(parent) = parents.pop() {
+        let below = children.remove(&parent).unwrap_or_default();
+        found.extend(below.iter().map(|pid| Pid::from_raw(pid.cast_signed())));
+        parents.extend(below);
+    }
+    found
+}

@@ -1,0 +1,81 @@
+//! Digests of files, remembered so that an unchanged file is read once.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::{signal, store};
+use crate::error::Result;
+use crate::model::digest::Digest;
+
+/// Copies a stream and digests it on the way.
+pub fn copy(mut from: impl Read, mut to: impl Write) -> Result<Digest> {
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        signal::check()?;
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok(Digest::finish(hasher)),
+            Ok(length) => {
+                hasher.update(&buffer[..length]);
+                to.write_all(&buffer[..length])?;
+            }
+            Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+pub fn file(path: &Utf8Path) -> Result<Digest> {
+    copy(fs_err::File::open(path)?, std::io::sink())
+}
+
+/// Inode, size and time of the last change. No program can set that time back, as it can the modification time.
+type Stamp = (u64, u64, i64, i64);
+
+/// A file this fresh could change again within one tick of a coarse file system's clock.
+const SETTLED: Duration = Duration::from_secs(2);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Memo {
+    files: BTreeMap<Utf8PathBuf, (Stamp, Digest)>,
+    #[serde(skip)]
+    changed: bool,
+}
+
+impl Memo {
+    pub fn load(path: &Utf8Path) -> Result<Self> {
+        Ok(store::load(path)?.unwrap_or_default())
+    }
+
+    pub fn save(&mut self, path: &Utf8Path) -> Result<()> {
+        if std::mem::take(&mut self.changed) { store::save(path, self) } else { Ok(()) }
+    }
+
+    pub fn digest(&mut self, path: &Utf8Path) -> Result<Digest> {
+        self.digest_with(path, &fs_err::metadata(path)?)
+    }
+
+    pub(super) fn digest_with(&mut self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
+        let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        if let Some((known, digest)) = self.files.get(path)
+            && *known == stamp
+        {
+            return Ok(digest.clone());
+        }
+        let changed_at = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs());
+        let is_settled = changed_at.elapsed().is_ok_and(|age| age > SETTLED);
+        let digest = file(path)?;
+        if is_settled {
+            self.files.insert(path.to_owned(), (stamp, digest.clone()));
+            self.changed = true;
+        }
+        Ok(digest)
+    }
+}

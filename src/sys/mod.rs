@@ -1,0 +1,11 @@
+//! The only place that spawns, signals, locks, writes atomically and reads the process's environment.
+
+pub mod env;
+pub mod files;
+pub mod guard;
+pub mod hashing;
+pub mod lock;
+pub mod process;
+pub mod signal;
+pub mod store;
+pub mod tree;

@@ -1,0 +1,197 @@
+//! Starts other programs.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Seek};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use camino::Utf8PathBuf;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
+
+use super::lock::Lock;
+use super::{guard, signal};
+use crate::error::{Error, Result};
+use crate::model::env::Variables;
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// A program with its arguments. It gets this process's environment and folder unless told otherwise.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    program: OsString,
+    args: Vec<OsString>,
+    cwd: Option<Utf8PathBuf>,
+    clean: bool,
+    /// `None` removes a variable.
+    changes: BTreeMap<String, Option<OsString>>,
+}
+
+pub struct Captured {
+    pub status: u8,
+
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self { program: program.as_ref().to_owned(), ..Self::default() }
+    }
+
+    pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn cwd(self, cwd: impl Into<Utf8PathBuf>) -> Self {
+        Self { cwd: Some(cwd.into()), ..self }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.changes.insert(name.to_owned(), Some(value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn envs(self, variables: &Variables) -> Self {
+        variables.iter().fold(self, |process, (name, value)| process.env(name, value))
+    }
+
+    pub fn without(mut self, names: &[&str]) -> Self {
+        self.changes.extend(names.iter().map(|name| ((*name).to_owned(), None)));
+        self
+    }
+
+    /// Gives it these variables and no others.
+    pub fn only_envs(self, variables: &Variables) -> Self {
+        Self { clean: true, ..self }.envs(variables)
+    }
+
+    /// What a quick question to a program prints, or `None` if it cannot answer.
+    pub fn probe(&self) -> Option<String> {
+        let expression = self.configure(&duct::cmd(&self.program, &self.args));
+        expression.stdin_null().stderr_null().read().ok()
+    }
+
+    /// Runs it under a guard, and keeps its messages.
+    pub fn capture(&self) -> Result<Captured> {
+        // A file, since a pipe stays open for as long as any daemon that the program starts.
+        let stderr = tempfile::tempfile()?;
+        let expression = self.guarded().stdin_null().stdout_null().stderr_file(stderr.try_clone()?);
+        let status = supervise(&expression, || {})?;
+        Ok(Captured { status, stderr: read_back(stderr)? })
+    }
+
+    /// Runs it under a guard with its output in `log`, and calls `tick` while it runs.
+    /// The guard shares `lock`, so the next build cannot start beside this one's dying children.
+    pub fn run_logged(&self, log: &std::fs::File, lock: &Lock, tick: impl FnMut()) -> Result<u8> {
+        let expression = self.guarded().stdin_file(lock.share()?).stderr_to_stdout().stdout_file(log.try_clone()?);
+        supervise(&expression, tick)
+    }
+
+    /// Runs it with no guard of its own, and keeps its messages.
+    pub fn output(&self) -> Result<Captured> {
+        let output = self.command().output().map_err(|error| cannot_start(&self.program, &error))?;
+        Ok(Captured { status: status_code(output.status), stderr: text(&output.stderr) })
+    }
+
+    /// Runs it on this process's own streams.
+    pub fn run(&self) -> Result<u8> {
+        let status = self.command().status().map_err(|error| cannot_start(&self.program, &error))?;
+        Ok(status_code(status))
+    }
+
+    /// Becomes the program. It returns only if that fails.
+    pub fn exec(&self) -> Error {
+        cannot_start(&self.program, &self.command().exec())
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "duct cannot exec")]
+    fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.args);
+        if let Some(cwd) = &self.cwd {
+            command.current_dir(cwd);
+        }
+        if self.clean {
+            command.env_clear();
+        }
+        for (name, value) in &self.changes {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    fn guarded(&self) -> duct::Expression {
+        let own = [guard::FLAG.into(), std::process::id().to_string().into(), self.program.clone()];
+        // This link holds even when the program's file is replaced in mid-build.
+        self.configure(&duct::cmd("/proc/self/exe", own.iter().chain(&self.args))).unchecked()
+    }
+
+    fn configure(&self, expression: &duct::Expression) -> duct::Expression {
+        let mut expression = self.cwd.as_ref().map_or_else(|| expression.clone(), |cwd| expression.dir(cwd));
+        for (name, value) in &self.changes {
+            expression = match value {
+                Some(value) => expression.env(name, value),
+                None => expression.env_remove(name),
+            };
+        }
+        // duct applies the outermost change first, so this comes before those above.
+        if self.clean { expression.full_env(Variables::new()) } else { expression }
+    }
+}
+
+fn supervise(guarded: &duct::Expression, mut tick: impl FnMut()) -> Result<u8> {
+    signal::check()?;
+    let handle = guarded.start()?;
+    loop {
+        let status = handle.wait_timeout(TICK)?.map(|output| output.status);
+        if let Err(stop) = signal::check() {
+            if status.is_none() {
+                for guard in handle.pids() {
+                    let _ = kill(Pid::from_raw(guard.cast_signed()), Signal::SIGTERM);
+                }
+                handle.wait()?;
+            }
+            return Err(stop);
+        }
+        tick();
+        if let Some(status) = status {
+            return Ok(status_code(status));
+        }
+    }
+}
+
+fn read_back(mut file: std::fs::File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(text(&bytes))
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// An exit status as a shell reports it.
+pub(super) fn status_code(status: ExitStatus) -> u8 {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
+}
+
+pub(super) fn cannot_start(program: &OsStr, error: &io::Error) -> Error {
+    Error::host(format!("cannot start {}: {error}", program.display())).help("install it, or put its folder on PATH")
+}
+
+/// The CPU time of all children that have ended, and the peak memory of the largest, in bytes.
+pub fn children_usage() -> Result<(Duration, u64)> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).map_err(io::Error::from)?;
+    let cpu = (usage.user_time() + usage.system_time()).num_microseconds();
+    Ok((Duration::from_micros(cpu.unsigned_abs()), usage.max_rss().unsigned_abs() * 1024))
+}

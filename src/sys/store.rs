@@ -1,0 +1,44 @@
+//! Values kept as JSON files, each under the version of its format.
+
+use camino::Utf8Path;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::files;
+use crate::error::{Error, Result};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    #[serde(flatten)]
+    value: T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+/// A missing or damaged file reads as `None`, which costs only the work that it stood for.
+pub fn load<T: DeserializeOwned>(path: &Utf8Path) -> Result<Option<T>> {
+    let bytes = match fs_err::read(path) {
+        Ok(bytes) => bytes,
+        Err(error) if files::is_absent(&error) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    match serde_json::from_slice(&bytes) {
+        Ok(Header { format }) if format > FORMAT => {
+            Err(Error::input(format!("{path} has format {format}, from a newer wheelkiln"))
+                .help("upgrade wheelkiln, or choose another folder with --work or --cache"))
+        }
+        Ok(_) => Ok(serde_json::from_slice(&bytes).ok()),
+        Err(_) => Ok(None),
+    }
+}
+
+pub fn save<T: Serialize>(path: &Utf8Path, value: &T) -> Result<()> {
+    let bytes = serde_json::to_vec(&Stored { format: FORMAT, value }).map_err(std::io::Error::from)?;
+    files::write(path, bytes, false)
+}

@@ -1,0 +1,28 @@
+//! Shows an error: what failed, where, why, and what to do next.
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use console::style;
+
+use crate::error::Error;
+
+pub fn print_error(error: &Error) {
+    let colour = super::wants_colour();
+    match &error.place {
+        Some(place) => {
+            let span = place.span.start.min(place.text.len())..place.span.end.min(place.text.len());
+            let snippet =
+                Snippet::source(&*place.text).path(&*place.file).annotation(AnnotationKind::Primary.span(span));
+            let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+            super::message(renderer.render(&[Level::ERROR.primary_title(&error.message).element(snippet)]));
+        }
+        None => {
+            super::message(format_args!("{}: {}", style("error").red().bold().force_styling(colour), error.message))
+        }
+    }
+    for note in &error.notes {
+        super::message(format_args!("  {note}"));
+    }
+    if let Some(help) = &error.help {
+        super::message(format_args!("  {}: {help}", style("help").cyan().bold().force_styling(colour)));
+    }
+}

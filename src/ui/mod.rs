@@ -1,0 +1,62 @@
+//! The only place that prints. Results go to standard output; progress and messages to standard error.
+
+mod bar;
+mod error;
+pub mod plan;
+mod reporter;
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub use self::error::print_error;
+pub use self::reporter::{Reporter, Style};
+use crate::sys::env;
+
+/// A closed pipe is no reason to lose a build, so a failed write is passed over, here and below.
+pub fn result(text: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+pub fn result_json(value: &impl Serialize) {
+    if let Ok(text) = serde_json::to_string(value) {
+        result(text);
+    }
+}
+
+/// Returns whether anybody is still reading.
+pub fn result_stream(mut from: impl std::io::Read) -> bool {
+    std::io::copy(&mut from, &mut std::io::stdout()).is_ok()
+}
+
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    for row in rows {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        result(cells.join("  ").trim_end());
+    }
+}
+
+pub fn message(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+fn is_terminal() -> bool {
+    std::io::stderr().is_terminal() && env::var("TERM").as_deref() != Some("dumb")
+}
+
+fn wants_colour() -> bool {
+    is_terminal() && env::var("NO_COLOR").is_none()
+}
+
+/// A length of time, to the precision that a person wants: `0.4s`, `3m 20s`, `2h 5m`.
+pub fn duration(seconds: f64) -> String {
+    match Duration::try_from_secs_f64(seconds).unwrap_or_default().as_secs() {
+        0..60 => format!("{seconds:.1}s"),
+        whole @ 60..3600 => format!("{}m {}s", whole / 60, whole % 60),
+        whole => format!("{}h {}m", whole / 3600, whole % 3600 / 60),
+    }
+}

@@ -1,0 +1,86 @@
+//! Shows a forecast.
+
+use bytesize::ByteSize;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{result, result_json};
+use crate::model::env::Environment;
+use crate::model::shell::quote;
+use crate::model::step::{Action, Command, Step};
+use crate::run::Forecast;
+use crate::run::verdict::Verdict;
+
+pub fn print_json(Forecast { context, steps }: &Forecast) {
+    #[derive(Serialize)]
+    struct Judged<'a> {
+        #[serde(flatten)]
+        step: &'a Step,
+        runs: bool,
+        reason: String,
+    }
+    let steps = steps.iter().map(|(step, verdict)| Judged {
+        step,
+        runs: *verdict != Verdict::Fresh,
+        reason: verdict.to_string(),
+    });
+    result_json(&json!({
+        "profile": context.profile.name,
+        "target": context.target,
+        "python": { "executable": context.python.executable, "version": context.python.version },
+        "budget": context.budget,
+        "steps": steps.collect::<Vec<_>>(),
+    }));
+}
+
+pub fn print(Forecast { context, steps }: &Forecast) {
+    let (budget, python) = (context.budget, &context.python);
+    result(format_args!("{} for {}", context.profile.name, context.target));
+    result(format_args!(
+        "Python {} at {}; {} jobs in {}",
+        python.version,
+        python.executable,
+        budget.jobs,
+        ByteSize(budget.memory)
+    ));
+    for (step, verdict) in steps {
+        match verdict {
+            Verdict::Fresh => result(format_args!("\n{}: {verdict}", step.id)),
+            Verdict::After(_) => result(format_args!("\n{}: may run, as {verdict}", step.id)),
+            _ => result(format_args!("\n{}: will run, as {verdict}", step.id)),
+        }
+        for line in step.actions.iter().filter_map(describe) {
+            result(format_args!("  {line}"));
+        }
+        if let Some(unknown) = &step.unknown {
+            result(format_args!("  known only once the source is fetched: {unknown}"));
+        }
+        if let Some(env) = step.commands().find_map(|command| command.env.as_ref()) {
+            print_environment(env);
+        }
+    }
+}
+
+/// `None` for the many small files and links, which `--json` and `--script` show.
+fn describe(action: &Action) -> Option<String> {
+    Some(match action {
+        Action::Fetch { source } => format!("fetch {source}"),
+        Action::Unpack { source, into } => format!("put {source} in {into}"),
+        Action::Edit { edit, .. } => {
+            format!("in {}, replace {} with {}", edit.file, quote(&edit.find), quote(&edit.replace))
+        }
+        Action::Copy { from, to } => format!("copy {from} to {to}"),
+        Action::Sync { from, to } => format!("bring {to} in line with {from}"),
+        Action::Run(command @ Command { cwd, .. }) => format!("$ cd {} && {command}", quote(cwd)),
+        Action::CheckGpuCode { .. } => "check that the wheel holds code for each target".to_owned(),
+        Action::Publish { out, .. } => format!("publish the wheel in {out}"),
+        _ => return None,
+    })
+}
+
+fn print_environment(env: &Environment) {
+    result("  environment:");
+    for (name, variable) in env.iter() {
+        result(format_args!("    {name}={}  # {}", quote(&variable.value), variable.origin));
+    }
+}

@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# Reads other Debian suites through a private apt state, so that the host stays on its own.
+
+# The mirror that this machine's apt uses for Debian's main archive.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands this field
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | head -n 1
+}
+
+# debian_download_source SUITE PACKAGE DIR: puts the source package's files in DIR.
+# A mirror may lack some of them, so the caller checks for the ones that it needs.
+debian_download_source() {
+    local suite=$1 package=$2 dir=$3
+    local state=$dir/apt-$suite
+    mkdir -p "$state/lists/partial" "$state/cache" "$state/parts"
+    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" >"$state/sources.list"
+    local apt=(apt-get -qq
+        "-oDir::Etc::SourceList=$state/sources.list" "-oDir::Etc::SourceParts=$state/parts"
+        "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state/cache"
+        -oAcquire::Check-Valid-Until=false -oAPT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    (cd "$dir" && "${apt[@]}" source --download-only --only-source "$package") || true
+}

@@ -73,6 +73,11 @@ impl Error {
             .help("run the same command again to go on from here")
     }
 
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub fn at(mut self, place: &Place) -> Self {
         self.0.place = Some(place.clone());
         self

@@ -36,3 +36,10 @@ pub fn main() -> ExitCode {
         error.kind.exit_status()
     }))
 }
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(803);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -62,7 +62,7 @@ pub struct Selection {
     /// A built-in name, a TOML file, or a project's folder, sdist or git URL[@REF] [default: ./wheelkiln.toml, else hello]
     profile: Option<String>,
     /// GPU targets, such as gfx803,gfx90a:xnack- or "8.0 8.6+PTX"
-    #[arg(long, value_name = "LIST", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "LIST")]
     arch: Vec<String>,
     /// The interpreter to build for
     #[arg(long, value_name = "VERSION|PATH")]

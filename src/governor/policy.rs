@@ -37,3 +37,31 @@ impl Policy {
         admitted
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        /// Each move is an arrival, or the end of one of the jobs that are there.
+        #[test]
+        fn never_passes_the_limit_idles_or_overtakes(limit in 1..5_usize, moves in prop::collection::vec(any::<Option<prop::sample::Index>>(), 0..80)) {
+            let mut policy = Policy::new(limit);
+            let (mut present, mut started) = (Vec::new(), Vec::new());
+            for (ticket, leaving) in (0..).zip(moves) {
+                if let Some(index) = leaving.filter(|_| !present.is_empty()) {
+                    started.extend(policy.leave(present.remove(index.index(present.len()))));
+                } else {
+                    present.push(ticket);
+                    started.extend(policy.arrive(ticket));
+                }
+                let running = present.iter().filter(|ticket| started.contains(ticket)).count();
+                prop_assert_eq!(running, present.len().min(limit));
+            }
+            prop_assert!(started.is_sorted_by(|first, second| first < second));
+        }
+    }
+}

@@ -30,3 +30,19 @@ fn amd(nodes: &Utf8Path) -> Vec<String> {
         .filter_map(|path| target(&std::fs::read_to_string(path).ok()?))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_name_their_targets_in_hexadecimal_and_cpus_are_left_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let nodes = Utf8Path::from_path(folder.path()).unwrap();
+        for (node, version) in [0, 80_003, 90_010, 110_001].into_iter().enumerate() {
+            let properties = format!("simd_count 1\ngfx_target_version {version}\n");
+            files::write(&nodes.join(format!("{node}/properties")), properties, false).unwrap();
+        }
+        assert_eq!(amd(nodes), ["gfx803", "gfx90a", "gfx1101"]);
+    }
+}

@@ -46,3 +46,44 @@ fn groups(own: &str, mount: &Utf8Path) -> Vec<Utf8PathBuf> {
     }
     groups
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::files;
+
+    const MACHINE: Limits = Limits { cores: 64, memory: 1 << 40 };
+
+    fn within(own: &str, limit_files: &[(&str, &str)]) -> (usize, u64) {
+        let folder = tempfile::tempdir().unwrap();
+        let mount = Utf8Path::from_path(folder.path()).unwrap();
+        for (path, text) in limit_files {
+            files::write(&mount.join(path), text, false).unwrap();
+        }
+        let limits = within_cgroups(MACHINE, own, mount);
+        (limits.cores, limits.memory)
+    }
+
+    #[test]
+    fn version_2_takes_the_tightest_of_the_own_group_and_its_parents() {
+        let limit_files = [
+            ("slurm/job/memory.max", "8000\n"),
+            ("slurm/job/cpu.max", "250000 100000\n"),
+            ("slurm/job/step/memory.max", "max\n"),
+            ("slurm/job/step/cpu.max", "max 100000\n"),
+            ("slurm/other/memory.max", "1\n"),
+        ];
+        assert_eq!(within("0::/slurm/job/step\n", &limit_files), (3, 8000));
+    }
+
+    #[test]
+    fn version_1_has_a_folder_for_each_controller() {
+        let limit_files = [
+            ("memory/job/memory.limit_in_bytes", "4000\n"),
+            ("memory/memory.limit_in_bytes", "9223372036854771712\n"),
+            ("cpu,cpuacct/job/cpu.cfs_quota_us", "-1\n"),
+            ("cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
+        ];
+        assert_eq!(within("4:memory:/job\n2:cpu,cpuacct:/job\n0::/\n", &limit_files), (64, 4000));
+    }
+}

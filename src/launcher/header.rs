@@ -157,8 +157,8 @@ impl Compile<'_> {
             return Ok((blame(&answer, outcome), answer));
         }
         // The compiler does not list what a precompiled header included, and ninja and ccache must know.
-        if let Some(own) = self.args.windows(2).find(|pair| pair[0] == "-MF") {
-            headers.iter().try_for_each(|header| depfile::absorb(Path::new(&own[1]), &header.with_extension("d")))?;
+        if let Some([_, own]) = self.args.array_windows().find(|[option, _]| option == "-MF") {
+            headers.iter().try_for_each(|header| depfile::absorb(Path::new(own), &header.with_extension("d")))?;
         }
         Ok((outcome, answer))
     }

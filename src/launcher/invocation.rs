@@ -75,7 +75,7 @@ impl Invocation {
                 "-E" | "-" | "-###" | "--dryrun" => return None,
                 "-M" | "-MM" => found.work = Work::Scan,
                 "-c" | "-S" | "-dc" | "--compile" | "--device-c" if found.work == Work::Link => {
-                    found.work = Work::Compile
+                    found.work = Work::Compile;
                 }
                 "-o" => found.output = args.next().map(PathBuf::from),
                 "-x" => found.language = args.next().map_or(Language::Host, |name| language(name.to_str())),
@@ -105,7 +105,7 @@ impl Invocation {
                 "-o" | "-x" | "-MF" | "-MT" | "-MQ" => drop(args.next()),
                 "-c" | "-MD" | "-MMD" | "-MP" => {}
                 option if TAKE_A_VALUE.contains(&option) => {
-                    shared.extend([arg].into_iter().chain(args.next()).cloned())
+                    shared.extend([arg].into_iter().chain(args.next()).cloned());
                 }
                 option if option.starts_with("-W") && !option.starts_with("-Wp,") => {}
                 option if option.starts_with("-cuid=") || option.starts_with("-frandom-seed=") => {}
@@ -158,4 +158,34 @@ fn without_dots(path: &Path) -> PathBuf {
         }
         clean
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_is_told_from_probes() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in
+            [("a.cpp", ""), ("a.o", ""), ("b c.o", ""), ("a.h", ""), ("conftest.c", ""), ("list", "a.o 'b c.o'")]
+        {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let cases = [
+            ("-include a.h -c a.cpp -o a.o", Some((Work::Compile, Language::Host, 1))),
+            ("-c -x hip a.cpp", Some((Work::Compile, Language::Hip, 1))),
+            ("-M a.cpp -o a.d -c", Some((Work::Scan, Language::Host, 1))),
+            ("-shared @list -lm -o a.so", Some((Work::Link, Language::Host, 2))),
+            ("--version", None),
+            ("-E a.cpp", None),
+            ("-x c -c /dev/null", None),
+            ("-c conftest.c", None),
+            ("a.cpp -o CMakeFiles/CMakeScratch/try/a.out", None),
+        ];
+        for (line, expected) in cases {
+            let found = Invocation::read(&line.split(' ').map(OsString::from).collect::<Vec<_>>(), folder.path());
+            assert_eq!(found.map(|found| (found.work, found.language, found.inputs.len())), expected, "{line}");
+        }
+    }
 }

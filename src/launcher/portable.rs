@@ -39,7 +39,18 @@ pub fn compile(
         process = process.env("CPATH", folders);
     }
     // These go first, so that a project's own choice of the same option wins.
-    process.args(added_options(args, launch, invocation, job)).args(rewrite(args, shorten))
+    let added = added_options(args, launch, invocation, job);
+    let args = rewrite(args, shorten).into_iter().map(|arg| respell(arg, launch.role));
+    process.args(added).args(args)
+}
+
+/// ccache 4.7 gives up on the long forms, which PyTorch's extensions use.
+fn respell(arg: OsString, role: Role) -> OsString {
+    match (role, arg.to_str()) {
+        (Role::Nvcc, Some("--generate-dependencies-with-compile")) => "-MD".into(),
+        (Role::Nvcc, Some("--dependency-output")) => "-MF".into(),
+        _ => arg,
+    }
 }
 
 fn rewrite(args: &[OsString], shorten: impl Fn(&Path) -> Option<PathBuf>) -> Vec<OsString> {
@@ -102,4 +113,20 @@ fn added_options(args: &[OsString], launch: &Launch, invocation: &Invocation, jo
         options.push(format!("-cuid={}", id.short()));
     }
     options
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_input_paths_inside_the_work_folder_become_relative() {
+        let args = "-I/w/a/tree -isystem /w/b/prefix -I/w/a/build -I/usr -I/work -DP=/w/a -c /w/a/tree/x.c -o /w/a/x.o -MT /w/a/x.o";
+        let args: Vec<_> = args.split(' ').map(OsString::from).collect();
+        let from = |cwd: &str| rewrite(&args, |path| relative(path, Path::new("/w"), Path::new(cwd)));
+        let expected =
+            "-I../tree -isystem ../../b/prefix -I. -I/usr -I/work -DP=/w/a -c ../tree/x.c -o /w/a/x.o -MT /w/a/x.o";
+        assert_eq!(from("/w/a/build").join(OsStr::new(" ")), expected);
+        assert_eq!(from("/tmp"), args);
+    }
 }

@@ -40,19 +40,19 @@ pub enum Arch {
 impl Arch {
     /// Reads targets between commas, semicolons or spaces. Their order and repeats mean nothing.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        let mut list = text
+        let mut targets = text
             .split(|c: char| c == ',' || c == ';' || c.is_whitespace())
             .filter(|item| !item.is_empty())
             .map(str::parse)
             .collect::<Result<Vec<Self>>>()?;
-        list.sort();
-        list.dedup();
-        match (list.first(), list.last()) {
+        targets.sort();
+        targets.dedup();
+        match (targets.first(), targets.last()) {
             (Some(first), Some(last)) if first.gpu() != last.gpu() => {
                 Err(Error::input(format!("{first} is an AMD target and {last} an NVIDIA one"))
                     .help("a wheel is built for one kind of GPU: run one build for each"))
             }
-            _ => Ok(list),
+            _ => Ok(targets),
         }
     }
 
@@ -87,12 +87,11 @@ impl Arch {
     fn parse_amd(text: &str) -> Option<Self> {
         let mut parts = text.strip_prefix("gfx")?.split(':');
         let processor = parts.next()?;
-        let is_processor = match processor.strip_suffix("-generic") {
-            Some(family) => family.split('-').all(|part| part.parse::<u8>().is_ok()),
-            None => {
-                let (major, rest) = processor.split_at_checked(processor.len().checked_sub(2)?)?;
-                matches!(major.parse(), Ok(6..=19_u8)) && rest.chars().all(|c| c.is_ascii_hexdigit())
-            }
+        let is_processor = if let Some(family) = processor.strip_suffix("-generic") {
+            family.split('-').all(|part| part.parse::<u8>().is_ok())
+        } else {
+            let (major, rest) = processor.split_at_checked(processor.len().checked_sub(2)?)?;
+            matches!(major.parse(), Ok(6..=19_u8)) && rest.chars().all(|c| c.is_ascii_hexdigit())
         };
         let mut features: Vec<_> = parts.collect();
         features.sort_unstable();
@@ -121,7 +120,9 @@ impl FromStr for Arch {
 
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.to_lowercase();
-        Self::parse_amd(&lower).or_else(|| Self::parse_nvidia(&lower)).ok_or_else(|| {
+        // Rust would read a number behind a plus sign.
+        let has_sign = lower.split('+').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        Self::parse_amd(&lower).or_else(|| Self::parse_nvidia(&lower)).filter(|_| !has_sign).ok_or_else(|| {
             Error::input(format!("`{text}` is not a GPU target"))
                 .help("write AMD targets like gfx803 or gfx90a:xnack-, and NVIDIA ones like 8.0, sm_80 or 8.6+PTX")
         })
@@ -164,6 +165,56 @@ impl fmt::Display for Target {
             self.gpu.fmt(f)
         } else {
             write!(f, "{} ({})", self.gpu, self.join(Arch::to_string, ", "))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_list_agree() {
+        let canonical = |text| Arch::parse_list(text).unwrap().iter().map(Arch::for_torch).collect::<Vec<_>>();
+        assert_eq!(
+            canonical("GFX90A:xnack-:SRAMECC+, gfx803;gfx803 gfx11-generic"),
+            ["gfx11-generic", "gfx803", "gfx90a:sramecc+:xnack-"]
+        );
+        assert_eq!(canonical("sm_120 8.6+ptx;SM_90a,80"), ["8.0", "8.6+PTX", "9.0a", "12.0"]);
+    }
+
+    #[test]
+    fn near_misses_are_refused() {
+        for text in [
+            "gfx",
+            "gfx9",
+            "gfx90",
+            "gfx90z",
+            "gfx99999",
+            "gfx906:fast+",
+            "gfx906:xnack",
+            "8",
+            "8.",
+            "8.60",
+            "sm_",
+            "+80",
+            "gfx+900",
+            "gfx9é",
+        ] {
+            assert!(text.parse::<Arch>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn what_parses_prints_as_itself(text in "(gfx|sm_|)[0-9]{1,3}[.]?[0-9af]?(:xnack[+-]|\\+PTX|\\PC{0,2})") {
+            if let Ok(arch) = text.parse::<Arch>() {
+                prop_assert_eq!(&arch.to_string().parse::<Arch>().unwrap(), &arch);
+                prop_assert_eq!(arch.for_torch().parse::<Arch>().unwrap(), arch);
+            }
         }
     }
 }

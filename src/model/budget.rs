@@ -61,3 +61,23 @@ pub fn parse_size(text: &str) -> Result<u64> {
         .filter(|bytes| *bytes > 0)
         .ok_or_else(|| Error::input("a size is a number above zero with a unit, such as 16G or 512M"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_binary_and_need_a_unit() {
+        assert_eq!(["16G", "16 GiB", "16gb", "16384M"].map(|text| parse_size(text).unwrap()), [16 * GIB; 4]);
+        assert_eq!(parse_size("1.5G").unwrap(), 3 * GIB / 2);
+        for text in ["", "16", "0G", "-1G", "G", "16X", "99999999999999T"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_scarcer_of_cores_and_memory_sets_the_jobs() {
+        let jobs = |cores, memory| Budget::new(Limits { cores, memory }, None, None).jobs;
+        assert_eq!([jobs(64, 32 * GIB), jobs(4, 32 * GIB), jobs(4, GIB)], [12, 4, 1]);
+    }
+}

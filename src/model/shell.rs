@@ -15,3 +15,18 @@ pub fn quote(text: impl AsRef<str>) -> String {
 pub fn join<W: AsRef<str>>(words: impl IntoIterator<Item = W>) -> String {
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_shell_reads_back_the_words(words in prop::collection::vec("[ -~\n\té]{0,8}", 0..4)) {
+            prop_assert_eq!(shlex::split(&join(&words)), Some(words));
+        }
+    }
+}

@@ -57,7 +57,7 @@ impl Script<'_> {
             Action::Fetch { .. } => self.line("# The next step fetches, since a script has no cache."),
             Action::Unpack { source, into } => self.unpack(source, into),
             Action::Edit { tree, edit: Edit { file, find, replace } } => {
-                self.run(["edit", tree.join(file).as_str(), find, replace])
+                self.run(["edit", tree.join(file).as_str(), find, replace]);
             }
             Action::Copy { from, to } | Action::Sync { from, to } => self.run(["cp", "-a", from.as_str(), to.as_str()]),
             Action::ClearOutputs { tree } => self.run(["clear_outputs", tree.as_str()]),
@@ -77,7 +77,7 @@ impl Script<'_> {
         let to = into.as_str();
         match source {
             Source::Remote(Remote::Git { url, reference }) => {
-                self.run(["clone", &url.to_string(), reference.as_deref().unwrap_or("HEAD"), to])
+                self.run(["clone", &url.to_string(), reference.as_deref().unwrap_or("HEAD"), to]);
             }
             Source::Remote(Remote::File { url, sha256 }) => {
                 self.run(["download", &url.to_string(), sha256.as_ref().map_or("", |digest| digest.as_str()), to]);
@@ -89,7 +89,9 @@ impl Script<'_> {
                 self.run(["take", path.as_str(), to].into_iter().chain(excluded.iter().map(|folder| folder.as_str())));
             }
             Source::Embedded(embedded) => {
-                embedded.iter().for_each(|(path, text)| self.write(&into.join(path), text, false))
+                for (path, text) in embedded {
+                    self.write(&into.join(path), text, false);
+                }
             }
         }
     }

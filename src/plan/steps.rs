@@ -145,7 +145,7 @@ impl<'a> Planner<'a> {
         step.inputs.insert("the requirements".into(), requires.join(", "));
         match &self.facts.project {
             Some(project) => {
-                drop(step.inputs.insert("the requirement files".into(), project.requirement_files.to_string()))
+                step.inputs.insert("the requirement files".into(), project.requirement_files.to_string());
             }
             None if builders::installs(self.context, self.component) => {}
             None if self.context.is_script() => step.actions.extend(self.builder().install_declared()),
@@ -230,7 +230,7 @@ impl<'a> Planner<'a> {
             }
             (None, None) => step.unknown = Some("how it is built".into()),
             (Some(Builder::Pep517), None) if !self.context.is_script() => {
-                step.unknown = Some("its build back end".into())
+                step.unknown = Some("its build back end".into());
             }
             (Some(builder), _) => step.actions.extend(self.builder().actions(builder)),
         }
@@ -279,7 +279,8 @@ impl<'a> Planner<'a> {
             let script = folder.join("imports.py");
             let constraints = installer::constraints(&self.component.requires);
             // A relative path, since uv splits this option's value at spaces.
-            let mut packages = vec!["-c".into(), "check/constraints.txt".into(), Arg::WheelsIn(wheels.clone())];
+            let mut packages = vec!["-c".into(), "check/constraints.txt".into()];
+            packages.extend(self.wheels_of(self.component));
             packages.extend(self.needed_wheels());
             packages.extend(installer::arguments(installer::index_options(&self.component.requires), "source"));
             let import = Command::new([installer.python().as_str(), "-I", script.as_str()], &folder)
@@ -337,9 +338,18 @@ impl<'a> Planner<'a> {
     }
 
     fn needed_wheels(&self) -> impl Iterator<Item = Arg> {
-        let needs = self.context.profile.all_needs(self.component).into_iter();
-        let with_wheels = needs.filter(|need| builders::of(self.context, need) != Some(Builder::Cmake));
-        with_wheels.map(|need| Arg::WheelsIn(self.context.folders.home(&need.name).wheels()))
+        self.context.profile.all_needs(self.component).into_iter().flat_map(|need| self.wheels_of(need))
+    }
+
+    /// What tells an installer to take a component's wheels.
+    fn wheels_of(&self, component: &Component) -> Vec<Arg> {
+        let wheels = Arg::WheelsIn(self.context.folders.home(&component.name).wheels());
+        match builders::of(self.context, component) {
+            Some(Builder::Cmake) => Vec::new(),
+            // A script may make none, and an installer that is given nothing at all fails.
+            Some(Builder::Script) => vec![wheels, "-r".into(), "/dev/null".into()],
+            _ => vec![wheels],
+        }
     }
 
     fn follow(&self, step: &mut Step, input: &str, phase: Phase) {

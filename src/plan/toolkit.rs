@@ -42,7 +42,9 @@ pub fn set_variables(env: &mut Environment, context: &Context, component: &Compo
                 ("HIP_CLANG_PATH", clang_stand_ins(context, rocm, home)),
             ];
             for (name, folder) in optional {
-                folder.iter().for_each(|folder| set(&[name], folder.as_str()));
+                if let Some(folder) = folder {
+                    set(&[name], folder.as_str());
+                }
             }
         }
         Some(Toolkit::Cuda(_)) => {

@@ -125,3 +125,30 @@ pub fn component_name(source: &Source) -> String {
         name => name.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ref_is_told_from_a_users_name() {
+        let cases = [
+            ("https://me:pw@example.org/a/b.git@release/2.6", "https://example.org/a/b.git@release/2.6", "b"),
+            ("https://token@example.org/a/b", "https://example.org/a/b", "b"),
+            ("git@example.org:a/flash-attention.git", "git@example.org:a/flash-attention.git", "flash-attention"),
+            ("git+ssh://git@example.org/b@v1", "ssh://git@example.org/b@v1", "b"),
+            (
+                "https://example.org/Pillow-SIMD-9.5.0.tar.gz",
+                "https://example.org/Pillow-SIMD-9.5.0.tar.gz",
+                "Pillow-SIMD",
+            ),
+            ("horovod==0.28.1", "horovod==0.28.1", "horovod"),
+        ];
+        for (typed, shown, name) in cases {
+            let found = source(typed).unwrap();
+            assert_eq!((found.to_string().as_str(), component_name(&found).as_str()), (shown, name));
+        }
+        assert_eq!(split_reference("git@example.org:b@v1"), ("git@example.org:b", Some("v1".into())));
+        assert_eq!(split_reference("ssh://git@example.org/b"), ("ssh://git@example.org/b", None));
+    }
+}

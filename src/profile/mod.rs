@@ -96,7 +96,7 @@ impl Profile {
         let fallback = if Utf8Path::new(DEFAULT_FILE).exists() { DEFAULT_FILE } else { "hello" };
         let argument = argument.unwrap_or(fallback);
         match locator::profile(argument)? {
-            locator::Named::Profile(file) => resolve::profile(argument, document::load(&file)?, settings),
+            locator::Named::Profile(file) => resolve::profile(argument, &document::load(&file)?, settings),
             locator::Named::Project(_) if !settings.is_empty() => {
                 Err(Error::input(format!("{argument} is built with no profile, so it has no variables to set"))
                     .help("give the build an environment variable with --env NAME=VALUE"))

@@ -8,7 +8,7 @@ use crate::model::arch::{Arch, Gpu};
 use crate::model::env::Variables;
 use crate::sys::files;
 
-pub fn profile(name: &str, root: Node, settings: &Variables) -> Result<Profile> {
+pub fn profile(name: &str, root: &Node, settings: &Variables) -> Result<Profile> {
     let [_, _, description, status, vars, target, env, components] =
         root.keys(["schema", "extends", "description", "status", "vars", "target", "env", "component"])?;
     let templates = Templates::new(vars, settings)?;

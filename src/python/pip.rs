@@ -102,3 +102,26 @@ fn config_files(shell: &Variables) -> Vec<Utf8PathBuf> {
     files.extend(chosen);
     files
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pips_settings_reach_uv_unless_uv_has_its_own() {
+        let texts = [
+            "[global]\nindex-url = https://system\ncert = /a.pem\n[install]\ntrusted-host = one\n",
+            "[global]\nindex_url = https://u:p#w@user\ntrusted-host = two\nextra-index-url =\n  https://x\n  https://y\n",
+        ];
+        let shell = [("PIP_FIND_LINKS", "/ /absent https://z"), ("SSL_CERT_FILE", "/b.pem")];
+        let shell = shell.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let for_uv = Settings::from_texts(texts.into_iter().map(str::to_owned), &shell).for_uv();
+        let expected = [
+            ("UV_EXTRA_INDEX_URL", "https://x https://y"),
+            ("UV_FIND_LINKS", "/,https://z"),
+            ("UV_INDEX_URL", "https://u:p#w@user"),
+            ("UV_INSECURE_HOST", "one"),
+        ];
+        assert_eq!(for_uv.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect::<Vec<_>>(), expected);
+    }
+}

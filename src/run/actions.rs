@@ -45,7 +45,7 @@ impl Performer<'_> {
                 Action::Link { path, target } => files::link(path, target)?,
                 Action::Run(command) => {
                     Execution { session: self.session, step: &self.step.id, log: self.log, command }
-                        .run(self.lock, self.jobs)?
+                        .run(self.lock, self.jobs)?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
                 Action::CheckGpuCode { wheels, arch } => {

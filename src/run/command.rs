@@ -68,12 +68,6 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     pub fn run(&self, lock: &Lock, jobs: usize) -> Result<()> {
         let argv: Vec<String> = self.command.argv.iter().flat_map(expand).collect();
-        // A script that only installed files leaves no wheel to install.
-        let names_wheels_only = matches!(self.command.argv.last(), Some(Arg::WheelsIn(_)))
-            && argv.last().is_some_and(|last| last.starts_with("--"));
-        if names_wheels_only {
-            return Ok(());
-        }
         let process = Process::new(&argv[0]).args(&argv[1..]).cwd(&self.command.cwd);
         let governor = Governor::start(jobs)?;
         let process = match self.command.env.as_ref().map(Environment::values) {

@@ -61,3 +61,23 @@ fn count(line: &str) -> Option<(u64, u64)> {
     let (done, total) = line.trim_start().strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
     Some((done.parse().ok()?, total.parse().ok()?)).filter(|(done, total)| done <= total)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cache_hits_do_not_count_towards_the_pace() {
+        let (mut tracker, start) = (Tracker::default(), Instant::now());
+        tracker.read("[1/121] first", start);
+        (0..90).for_each(|_| tracker.compiled(true));
+        tracker.read("[91/121] hits", start + Duration::from_secs(3));
+        assert_eq!(tracker.progress().seconds_left, None);
+        tracker.read("[101/121] ten real ones", start + Duration::from_secs(100));
+        tracker.read("[see/this] is no count", start + Duration::from_secs(500));
+        assert_eq!(tracker.progress(), Progress { done: 101, total: Some(121), seconds_left: Some(200) });
+
+        tracker.read("[1/5] another ninja", start + Duration::from_mins(10));
+        assert_eq!(tracker.progress(), Progress { done: 1, total: Some(5), seconds_left: None });
+    }
+}

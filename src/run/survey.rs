@@ -23,6 +23,7 @@ use crate::python::project::Project;
 use crate::source::folder::Snapshot;
 use crate::sys::hashing::Memo;
 use crate::sys::{env, files};
+use crate::wheel;
 
 /// What the user asked for.
 #[expect(clippy::struct_excessive_bools, reason = "these are the command line's switches")]
@@ -140,6 +141,12 @@ fn load_profile(request: &Request) -> Result<Profile> {
     let work = &request.folders.work;
     for component in &profile.components {
         let name = &component.name;
+        if let Source::Path(path) = &component.source
+            && component.source.is_wheel()
+            && path.is_file()
+        {
+            wheel::check_shape(path).map_err(|error| error.kind(Kind::Input))?;
+        }
         match &component.source {
             Source::Path(path) if !path.exists() => {
                 return Err(Error::input(format!("the source of {name} is not at {path}")).help(format!(
@@ -237,7 +244,10 @@ impl Survey<'_> {
         let given =
             self.request.arch.clone().or_else(|| habits.iter().find_map(|name| self.request.env.get(*name).cloned()));
         let mut arch = match given.or_else(|| self.habit(habits, "--arch")) {
-            Some(list) => Arch::parse_list(&list)?,
+            Some(list) => Some(Arch::parse_list(&list)?).filter(|arch| !arch.is_empty()).ok_or_else(|| {
+                Error::input(format!("`{list}` names no target"))
+                    .help("name some, as in --arch gfx90a, or leave the option out")
+            })?,
             None => profile.arch.clone(),
         };
         let gpu = profile.gpu.or(arch.first().map(Arch::gpu)).unwrap_or(Gpu::None);
@@ -279,12 +289,12 @@ impl Survey<'_> {
         if gpu == Gpu::None || self.purpose == Purpose::Fetch || !compiles {
             return Ok(None);
         }
-        let names: &[&str] = if gpu == Gpu::Rocm { &["ROCM_PATH", "ROCM_HOME"] } else { &["CUDA_HOME", "CUDA_PATH"] };
+        let habits: &[&str] = if gpu == Gpu::Rocm { &["ROCM_PATH", "ROCM_HOME"] } else { &["CUDA_HOME", "CUDA_PATH"] };
         let request = self.request;
-        let set_in = |variables: &Variables| names.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
+        let set_in = |variables: &Variables| habits.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
         let named = request.toolkit.clone().or_else(|| set_in(&request.env)).or_else(|| set_in(&profile.env));
         let named = named
-            .or_else(|| self.habit(names, "--toolkit").map(Into::into))
+            .or_else(|| self.habit(habits, "--toolkit").map(Into::into))
             .map(|root| files::resolve(&root))
             .transpose()?;
         let found = match gpu {

@@ -52,7 +52,7 @@ impl Workspace {
             store::save(&folders.marker(), &Marker {})?;
         }
         let lock = Lock::acquire(&folders.lock(), || {
-            events.note(format!("waiting for another wheelkiln that works in {work}"))
+            events.note(format!("waiting for another wheelkiln that works in {work}"));
         })?;
         for (name, text) in NOTICES {
             files::write(&work.join(name), text, false)?;
@@ -63,16 +63,16 @@ impl Workspace {
     /// Removes the folder too, unless somebody has put other files in it.
     pub fn remove(self) -> Result<()> {
         let folders = &self.folders;
-        let notices = NOTICES.map(|(name, _)| folders.work.join(name));
-        // The marker goes last, so that a removal that is cut off can be run again.
-        for path in [folders.components(), folders.for_scripts(), folders.launcher(), folders.digests()]
-            .into_iter()
-            .chain(notices)
-            .chain([folders.lock(), folders.marker()])
-        {
-            files::remove(path)?;
+        [folders.components(), folders.for_scripts(), folders.launcher(), folders.digests()]
+            .iter()
+            .try_for_each(files::remove)?;
+        let mut own = NOTICES.map(|(name, _)| folders.work.join(name)).to_vec();
+        own.extend([folders.lock(), folders.marker()]);
+        if files::matching(&folders.work, "*").iter().all(|path| own.contains(path)) {
+            own.iter().try_for_each(files::remove)?;
+            // It may be a mount point, or the current folder of a shell on NFS.
+            let _ = std::fs::remove_dir(&folders.work);
         }
-        let _ = std::fs::remove_dir(&folders.work);
         Ok(())
     }
 }

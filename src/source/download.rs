@@ -14,7 +14,7 @@ use crate::model::source::Url;
 use crate::sys::files::{self, Partial};
 use crate::sys::hashing;
 
-const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
+const TIME_TO_ANSWER: Duration = Duration::from_mins(1);
 
 pub fn fetch(cache: &Cache, url: &Url, expected: Option<&Digest>) -> Result<Digest> {
     let folder = cache.root.join(FILES);

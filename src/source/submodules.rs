@@ -68,3 +68,22 @@ fn resolve(parent: &Url, mut url: &str) -> Url {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relative_urls_start_at_the_parents() {
+        let cases = [
+            ("https://example.org/a/top.git/", "../b.git", "https://example.org/a/b.git"),
+            ("https://example.org/a/top", "../../c/b", "https://example.org/c/b"),
+            ("git@example.org:top", "../b", "git@example.org:b"),
+            ("/srv/top", "./b", "/srv/top/b"),
+            ("/srv/top", "https://example.org/b", "https://example.org/b"),
+        ];
+        for (parent, url, resolved) in cases {
+            assert_eq!(resolve(&Url::new(parent), url), Url::new(resolved));
+        }
+    }
+}

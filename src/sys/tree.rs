@@ -134,3 +134,45 @@ fn copy_file(from: &Utf8Path, to: &Utf8Path, mode: u32) -> Result<()> {
     std::io::copy(fs_err::File::open(from)?.file_mut(), copy.file_mut())?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Few names, so that one path is often a file in one tree and a folder or link in the next.
+    fn any_tree() -> impl Strategy<Value = Vec<(String, u8)>> {
+        prop::collection::vec(("[ab](/[ab]){0,2}", 0..4_u8), 0..6)
+    }
+
+    fn make(root: &Utf8Path, tree: &[(String, u8)]) -> Listing {
+        files::empty(root).unwrap();
+        for (path, kind) in tree {
+            let path = root.join(path);
+            // A path below a file cannot be made, and the tree does without it.
+            let _ =
+                if *kind == 0 { files::link(&path, "absent".into()) } else { files::write(&path, [*kind], *kind == 1) };
+        }
+        Listing::read(root).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+        #[test]
+        fn an_update_reaches_its_goal_even_after_one_that_was_cut_off(first in any_tree(), second in any_tree(), third in any_tree(), cut_early: bool) {
+            let folder = tempfile::tempdir().unwrap();
+            let [source, copy] = ["source", "copy"].map(|name| Utf8Path::from_path(folder.path()).unwrap().join(name));
+            let first = make(&source, &first);
+            first.copy(&source, &copy).unwrap();
+            let second = make(&source, &second);
+            if !cut_early {
+                second.update(&source, &copy, &first).unwrap();
+                prop_assert_eq!(Listing::read(&copy).unwrap().digest(), second.digest());
+            }
+            let third = make(&source, &third);
+            third.update(&source, &copy, &first.in_doubt_with(&second)).unwrap();
+            prop_assert_eq!(Listing::read(&copy).unwrap().digest(), third.digest());
+        }
+    }
+}

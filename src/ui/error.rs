@@ -16,7 +16,7 @@ pub fn print_error(error: &Error) {
             super::message(renderer.render(&[Level::ERROR.primary_title(&error.message).element(snippet)]));
         }
         None => {
-            super::message(format_args!("{}: {}", style("error").red().bold().force_styling(colour), error.message))
+            super::message(format_args!("{}: {}", style("error").red().bold().force_styling(colour), error.message));
         }
     }
     for note in &error.notes {

@@ -1,0 +1,89 @@
+//! Precompiled headers.
+
+use crate::support::{Outcome, Sandbox, amd_targets};
+
+fn project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\ninclude_directories(.)\n\
+         add_executable(p main.cpp lib/a.cpp lib/b.cpp lib/clash.cpp)\ninstall(TARGETS p)",
+    );
+    sandbox.write("p/common.h", "#pragma once\n#include <cstddef>\nconstexpr int base = 1;\n");
+    sandbox.write("p/lib/a.cpp", "#include <common.h>\nint a() { return base; }\n");
+    sandbox.write("p/lib/b.cpp", "#include <common.h>\nint b() { return base * 10; }\n");
+    sandbox.write("p/lib/clash.cpp", "static int base = 100;\nint clash() { return base; }\n");
+    sandbox.write(
+        "p/main.cpp",
+        "#include <cstdio>\nint a(), b(), clash();\nint main() { printf(\"%d\", a() + b() + clash()); }\n",
+    );
+    sandbox.write(
+        "wheelkiln.toml",
+        "[component.p]\nsource.path = 'p'\nprecompile = [{ files = 'lib/*.cpp', include = 'common.h' }]",
+    );
+    sandbox
+}
+
+fn outcomes(build: &Outcome) -> Vec<String> {
+    let mut all: Vec<_> =
+        build.events("compiled").iter().filter_map(|event| Some(event["header"].as_str()?.to_owned())).collect();
+    all.sort();
+    all
+}
+
+fn made_once_and_never_stale(options: &[&str]) -> Sandbox {
+    let sandbox = project();
+    let first = sandbox.build(&[options, &["-j1"]].concat());
+    assert_eq!(outcomes(&first), ["failed", "made", "used"]);
+    assert!(sandbox.read("artifacts/logs/p/build.log").contains("compiling without the precompiled header"));
+    assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "111");
+
+    sandbox.sh("sed -i 's/= 1/= 2/' p/common.h");
+    sandbox.build(options);
+    assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "122");
+    sandbox
+}
+
+#[test]
+fn gcc_makes_a_header_once_and_a_warm_cache_needs_none() {
+    needs!("g++", "cmake", "ninja", "ccache");
+    let sandbox = made_once_and_never_stale(&["--env", "CXX=g++"]);
+    let warm = sandbox.build(&["--env", "CXX=g++", "--work", "other"]);
+    assert!(warm.compiled().iter().all(|(_, cached)| *cached), "{:?}", warm.compiled());
+    assert!(outcomes(&warm).is_empty());
+}
+
+#[test]
+fn clang_makes_a_header_once_with_no_cache() {
+    needs!("clang++", "cmake", "ninja");
+    made_once_and_never_stale(&["--env", "CXX=clang++", "--no-compiler-cache"]);
+}
+
+#[test]
+fn a_header_that_does_not_compile_costs_only_time() {
+    needs!("c++", "cmake", "ninja");
+    let sandbox = project();
+    sandbox.sh("sed -i s/common.h/absent.h/ wheelkiln.toml");
+    assert_eq!(outcomes(&sandbox.build(&[])), ["failed", "failed", "failed"]);
+    assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "111");
+}
+
+#[test]
+fn hip_files_get_a_header_for_each_pass() {
+    needs!("hipcc");
+    let sandbox = Sandbox::named("kiln");
+    sandbox.fixture("pack", "source");
+    for name in ["a", "b"] {
+        sandbox.write(
+            &format!("source/{name}.hip"),
+            "#include <hip/hip_runtime.h>\n__global__ void k(int* p) { *p = threadIdx.x; }\n",
+        );
+    }
+    sandbox.demo_profile(
+        "{ path = 'source' }",
+        "precompile = [{ files = '*.hip', include = 'hip/hip_runtime.h' }]\nenv.HIP_ROCCLR_HOME = '/none'\n\
+         script = 'for f in a b; do $ROCM_PATH/bin/hipcc -c $f.hip -o $f.o; done; python pack.py demo b.o'",
+    );
+    assert_eq!(outcomes(&sandbox.build(&["--arch", "gfx900"])), ["made", "used"]);
+    assert_eq!(amd_targets(&sandbox.packed("b.o")), ["gfx900"]);
+}

@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Prints the torch build's trace as CSV: the launcher's measurements, joined with ninja's graph."""
+
+import csv
+import functools
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+HOME = Path(".wheelkiln/components/torch").resolve()
+BUILD = HOME / "tree/build"
+
+
+def name(path: str, start: Path = BUILD) -> str:
+    return os.path.relpath(start / path, BUILD)
+
+
+def measured_jobs() -> dict[str, dict[str, Any]]:
+    """The last real run for each output. A cache hit or a failure never replaces one."""
+    jobs = map(json.loads, (HOME / "trace.jsonl").read_text().splitlines()[1:])
+    return {name(job["output"], HOME): job for job in jobs if job["status"] == 0 and not job["cached"]}
+
+
+def ninja_seconds() -> dict[str, float]:
+    rows = (line.split("\t") for line in (BUILD / ".ninja_log").read_text().splitlines()[1:])
+    return {name(output): (int(end) - int(start)) / 1000 for start, end, _, output, _ in rows}
+
+
+class Graph:
+    """ninja's commands, each named by its first output."""
+
+    def __init__(self) -> None:
+        command = ["wheelkiln", "shell", "torch", "--", "ninja", "-C", "build", "-t", "graph", "install"]
+        dot = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        self.labels: dict[str, str] = dict(re.findall(r'^"(\w+)" \[label="([^"]*)"', dot, re.MULTILINE))
+        self.inputs: dict[str, list[str]] = defaultdict(list)
+        self.commands: dict[str, str] = {}
+        rules = set(re.findall(r'^"(\w+)" \[.*shape=ellipse', dot, re.MULTILINE))
+        for start, end, options in re.findall(r'^"(\w+)" -> "(\w+)"(.*)', dot, re.MULTILINE):
+            self.inputs[end].append(start)
+            if start in rules and self.labels[start] != "phony":
+                self.commands.setdefault(start, name(self.labels[end]))
+            # A command with one input and one output is drawn as an arrow alone.
+            elif "label=" in options and '" phony"' not in options:
+                self.commands[end] = name(self.labels[end])
+        self.needs = functools.cache(self._needs)
+
+    def _needs(self, node: str) -> frozenset[str]:
+        """The nearest commands that `node` waits for."""
+        above = ({other} if other in self.commands else self.needs(other) for other in self.inputs[node])
+        return frozenset().union(*above)
+
+
+def main() -> None:
+    graph, jobs, seconds = Graph(), measured_jobs(), ninja_seconds()
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["id", "work", "header", "cpu_seconds", "seconds", "peak_mib", "output", "needs"])
+    nodes = sorted(graph.commands, key=graph.commands.__getitem__)
+    ids = {node: number for number, node in enumerate(nodes)}
+    for node in nodes:
+        output = graph.commands[node]
+        if job := jobs.get(output):
+            # FindHIP scans a file's headers in the same command that compiles it.
+            runs = [job, *filter(None, [jobs.get(output + ".depend.pre")])]
+            times = [f"{sum(run[key] for run in runs):.2f}" for key in ("cpu_seconds", "seconds")]
+            figures = [job["work"], job.get("header", ""), *times, job["peak_memory"] >> 20]
+        elif output.endswith(".o"):
+            sys.exit(f"error: {output} was never measured")
+        else:
+            figures = ["other", "", "", f"{seconds.get(output, 0):.2f}", ""]
+        needs = sorted(ids[need] for need in graph.needs(node))
+        writer.writerow([ids[node], *figures, output, " ".join(map(str, needs))])
+
+
+if __name__ == "__main__":
+    main()

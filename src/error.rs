@@ -45,6 +45,8 @@ pub struct Report {
     pub place: Option<Place>,
     pub notes: Vec<String>,
     pub help: Option<String>,
+    /// What the host lacks, as the doctor's table of packages calls it.
+    pub lacking: Option<String>,
 }
 
 /// A boxed [`Report`], so that results stay small.
@@ -53,7 +55,7 @@ pub struct Error(Box<Report>);
 
 impl Error {
     fn new(kind: Kind, message: String) -> Self {
-        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None }))
+        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None, lacking: None }))
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -75,6 +77,11 @@ impl Error {
 
     pub fn kind(mut self, kind: Kind) -> Self {
         self.0.kind = kind;
+        self
+    }
+
+    pub fn lacks(mut self, what: &str) -> Self {
+        self.0.lacking = Some(what.to_owned());
         self
     }
 

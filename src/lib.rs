@@ -3,6 +3,8 @@
 //! The command line is the interface; `docs/architecture.md` describes the modules.
 
 mod cli;
+mod diagnose;
+mod doctor;
 mod error;
 mod event;
 mod governor;

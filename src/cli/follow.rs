@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::options::{Global, Selection};
 use crate::error::Result;
 use crate::event::{Event, Events};
-use crate::run::survey::Request;
+use crate::run::request::Request;
 use crate::sys::signal;
 use crate::ui::Reporter;
 

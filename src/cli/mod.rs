@@ -1,6 +1,8 @@
 //! The command line: one small module for each command.
 
 mod clean;
+mod diagnose;
+mod doctor;
 mod follow;
 mod init;
 mod logs;
@@ -9,6 +11,7 @@ mod plan;
 mod profiles;
 mod shell;
 mod status;
+mod verify;
 
 use std::ffi::OsString;
 
@@ -16,7 +19,8 @@ use clap::{Parser, Subcommand};
 
 use self::follow::follow_to_end;
 use self::options::{Global, Selection};
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
+use crate::model;
 use crate::run;
 
 /// Builds GPU Python wheels from source on the host, with no container and no root
@@ -31,15 +35,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Fetch, prepare, compile and check, and publish the wheels
+    /// Check the host, fetch, prepare, compile and verify, and publish the wheels
     #[command(after_help = "Example: wheelkiln build pytorch-rocm --arch gfx803")]
     Build(Selection),
     /// Show each step with its commands and environment, and why it would run
     #[command(after_help = "Example: wheelkiln plan pytorch-rocm --arch gfx803 --script > build.sh")]
     Plan(plan::Plan),
+    /// Say whether this host can build it, and what to install or change
+    #[command(after_help = "Example: wheelkiln doctor pytorch-rocm --arch gfx803")]
+    Doctor(Selection),
     /// Download the sources and the build packages, and compile nothing
     #[command(after_help = "Example: wheelkiln fetch pytorch-rocm")]
     Fetch(Selection),
+    /// Report a wheel's GPU code and faults
+    #[command(after_help = "Example: wheelkiln verify artifacts/*.whl --arch gfx803")]
+    Verify(verify::Verify),
+    /// Find the cause of a failure in any build log
+    #[command(after_help = "Example: pip install apex 2>&1 | wheelkiln diagnose -")]
+    Diagnose(diagnose::Diagnose),
     /// Show how each step in the work folder last ended
     #[command(after_help = "Example: wheelkiln status --work /scratch/kiln")]
     Status,
@@ -63,7 +76,12 @@ enum Command {
 pub fn main(args: &[OsString]) -> Result<()> {
     let Cli { command, global } = Cli::parse_from(args);
     match command {
-        Command::Build(selection) => follow_to_end(&global, selection, run::build),
+        Command::Build(selection) => {
+            follow_to_end(&global, selection, run::build).map_err(|error| with_way_on(error, args))
+        }
+        Command::Doctor(selection) => doctor::run(&global, selection),
+        Command::Verify(verify) => verify.run(&global),
+        Command::Diagnose(diagnose) => diagnose.run(&global),
         Command::Plan(plan) => plan.run(&global),
         Command::Fetch(selection) => follow_to_end(&global, selection, run::fetch),
         Command::Status => status::run(&global),
@@ -73,4 +91,13 @@ pub fn main(args: &[OsString]) -> Result<()> {
         Command::Profiles(profiles) => profiles.run(&global),
         Command::Init(init) => init.run(),
     }
+}
+
+/// Adds the command that takes a failed build on from where it was.
+fn with_way_on(error: Error, args: &[OsString]) -> Error {
+    if error.kind != Kind::Failed {
+        return error;
+    }
+    let words = args.iter().skip(1).map(|arg| model::source::Url::new(arg.to_string_lossy()).to_string());
+    error.note(format!("to go on once it is mended: wheelkiln {}", model::shell::join(words)))
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
 use crate::model::env::is_name;
 use crate::plan::layout::Folders;
-use crate::run::survey::Request;
+use crate::run::request::Request;
 use crate::sys::{env, files};
 use crate::ui::Style;
 
@@ -100,6 +100,9 @@ pub struct Selection {
     /// Let ninja and make go on past a failed file, so that one pass shows every fault
     #[arg(short, long)]
     keep_going: bool,
+    /// Build even though the doctor finds problems
+    #[arg(long)]
+    force: bool,
 }
 
 impl Selection {
@@ -120,6 +123,7 @@ impl Selection {
             offline: self.offline,
             compiler_cache: !self.no_compiler_cache,
             keep_going: self.keep_going,
+            force: self.force,
         })
     }
 }

@@ -6,7 +6,7 @@ use super::follow::follow;
 use super::options::{Global, Selection};
 use crate::error::{Error, Result};
 use crate::plan::script;
-use crate::run::survey::Purpose;
+use crate::run::request::Purpose;
 use crate::run::{self, Forecast};
 use crate::ui::{self, Reporter, Style};
 
@@ -33,9 +33,9 @@ impl Plan {
         let mut notes = Reporter::new(Style { json: false, ..global.style() });
         let forecast = follow(&mut notes, move |events| run::forecast(&request, purpose, events))?;
         if self.script {
-            let Forecast { context, steps } = forecast;
+            let Forecast { context, steps, .. } = forecast;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();
-            ui::result(script::render(&context, &steps).trim_end());
+            ui::whole_result(&script::render(&context, &steps))?;
         } else if global.json {
             ui::plan::print_json(&forecast);
         } else {

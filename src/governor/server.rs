@@ -39,7 +39,7 @@ struct Queue {
 impl Governor {
     pub fn start(jobs: usize) -> Result<Self> {
         // Not in the work folder, which may be on a network file system or have too long a path.
-        let parent = Some(std::env::temp_dir()).filter(|folder| {
+        let parent = Some(tempfile::env::temp_dir()).filter(|folder| {
             folder.is_absolute() && folder.is_dir() && folder.as_os_str().len() <= LONGEST_SOCKET_PARENT
         });
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);

@@ -9,6 +9,7 @@ use crate::model::env::Variables;
 use crate::model::launch::Role;
 use crate::model::shell;
 use crate::sys::env;
+use crate::sys::process::Process;
 
 const USUAL: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "ld"];
 /// Programs that people write before a compiler. The launcher does their work.
@@ -27,6 +28,8 @@ pub struct Compilers {
     pub tools: BTreeMap<String, Tool>,
     /// `CC` and `CXX` where they are set, now with a bare name, which finds the launcher first.
     pub variables: Variables,
+    /// The C++ compiler itself, with the options that `CXX` gives it. Empty if there is none.
+    pub cxx: Vec<String>,
     /// The identities of the C and C++ compilers in use.
     pub identity: String,
 }
@@ -43,30 +46,38 @@ impl Compilers {
 
         let mut identities = Vec::new();
         for (variable, fallback) in [("CC", "cc"), ("CXX", "c++")] {
-            let name = match settings.get(variable) {
+            let mut words = match settings.get(variable) {
                 Some(command) => found.add_chosen(variable, command, search_path)?,
-                None => fallback.to_owned(),
+                None => vec![fallback.to_owned()],
             };
-            identities.extend(found.tools.get(&name).map(|tool| tool.identity.clone()));
+            let tool = found.tools.get(&words[0]);
+            identities.extend(tool.map(|tool| tool.identity.clone()));
+            // In place of hipcc or nvcc, which a kernel's probe tries, the others use the default compiler.
+            if let Some(tool) = tool.or(found.tools.get(fallback)).filter(|_| variable == "CXX") {
+                words[0] = tool.program.to_string();
+                found.cxx = words;
+            }
         }
         found.identity = identities.join("; ");
         Ok(found)
     }
 
-    fn add_chosen(&mut self, variable: &str, command: &str, search_path: &str) -> Result<String> {
+    fn add_chosen(&mut self, variable: &str, command: &str, search_path: &str) -> Result<Vec<String>> {
         let is_path = Utf8Path::new(command).is_file();
         let mut words = if is_path { vec![command.to_owned()] } else { shlex::split(command).unwrap_or_default() };
         words.retain(|word| !WRAPPERS.contains(&file_name(word)));
         let program = words.first().cloned().unwrap_or_default();
+        let program = if program.contains('/') { env::current_dir()?.join(program).into() } else { program };
         let name = file_name(&program).to_owned();
         // The toolkit's own compilers get their stand-ins with the toolkit.
         if !matches!(name.as_str(), "hipcc" | "nvcc") && !self.add(&program, search_path) {
             return Err(Error::host(format!("{variable} is `{command}`, and that compiler was not found"))
+                .lacks("c++")
                 .help(format!("install it, or choose another with --env {variable}=COMPILER")));
         }
-        words[0].clone_from(&name);
-        self.variables.insert(variable.to_owned(), shell::join(words));
-        Ok(name)
+        words[0] = name;
+        self.variables.insert(variable.to_owned(), shell::join(&words));
+        Ok(words)
     }
 
     fn add(&mut self, program: &str, search_path: &str) -> bool {
@@ -82,6 +93,16 @@ impl Compilers {
             .insert(file_name(program).to_owned(), Tool { role, identity: super::identity(&real), program: real });
         true
     }
+}
+
+/// If the default gcc is newer than `newest`, the version of the newest one on the path that is not.
+pub fn older_gcc(newest: u32, search_path: &str) -> Option<u32> {
+    let default = env::programs("g++", search_path).into_iter().next()?;
+    let version: u32 = Process::new(default).args(["-dumpversion"]).probe()?.split('.').next()?.parse().ok()?;
+    let is_installed = |version: &u32| {
+        ["gcc", "g++"].iter().all(|name| !env::programs(&format!("{name}-{version}"), search_path).is_empty())
+    };
+    (5..=newest).rev().filter(|_| version > newest).find(is_installed)
 }
 
 fn file_name(path: &str) -> &str {

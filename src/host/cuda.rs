@@ -13,6 +13,10 @@ const TOOLS: &[&str] =
 #[derive(Clone, Debug)]
 pub struct Cuda {
     pub nvcc: Utf8PathBuf,
+    pub version: (u32, u32),
+    /// The highest major version of gcc that nvcc takes.
+    pub newest_gcc: Option<u32>,
+    pub headers: Utf8PathBuf,
     pub libraries: Utf8PathBuf,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
@@ -31,7 +35,7 @@ impl Cuda {
         }
         let usual = env::var("CONDA_PREFIX").into_iter().chain(["/usr/local/cuda".to_owned(), "/opt/cuda".to_owned()]);
         roots_of("nvcc").into_iter().chain(usual.map(Into::into)).find_map(|root| Self::at(&root)).ok_or_else(|| {
-            Error::host("no CUDA toolkit was found")
+            Error::host("no CUDA toolkit was found").lacks("cuda")
                 .note("looked for nvcc on PATH, in the active conda environment, /usr/local/cuda and /opt/cuda")
                 .help("install it (from conda-forge, with no root: cuda-nvcc and cuda-cudart-dev), or name its folder with --toolkit")
         })
@@ -52,7 +56,15 @@ impl Cuda {
             .into_iter()
             .chain(TOOLS.iter().map(|tool| Utf8Path::new("bin").join(tool)));
         parts.extend(others.map(|part| (part.clone(), root.join(part))).filter(|(_, real)| real.exists()));
-        let identity = format!("CUDA {}.{}; {}", version / 1000, version % 1000 / 10, identity(&nvcc));
-        Some(Self { nvcc, libraries, parts, identity })
+        let version = (version / 1000, version % 1000 / 10);
+        let identity = format!("CUDA {}.{}; {}", version.0, version.1, identity(&nvcc));
+        let headers = files::parent(&header).to_owned();
+        Some(Self { nvcc, version, newest_gcc: newest_gcc(&headers), headers, libraries, parts, identity })
     }
+}
+
+/// The toolkit states its limit in the error that it has ready for newer compilers.
+fn newest_gcc(headers: &Utf8Path) -> Option<u32> {
+    let text = std::fs::read_to_string(headers.join("crt/host_config.h")).ok()?;
+    text.split_once("gcc versions later than ")?.1.split([' ', '.']).next()?.parse().ok()
 }

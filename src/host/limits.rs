@@ -16,6 +16,12 @@ pub fn find() -> Limits {
     within_cgroups(machine, &own, Utf8Path::new("/sys/fs/cgroup"))
 }
 
+/// The bytes that this user can still write where `path` is, or would be.
+pub fn free_space(path: &Utf8Path) -> Option<u64> {
+    let system = path.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder.as_std_path()).ok())?;
+    Some(system.blocks_available().saturating_mul(system.fragment_size()))
+}
+
 /// Lowers `machine` to the tightest limit of the groups that `own` lists and of their parents.
 fn within_cgroups(machine: Limits, own: &str, mount: &Utf8Path) -> Limits {
     let mut limits = machine;

@@ -20,6 +20,13 @@ pub enum Toolkit {
 }
 
 impl Toolkit {
+    pub fn headers(&self) -> Utf8PathBuf {
+        match self {
+            Self::Rocm(rocm) => rocm.root.join("include"),
+            Self::Cuda(cuda) => cuda.headers.clone(),
+        }
+    }
+
     /// Changes whenever the toolkit could compile differently.
     pub fn identity(&self) -> String {
         match self {

@@ -37,9 +37,10 @@ impl Rocm {
         // pip's comes first: whoever has it in their environment means it, whatever the system has.
         from_pip().or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root))).ok_or_else(
             || {
-                Error::host("ROCm was not found").note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm").help(
-                    "install ROCm (on Debian and Ubuntu: hipcc and libamdhip64-dev), or name its folder with --toolkit",
-                )
+                Error::host("ROCm was not found")
+                    .lacks("rocm")
+                    .note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm")
+                    .help("install ROCm, or name its folder with --toolkit")
             },
         )
     }

@@ -3,8 +3,20 @@
 use crate::model::env::Variables;
 
 /// They reach build steps, and differ from shell to shell without changing what is built.
-pub const INCIDENTAL: &[&str] =
-    &["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "CARGO_HOME", "RUSTUP_HOME", "PYENV_VERSION"];
+pub const INCIDENTAL: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LD_LIBRARY_PATH",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "PYENV_VERSION",
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+];
 /// They reach build steps, and a change to one starts a new build. Environment modules work through these.
 const SEARCH_PATHS: &[&str] =
     &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"];

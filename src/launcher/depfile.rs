@@ -1,4 +1,4 @@
-//! The make rules in which compilers list what a file included.
+//! Keeps the dependency files of precompiled headers and of their users true.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 use camino::Utf8Path;
 
 use crate::error::Result;
+use crate::model::make::Rule;
 use crate::sys::files;
 
 /// Whether `made` exists, and is no older than anything that its rule lists.
@@ -14,7 +15,7 @@ pub fn is_up_to_date(made: &Utf8Path, rule: &Utf8Path) -> bool {
     let (Some(made), Ok(text)) = (time(made.as_str()), std::fs::read_to_string(rule)) else {
         return false;
     };
-    Rule::parse(&text).needs.iter().all(|need| time(&need.replace("\\ ", " ")).is_some_and(|changed| changed <= made))
+    Rule::parse(&text).paths().all(|path| time(&path).is_some_and(|changed| changed <= made))
 }
 
 /// In an object's rule, replaces a precompiled header with the files that went into it.
@@ -25,22 +26,4 @@ pub fn absorb(object_rule: &Path, header_rule: &Utf8Path) -> Result<()> {
     let (folder, mut seen) = (files::parent(header_rule).file_name().unwrap_or_default(), BTreeSet::new());
     needs.retain(|need| !need.contains(folder) && seen.insert(need.clone()));
     Ok(fs_err::write(object_rule, format!("{target}: {}\n{rest}", needs.join(" \\\n ")))?)
-}
-
-/// The first rule of a file. Names keep their escapes.
-struct Rule {
-    target: String,
-    needs: Vec<String>,
-    rest: String,
-}
-
-impl Rule {
-    fn parse(text: &str) -> Self {
-        let text = text.replace("\\\n", " ");
-        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
-        let (target, needs) = first.split_once(": ").unwrap_or((first, ""));
-        let needs = needs.replace("\\ ", "\0");
-        let needs = needs.split_whitespace().map(|need| need.replace('\0', "\\ ")).collect();
-        Self { target: target.to_owned(), needs, rest: rest.to_owned() }
-    }
 }

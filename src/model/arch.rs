@@ -56,6 +56,44 @@ impl Arch {
         }
     }
 
+    /// A list that was given on purpose, and so cannot be empty.
+    pub fn parse_some(text: &str) -> Result<Vec<Self>> {
+        Some(Self::parse_list(text)?).filter(|targets| !targets.is_empty()).ok_or_else(|| {
+            Error::input(format!("`{text}` names no target"))
+                .help("name some, as in --arch gfx90a, or leave the option out")
+        })
+    }
+
+    /// Whether machine code for this target is code for `wanted`. A feature that one leaves open suits either way.
+    pub fn serves(&self, wanted: &Self) -> bool {
+        match (self, wanted) {
+            (Self::Amd(held), Self::Amd(wanted)) => {
+                let clash = |(held, wanted): (&str, &str)| {
+                    held != wanted && held[..held.len() - 1] == wanted[..wanted.len() - 1]
+                };
+                held.split(':').next() == wanted.split(':').next()
+                    && !held
+                        .split(':')
+                        .skip(1)
+                        .any(|held| wanted.split(':').skip(1).any(|wanted| clash((held, wanted))))
+            }
+            (Self::Nvidia { number, suffix, .. }, Self::Nvidia { number: wanted, suffix: wanted_suffix, .. }) => {
+                number == wanted && (*wanted_suffix != Some('a') || suffix == wanted_suffix)
+            }
+            _ => false,
+        }
+    }
+
+    /// What makes hipcc or nvcc compile for it.
+    pub fn as_compiler_option(&self) -> String {
+        match self {
+            Self::Amd(name) => format!("--offload-arch={name}"),
+            Self::Nvidia { number, suffix, .. } => {
+                format!("-gencode=arch=compute_{number}{0},code=sm_{number}{0}", String::from_iter(suffix))
+            }
+        }
+    }
+
     pub fn gpu(&self) -> Gpu {
         match self {
             Self::Amd(_) => Gpu::Rocm,

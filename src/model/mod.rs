@@ -6,6 +6,7 @@ pub mod compile;
 pub mod digest;
 pub mod env;
 pub mod launch;
+pub mod make;
 pub mod shell;
 pub mod source;
 pub mod step;

@@ -139,6 +139,7 @@ pub enum Action {
     },
     /// Removes what setuptools would wrongly take for up to date, or pack again.
     ClearOutputs {
+        source: Utf8PathBuf,
         tree: Utf8PathBuf,
     },
     /// Leaves an empty folder.
@@ -164,6 +165,10 @@ pub enum Action {
     CheckGpuCode {
         wheels: Utf8PathBuf,
         arch: Vec<Arch>,
+        required: bool,
+    },
+    Note {
+        message: String,
     },
     Publish {
         wheels: Utf8PathBuf,

@@ -2,8 +2,9 @@
 
 use super::layout::{COMPILER_CACHE, Home};
 use super::{Context, builders, toolkit};
+use crate::host::Toolkit;
 use crate::host::shell::INCIDENTAL;
-use crate::model::env::{Environment, Origin};
+use crate::model::env::{Environment, Origin, Variables};
 use crate::model::launch::CCACHE_VARIABLE;
 use crate::model::step::Inputs;
 use crate::profile::Component;
@@ -20,14 +21,17 @@ const JOB_COUNTS: &[&str] = &[
     "MESON_NUM_PROCESSES",
     "CARGO_BUILD_JOBS",
 ];
-/// With those above and ccache's own, these change how fast a build goes and not what it makes.
-const PACE: &[&str] = &["MAKEFLAGS", "NVCC_THREADS", NINJA_OPTIONS_VARIABLE, CCACHE_VARIABLE];
+/// With those above and ccache's own, these change how a build goes and not what it makes.
+const NO_INPUTS: &[&str] =
+    &["PIP_REQUIRE_VIRTUALENV", "MAKEFLAGS", "NVCC_THREADS", NINJA_OPTIONS_VARIABLE, CCACHE_VARIABLE];
 
 const STEADY: &[(&str, &str)] = &[
     ("LC_ALL", "C.UTF-8"),
     ("TZ", "UTC"),
     // The start of 1980, the earliest time that a zip archive can hold.
     ("SOURCE_DATE_EPOCH", "315532800"),
+    // An environment that uv made has no pip, and the host's must not install into the host's Python.
+    ("PIP_REQUIRE_VIRTUALENV", "1"),
     ("PYTHONHASHSEED", "0"),
     ("PYTHONNOUSERSITE", "1"),
     ("PYTHONUNBUFFERED", "1"),
@@ -50,10 +54,11 @@ pub fn for_source(context: &Context, home: &Home) -> Environment {
     env
 }
 
-/// For trying a wheel: it finds the libraries that it was built against, and nothing else of the build.
+/// For trying a wheel: it has the user's variables and finds the libraries that it was built against, but no more.
 pub fn for_check(context: &Context, component: &Component, home: &Home) -> Environment {
     let mut env = base(context, home);
     env.set("TMPDIR", home.check(), Origin::Wheelkiln);
+    set_layers(&mut env, context, component);
     if let Some(libraries) = toolkit::run_time_libraries(context) {
         env.prepend("LD_LIBRARY_PATH", libraries);
     }
@@ -76,9 +81,7 @@ pub fn for_build(context: &Context, component: &Component, home: &Home) -> Envir
     env.set("WHEELKILN_PREFIX", home.prefix(), Origin::Wheelkiln);
     set_pace(&mut env, context);
     toolkit::set_variables(&mut env, context, component, home);
-    env.set_all(&context.profile.env, Origin::Profile);
-    env.set_all(&component.env, Origin::Component);
-    env.set_all(&context.overrides, Origin::CommandLine);
+    set_layers(&mut env, context, component);
 
     // What follows adds to the layers above, so that a profile's own PATH cannot hide the launcher.
     toolkit::add_search_paths(&mut env, context, home);
@@ -93,6 +96,25 @@ pub fn for_build(context: &Context, component: &Component, home: &Home) -> Envir
         env.set_all(&context.facts(component).compilers.variables, Origin::Wheelkiln);
     }
     env
+}
+
+/// For the doctor's compiles, which call the real compilers and need no work folder.
+pub fn for_probe(context: &Context, component: &Component) -> Variables {
+    let mut env = base(context, &context.folders.home(&component.name));
+    if let Some(Toolkit::Rocm(rocm)) = &context.toolkit {
+        env.set("ROCM_PATH", rocm.root.as_str(), Origin::Target);
+        if let Some(folder) = &rocm.device_libraries {
+            env.set("HIP_DEVICE_LIB_PATH", folder.as_str(), Origin::Target);
+        }
+    }
+    set_layers(&mut env, context, component);
+    env.values()
+}
+
+fn set_layers(env: &mut Environment, context: &Context, component: &Component) {
+    env.set_all(&context.profile.env, Origin::Profile);
+    env.set_all(&component.env, Origin::Component);
+    env.set_all(&context.overrides, Origin::CommandLine);
 }
 
 fn base(context: &Context, home: &Home) -> Environment {
@@ -131,11 +153,12 @@ fn set_pace(env: &mut Environment, context: &Context) {
 
 /// The variables whose change makes a step run again.
 pub fn inputs(env: &Environment, context: &Context) -> Inputs {
-    let sets_pace = |name: &str| JOB_COUNTS.contains(&name) || PACE.contains(&name) || name.starts_with("CCACHE_");
+    let is_no_input =
+        |name: &str| JOB_COUNTS.contains(&name) || NO_INPUTS.contains(&name) || name.starts_with("CCACHE_");
     let is_incidental =
         |name: &str, origin| INCIDENTAL.contains(&name) && matches!(origin, Origin::Shell | Origin::Wheelkiln);
     env.iter()
-        .filter(|(name, variable)| !sets_pace(name) && !is_incidental(name, variable.origin))
+        .filter(|(name, variable)| !is_no_input(name) && !is_incidental(name, variable.origin))
         .map(|(name, variable)| (format!("${name}"), variable.value.clone()))
         .chain(context.toolkit.as_ref().map(|toolkit| ("the GPU toolkit".to_owned(), toolkit.identity())))
         .collect()

@@ -4,7 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Context;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::project::option_of;
+use crate::python::project::{names_file, option_of};
 
 pub struct Installer<'a> {
     pub context: &'a Context,
@@ -48,7 +48,11 @@ impl Installer<'_> {
 /// Turns lines of `requires` into arguments. Their files are in `source`, a folder beside the environment.
 pub fn arguments<'a>(requires: impl IntoIterator<Item = &'a String>, source: &str) -> Vec<Arg> {
     let words = |line: &String| match option_of(line) {
-        Some((option, file)) if names_file(option) => vec![option.into(), Utf8Path::new(source).join(file).into()],
+        Some((option, file))
+            if !file.contains("://") && (names_file(option) || matches!(option, "-f" | "--find-links")) =>
+        {
+            vec![option.into(), Utf8Path::new(source).join(file).into()]
+        }
         Some((option, value)) => vec![option.into(), value.into()],
         None if line.starts_with("./") => vec![format!("./{source}/{line}").into()],
         None => vec![line.into()],
@@ -67,8 +71,4 @@ pub fn index_options(requires: &[String]) -> impl Iterator<Item = &String> {
 pub fn constraints(requires: &[String]) -> String {
     let plain = requires.iter().filter(|line| !line.starts_with('-') && !line.contains(['[', '/']));
     plain.flat_map(|line| [line, "\n"]).collect()
-}
-
-fn names_file(option: &str) -> bool {
-    matches!(option, "-r" | "--requirement" | "-c" | "--constraint")
 }

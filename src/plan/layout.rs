@@ -7,6 +7,9 @@ use crate::model::step::StepId;
 /// The compiler cache's name in the cache folder.
 pub const COMPILER_CACHE: &str = "ccache-v1";
 
+/// Where the cache folder keeps the doctor's results.
+pub const PROBE_RESULTS: &str = "probes-v1";
+
 /// All are absolute and free of links.
 #[derive(Clone, Debug)]
 pub struct Folders {

@@ -1,6 +1,7 @@
 //! Decides the steps of a build from a profile, facts and options. It reads and changes nothing.
 
 mod builders;
+mod check;
 mod environment;
 mod installer;
 pub mod layout;
@@ -13,11 +14,13 @@ use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 
+pub use self::builders::of as builder;
+pub use self::environment::for_probe as probe_environment;
 use self::layout::Folders;
 use crate::error::Result;
 use crate::host::compilers::Compilers;
 use crate::host::{Programs, Toolkit};
-use crate::model::arch::Target;
+use crate::model::arch::{Arch, Target};
 use crate::model::budget::Budget;
 use crate::model::digest::Digest;
 use crate::model::env::Variables;
@@ -34,6 +37,8 @@ pub struct Context {
     pub python: Python,
     /// `None` for the CPU, and in a plan for a host that lacks it.
     pub toolkit: Option<Toolkit>,
+    /// Those in this machine, if a check has a kernel to run.
+    pub gpus: Vec<Arch>,
     pub programs: Programs,
     /// This program, to be put in front of the compilers. A plain script does without.
     pub launcher: Option<Utf8PathBuf>,
@@ -50,6 +55,8 @@ pub struct Context {
 pub struct Python {
     pub executable: Utf8PathBuf,
     pub version: String,
+    /// `None` if there is no such interpreter.
+    pub headers: Option<Utf8PathBuf>,
 }
 
 /// Where Python packages may come from.

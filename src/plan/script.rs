@@ -60,7 +60,7 @@ impl Script<'_> {
                 self.run(["edit", tree.join(file).as_str(), find, replace]);
             }
             Action::Copy { from, to } | Action::Sync { from, to } => self.run(["cp", "-a", from.as_str(), to.as_str()]),
-            Action::ClearOutputs { tree } => self.run(["clear_outputs", tree.as_str()]),
+            Action::ClearOutputs { tree, .. } => self.run(["clear_outputs", tree.as_str()]),
             Action::Empty { path } => self.run(["empty", path.as_str()]),
             Action::Write { path, text, executable } => self.write(path, text, *executable),
             Action::Link { path, target } => self.run(["link", target.as_str(), path.as_str()]),
@@ -68,6 +68,7 @@ impl Script<'_> {
             Action::Collect { from, to, required } => {
                 self.run(["collect", from.as_str(), to.as_str(), if *required { "required" } else { "optional" }]);
             }
+            Action::Note { message } => self.run(["step", message]),
             Action::CheckGpuCode { .. } => self.line("# Only `wheelkiln build` checks that the wheel holds GPU code."),
             Action::Publish { wheels, out } => self.run(["publish", wheels.as_str(), out.as_str()]),
         }

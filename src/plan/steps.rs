@@ -10,18 +10,17 @@ use crate::error::{Error, Result};
 use crate::model::arch::Gpu;
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
-use crate::model::source::{Builder, Source};
+use crate::model::source::{Builder, Remote, Source};
 use crate::model::step::{Action, Arg, Command, Output, Phase, SOURCE_INPUT, Step, StepId};
-use crate::profile::{Component, Imports};
-use crate::python::IMPORTS_SCRIPT;
+use crate::profile::Component;
 
 const HIPIFY_SCRIPT: &str = "tools/amd_build/build_amd.py";
 
 pub struct Planner<'a> {
-    context: &'a Context,
-    component: &'a Component,
+    pub(super) context: &'a Context,
+    pub(super) component: &'a Component,
     facts: &'a Facts,
-    home: Home,
+    pub(super) home: Home,
     env: Environment,
 }
 
@@ -114,6 +113,10 @@ impl<'a> Planner<'a> {
         let contents = match source {
             Source::Remote(remote) => {
                 step.inputs.insert("the address".into(), remote.to_string());
+                if matches!(remote, Remote::Git { .. }) {
+                    // The checkout reads its objects from there.
+                    step.inputs.insert("the cache folder".into(), self.context.folders.cache.to_string());
+                }
                 return self.follow(step, SOURCE_INPUT, Phase::Fetch);
             }
             Source::Path(_) => self.facts.contents.clone(),
@@ -138,8 +141,7 @@ impl<'a> Planner<'a> {
             );
         }
 
-        let python = &self.context.python;
-        step.inputs.insert("Python".into(), format!("{} at {}", python.version, python.executable));
+        self.depend_on_python(&mut step);
         step.inputs.insert("the installer".into(), installer.name().into());
         step.inputs.insert("the work folder".into(), self.context.folders.work.to_string());
         step.inputs.insert("the requirements".into(), requires.join(", "));
@@ -167,6 +169,11 @@ impl<'a> Planner<'a> {
             requires.extend(["setuptools".into(), "wheel".into()]);
         }
         let programs = &self.context.programs;
+        let words =
+            self.component.prepare.iter().chain(&self.component.script).flat_map(|code| code.split_whitespace());
+        if programs.uv.is_some() && words.into_iter().any(|word| matches!(word, "pip" | "pip3")) {
+            requires.push("pip".into());
+        }
         let lacking =
             [("cmake", &programs.cmake), ("ninja", &programs.ninja)].into_iter().filter(|(_, found)| found.is_none());
         requires.extend(lacking.map(|(name, _)| name.to_owned()));
@@ -216,7 +223,7 @@ impl<'a> Planner<'a> {
         }
         step.actions = vec![
             Action::Sync { from: from.clone(), to: tree.clone() },
-            Action::ClearOutputs { tree: tree.clone() },
+            Action::ClearOutputs { source: from.clone(), tree: tree.clone() },
             Action::Empty { path: self.home.prefix() },
         ];
         step.actions.extend(self.toolchain());
@@ -257,54 +264,14 @@ impl<'a> Planner<'a> {
         step.inputs.extend(environment::inputs(&self.env, self.context));
         step.inputs.insert("the commands".into(), commands.join("\n"));
         step.inputs.insert("the compiler".into(), self.facts.compilers.identity.clone());
-        step.inputs
-            .insert("Python".into(), format!("{} at {}", self.context.python.version, self.context.python.executable));
+        self.depend_on_python(step);
         self.follow(step, "the Python packages", Phase::Environment);
         self.follow_needs(step);
     }
 
-    fn check(&self) -> Option<Step> {
-        let mut step = self.step(Phase::Check, Output::Nothing);
-        let (folder, wheels) = (self.home.check(), self.home.wheels());
-        let modules: Vec<Arg> = match &self.component.imports {
-            Imports::Named(names) => names.iter().map(Arg::from).collect(),
-            Imports::FromWheel => vec![Arg::WheelsIn(wheels.clone())],
-        };
-        if self.component.check_gpu_code && self.context.target.gpu != Gpu::None {
-            step.inputs.insert("the targets".into(), self.context.target.to_string());
-            step.actions.push(Action::CheckGpuCode { wheels: wheels.clone(), arch: self.context.target.arch.clone() });
-        }
-        if !modules.is_empty() {
-            let installer = self.installer(folder.join("venv"));
-            let script = folder.join("imports.py");
-            let constraints = installer::constraints(&self.component.requires);
-            // A relative path, since uv splits this option's value at spaces.
-            let mut packages = vec!["-c".into(), "check/constraints.txt".into()];
-            packages.extend(self.wheels_of(self.component));
-            packages.extend(self.needed_wheels());
-            packages.extend(installer::arguments(installer::index_options(&self.component.requires), "source"));
-            let import = Command::new([installer.python().as_str(), "-I", script.as_str()], &folder)
-                .args(modules)
-                .env(&environment::for_check(self.context, self.component, &self.home))
-                .help(format!(
-                    "the wheel does not import, so it was not published; it is in {wheels}, and installed in {}",
-                    installer.venv
-                ));
-
-            step.inputs.insert("the imports".into(), import.to_string());
-            step.inputs.insert("the constraints".into(), constraints.clone());
-            step.actions.extend(installer.create());
-            step.actions.extend([
-                Action::Write { path: folder.join("constraints.txt"), text: constraints, executable: false },
-                installer.install(packages, &format!("the wheel, or what it requires, cannot be installed, so it was not published; it is in {wheels}")),
-                Action::Write { path: script, text: IMPORTS_SCRIPT.to_owned(), executable: false },
-                Action::Run(import),
-                Action::Empty { path: folder },
-            ]);
-        }
-        self.follow(&mut step, "the wheel", Phase::Build);
-        self.follow_needs(&mut step);
-        (!step.actions.is_empty()).then_some(step)
+    pub(super) fn depend_on_python(&self, step: &mut Step) {
+        let python = &self.context.python;
+        step.inputs.insert("Python".into(), format!("{} at {}", python.version, python.executable));
     }
 
     fn publish(&self) -> Step {
@@ -315,7 +282,7 @@ impl<'a> Planner<'a> {
         step
     }
 
-    fn step(&self, phase: Phase, output: Output) -> Step {
+    pub(super) fn step(&self, phase: Phase, output: Output) -> Step {
         Step::new(&self.component.name, phase, output)
     }
 
@@ -333,16 +300,16 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn installer(&self, venv: Utf8PathBuf) -> Installer<'_> {
+    pub(super) fn installer(&self, venv: Utf8PathBuf) -> Installer<'_> {
         Installer { context: self.context, cwd: &self.home.0, venv }
     }
 
-    fn needed_wheels(&self) -> impl Iterator<Item = Arg> {
+    pub(super) fn needed_wheels(&self) -> impl Iterator<Item = Arg> {
         self.context.profile.all_needs(self.component).into_iter().flat_map(|need| self.wheels_of(need))
     }
 
     /// What tells an installer to take a component's wheels.
-    fn wheels_of(&self, component: &Component) -> Vec<Arg> {
+    pub(super) fn wheels_of(&self, component: &Component) -> Vec<Arg> {
         let wheels = Arg::WheelsIn(self.context.folders.home(&component.name).wheels());
         match builders::of(self.context, component) {
             Some(Builder::Cmake) => Vec::new(),
@@ -352,11 +319,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn follow(&self, step: &mut Step, input: &str, phase: Phase) {
+    pub(super) fn follow(&self, step: &mut Step, input: &str, phase: Phase) {
         step.after.insert(input.to_owned(), StepId { component: self.component.name.clone(), phase });
     }
 
-    fn follow_needs(&self, step: &mut Step) {
+    pub(super) fn follow_needs(&self, step: &mut Step) {
         for need in self.context.profile.all_needs(self.component) {
             step.after.insert(
                 format!("the component {}", need.name),

@@ -4,8 +4,9 @@ use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 
 use super::node::{Field, File, Node};
 use super::template::Templates;
-use super::{Component, Imports, builtin, locator};
+use super::{Component, GpuCode, HostNeeds, Imports, builtin, locator};
 use crate::error::{Error, Result};
+use crate::model::budget::parse_size;
 use crate::model::digest::Digest;
 use crate::model::launch::Precompile;
 use crate::model::source::{Builder, Edit, Patch, Remote, Source, Url};
@@ -33,6 +34,7 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         script,
         env,
         precompile,
+        host,
         check,
         allow_spaces,
     ] = field.node.keys([
@@ -48,6 +50,7 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         "script",
         "env",
         "precompile",
+        "host",
         "check",
         "allow-spaces",
     ])?;
@@ -56,7 +59,8 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
             .at(&field.place)
             .help("add one, such as source = { path = \".\" } or source = { git = \"URL\", ref = \"TAG\" }")
     })?;
-    let [imports, gpu_code] = check.map(|check| check.keys(["imports", "gpu-code"])).transpose()?.unwrap_or_default();
+    let [imports, gpu_code, kernel] =
+        check.map(|check| check.keys(["imports", "gpu-code", "kernel"])).transpose()?.unwrap_or_default();
     let flag = |node: Option<&Node>, default| node.map_or(Ok(default), |node| templates.flag(node));
 
     Ok(Component {
@@ -73,8 +77,14 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         script: script.map(|node| templates.shell(node)).transpose()?,
         env: templates.env(env)?,
         precompile: each(precompile, |node| read_precompile(node, templates))?,
-        imports: Imports::Named(templates.list(imports)?),
-        check_gpu_code: flag(gpu_code, false)?,
+        imports: match imports.and_then(|node| templates.flag(node).ok()) {
+            Some(true) => Imports::FromWheel,
+            Some(false) => Imports::Named(Vec::new()),
+            None => Imports::Named(templates.list(imports)?),
+        },
+        gpu_code: if flag(gpu_code, false)? { GpuCode::Required } else { GpuCode::Unchecked },
+        kernel: kernel.map(|node| node.text().map(str::to_owned)).transpose()?,
+        host: host.map(|table| read_host(table, templates)).transpose()?.unwrap_or_default(),
         allow_spaces: flag(allow_spaces, true)?,
     })
 }
@@ -91,7 +101,13 @@ fn read_builder(build: Option<&Node>, script: Option<&Node>, templates: &Templat
         Builder::Script if script.is_none() => {
             Err(build.error("this component has no script to run").help("add script = \"COMMANDS\""))
         }
-        builder => Ok(Some(builder)),
+        Builder::Script => Ok(Some(Builder::Script)),
+        builder => match script {
+            Some(script) => Err(script
+                .error("this script would never run, since the component has another `build`")
+                .help("set build = \"script\"")),
+            None => Ok(Some(builder)),
+        },
     }
 }
 
@@ -192,4 +208,24 @@ fn read_precompile(table: &Node, templates: &Templates) -> Result<Precompile> {
         }
         None => Ok(group),
     }
+}
+
+fn read_host(table: &Node, templates: &Templates) -> Result<HostNeeds> {
+    let [libraries, python, disk, memory] = table.keys(["libraries", "python", "disk", "memory"])?;
+    let size = |node: &Node| {
+        parse_size(&templates.text(node)?).map_err(|error| error.at(&node.place).help("write it like \"10G\""))
+    };
+    let versions = |node: &Node| {
+        let text = templates.text(node)?;
+        match text.parse::<pep440_rs::VersionSpecifiers>() {
+            Ok(_) => Ok(text),
+            Err(_) => Err(node.error("this is no range of versions").help("write it like \">=3.9,<3.14\"")),
+        }
+    };
+    Ok(HostNeeds {
+        libraries: templates.list(libraries)?,
+        python: python.map(versions).transpose()?,
+        disk: disk.map(size).transpose()?,
+        memory: memory.map(size).transpose()?,
+    })
 }

@@ -55,15 +55,38 @@ pub struct Component {
     pub env: Variables,
     pub precompile: Vec<Precompile>,
     pub imports: Imports,
-    pub check_gpu_code: bool,
+    pub gpu_code: GpuCode,
+    /// Python code that runs a kernel, for where a GPU of one of the targets is present.
+    pub kernel: Option<String>,
+    pub host: HostNeeds,
     pub allow_spaces: bool,
+}
+
+/// What a component asks of the host.
+#[derive(Clone, Debug, Default)]
+pub struct HostNeeds {
+    pub libraries: Vec<String>,
+    /// Versions, as in `>=3.9,<3.14`.
+    pub python: Option<String>,
+    pub disk: Option<u64>,
+    /// For its largest file.
+    pub memory: Option<u64>,
+}
+
+/// What follows if a wheel lacks code for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuCode {
+    Required,
+    /// With no profile to say whether the project has kernels, a note.
+    Expected,
+    Unchecked,
 }
 
 /// The modules that must import before a wheel is published.
 #[derive(Clone, Debug)]
 pub enum Imports {
     Named(Vec<String>),
-    /// With no profile to name them, those that the wheel holds.
+    /// Those that the wheel holds.
     FromWheel,
 }
 
@@ -84,7 +107,9 @@ impl Component {
             env: Variables::new(),
             precompile: Vec::new(),
             imports: Imports::FromWheel,
-            check_gpu_code: false,
+            gpu_code: GpuCode::Expected,
+            kernel: None,
+            host: HostNeeds::default(),
             allow_spaces: true,
         }
     }
@@ -97,8 +122,8 @@ impl Profile {
         let argument = argument.unwrap_or(fallback);
         match locator::profile(argument)? {
             locator::Named::Profile(file) => resolve::profile(argument, &document::load(&file)?, settings),
-            locator::Named::Project(_) if !settings.is_empty() => {
-                Err(Error::input(format!("{argument} is built with no profile, so it has no variables to set"))
+            locator::Named::Project(source) if !settings.is_empty() => {
+                Err(Error::input(format!("{source} is built with no profile, so it has no variables to set"))
                     .help("give the build an environment variable with --env NAME=VALUE"))
             }
             locator::Named::Project(source) => {

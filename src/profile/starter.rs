@@ -23,9 +23,8 @@ pub fn for_project(folder: &Utf8Path) -> String {
 [component.{name}]
 source = {{ path = "." }}
 # requires = ["torch==2.6.0"]     # on top of what pyproject.toml asks for
-# check = {{ imports = ["{module}"], gpu-code = true }}
-"#,
-        module = name.replace('-', "_")
+check = {{ imports = true }}      # or a list of modules; add gpu-code = true for a project with kernels
+"#
     )
 }
 

@@ -12,6 +12,7 @@ print(json.dumps({
     'named': sys.executable,
     'executable': os.path.realpath(sys.executable),
     'version': '%d.%d.%d' % sys.version_info[:3],
+    'headers': sysconfig.get_path('include'),
     'compilers': [sysconfig.get_config_var(name) or '' for name in ('CC', 'CXX')],
 }))";
 
@@ -21,6 +22,7 @@ pub struct Interpreter {
     pub named: Utf8PathBuf,
     pub executable: Utf8PathBuf,
     pub version: String,
+    pub headers: Utf8PathBuf,
     /// The commands with which setuptools compiles unless told otherwise.
     pub compilers: Vec<String>,
 }
@@ -30,7 +32,9 @@ impl Interpreter {
     pub fn find(wanted: Option<&str>) -> Result<Self> {
         match wanted {
             None => Self::at("python3").or_else(|| Self::at("python")).ok_or_else(|| {
-                Error::host("there is no python3 on PATH").help("install Python 3, or name one with --python PATH")
+                Error::host("there is no python3 on PATH")
+                    .lacks("python")
+                    .help("install Python 3, or name one with --python PATH")
             }),
             Some(version) if is_version(version) => Self::with_version(version).ok_or_else(|| {
                 Error::host(format!("Python {version} was not found"))

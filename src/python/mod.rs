@@ -20,3 +20,11 @@ pub fn installed(venv: &Utf8Path) -> Option<Vec<String>> {
     // pip's own presence only tells which installer made the environment.
     venv.join("bin/python").exists().then(|| names.filter(|name| !name.starts_with("pip-")).collect())
 }
+
+/// The CUDA version that the environment's torch was built with.
+pub fn torch_cuda_version(venv: &Utf8Path) -> Option<(u32, u32)> {
+    let text = std::fs::read_to_string(files::matching(venv, "lib/*/site-packages/torch/version.py").pop()?).ok()?;
+    let value = text.lines().find(|line| line.split([' ', ':', '=']).next() == Some("cuda"))?.rsplit('=').next()?;
+    let mut numbers = value.trim().trim_matches(['\'', '"']).split('.').map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??))
+}

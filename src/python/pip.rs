@@ -1,6 +1,6 @@
 //! The site's pip settings, which uv and wheelkiln's own downloads must follow too.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use configparser::ini::Ini;
 
 use crate::model::env::Variables;
@@ -8,16 +8,15 @@ use crate::sys::env;
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
 
-/// pip's option, uv's variable for it, and what uv puts between several values.
-const FOR_UV: &[(&str, &str, &str)] = &[
-    ("index-url", "UV_INDEX_URL", " "),
-    ("extra-index-url", "UV_EXTRA_INDEX_URL", " "),
-    ("find-links", "UV_FIND_LINKS", ","),
-    ("trusted-host", "UV_INSECURE_HOST", " "),
-    ("constraint", "UV_CONSTRAINT", " "),
-    ("cert", "SSL_CERT_FILE", " "),
-    ("client-cert", "SSL_CLIENT_CERT", " "),
-    ("proxy", "ALL_PROXY", " "),
+/// pip's options, and uv's variables for them.
+const FOR_UV: &[(&str, &str)] = &[
+    ("index-url", "UV_INDEX_URL"),
+    ("extra-index-url", "UV_EXTRA_INDEX_URL"),
+    ("trusted-host", "UV_INSECURE_HOST"),
+    ("constraint", "UV_CONSTRAINT"),
+    ("cert", "SSL_CERT_FILE"),
+    ("client-cert", "SSL_CLIENT_CERT"),
+    ("proxy", "ALL_PROXY"),
 ];
 
 /// Values may hold credentials, so this has no `Debug` and is no part of a plan.
@@ -56,18 +55,39 @@ impl Settings {
             .is_some_and(|value| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on"))
     }
 
-    /// The same settings as uv's variables, except where the user has set those.
-    pub fn for_uv(&self) -> Variables {
-        let unset = FOR_UV.iter().filter(|(_, variable, _)| !self.shell.contains_key(*variable));
-        unset
-            .map(|(option, variable, separator)| {
-                // pip passes over a folder of links that is not there, where uv fails.
-                let usable = |value: &&str| {
-                    *option != "find-links" || value.contains("://") || camino::Utf8Path::new(value).exists()
-                };
-                ((*variable).to_owned(), self.list(option).filter(usable).collect::<Vec<_>>().join(separator))
-            })
+    /// What an installer needs on top of the shell's variables: these settings under uv's names, except where
+    /// the user has set those, and folders of links that do not depend on where it runs.
+    pub fn for_installers(&self) -> Variables {
+        // pip passes over a folder that is not there, where uv fails.
+        let place = |link: &str| {
+            if link.contains("://") {
+                Some(link.to_owned())
+            } else {
+                Utf8Path::new(link).canonicalize_utf8().ok().map(String::from)
+            }
+        };
+        let links: Vec<_> = self.list("find-links").filter_map(place).collect();
+        let others =
+            FOR_UV.iter().map(|(option, variable)| (*variable, self.list(option).collect::<Vec<_>>().join(" ")));
+        let for_uv = others
+            .chain([("UV_FIND_LINKS", links.join(","))])
+            .filter(|(variable, _)| !self.shell.contains_key(*variable));
+        let for_pip = (
+            "PIP_FIND_LINKS",
+            links
+                .iter()
+                .map(
+                    |link| {
+                        if link.contains(' ') { format!("file://{}", link.replace(' ', "%20")) } else { link.clone() }
+                    },
+                )
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
+        for_uv
+            .chain([for_pip])
             .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name.to_owned(), value))
             .collect()
     }
 
@@ -115,8 +135,9 @@ mod tests {
         ];
         let shell = [("PIP_FIND_LINKS", "/ /absent https://z"), ("SSL_CERT_FILE", "/b.pem")];
         let shell = shell.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let for_uv = Settings::from_texts(texts.into_iter().map(str::to_owned), &shell).for_uv();
+        let for_uv = Settings::from_texts(texts.into_iter().map(str::to_owned), &shell).for_installers();
         let expected = [
+            ("PIP_FIND_LINKS", "/ https://z"),
             ("UV_EXTRA_INDEX_URL", "https://x https://y"),
             ("UV_FIND_LINKS", "/,https://z"),
             ("UV_INDEX_URL", "https://u:p#w@user"),

@@ -1,12 +1,15 @@
 //! What a source tree says of how it is built.
 
+use std::collections::BTreeSet;
+
 use camino::Utf8Path;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::source::Builder;
-use crate::sys::files;
+use crate::sys::tree::Listing;
+use crate::sys::{files, hashing};
 
 const LEGACY_BACKEND: &str = "setuptools.build_meta:__legacy__";
 
@@ -17,7 +20,8 @@ pub struct Project {
     pub backend: String,
     pub backend_path: Vec<String>,
     pub requires: Vec<String>,
-    /// Stands for the requirement files that the profile names, and those that they name.
+    pub requires_python: Option<String>,
+    /// Stands for the requirement files that the profile names, those that they name, and the packages in local files.
     pub requirement_files: Digest,
 }
 
@@ -25,7 +29,13 @@ pub struct Project {
 #[serde(default, rename_all = "kebab-case")]
 struct PyProject {
     build_system: Option<BuildSystem>,
-    project: Option<serde::de::IgnoredAny>,
+    project: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Metadata {
+    requires_python: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,8 +73,19 @@ impl Project {
         } else {
             tree.join("CMakeLists.txt").is_file().then_some(Builder::Cmake)
         };
-        let requirement_files = digest_requirement_files(tree, requires);
-        Ok(Self { builder, backend, backend_path: system.backend_path, requires: system.requires, requirement_files })
+        let requirement_files = digest_requirement_files(tree, requires)?;
+        let in_sdist = || {
+            Some(text("PKG-INFO")?.lines().find_map(|line| line.strip_prefix("Requires-Python:"))?.trim().to_owned())
+        };
+        let requires_python = pyproject.project.and_then(|project| project.requires_python).or_else(in_sdist);
+        Ok(Self {
+            builder,
+            backend,
+            backend_path: system.backend_path,
+            requires: system.requires,
+            requires_python,
+            requirement_files,
+        })
     }
 }
 
@@ -74,21 +95,39 @@ pub fn option_of(requirement: &str) -> Option<(&str, &str)> {
     option.starts_with('-').then(|| (option, value.trim()))
 }
 
-fn digest_requirement_files(tree: &Utf8Path, requires: &[String]) -> Digest {
-    let named = |folder: &Utf8Path, line: &str| match option_of(line)? {
-        ("-r" | "--requirement" | "-c" | "--constraint", file) => folder.join(file).canonicalize_utf8().ok(),
-        _ => None,
-    };
-    let mut paths: Vec<_> = requires.iter().filter_map(|line| named(tree, line)).collect();
-    let mut texts = Vec::new();
-    while let Some(path) = paths.get(texts.len()).cloned() {
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        for nested in text.lines().filter_map(|line| named(files::parent(&path), line)) {
-            if !paths.contains(&nested) {
-                paths.push(nested);
+fn digest_requirement_files(tree: &Utf8Path, requires: &[String]) -> Result<Digest> {
+    let mut lines: Vec<_> = requires.iter().map(|line| (tree.to_owned(), line.clone())).collect();
+    let (mut seen, mut parts) = (BTreeSet::new(), Vec::new());
+    while let Some((folder, line)) = lines.pop() {
+        match option_of(&line) {
+            Some((option, file)) if names_file(option) && !file.contains("://") => {
+                let path = files::resolve(&folder.join(file))?;
+                let text = fs_err::read(&path).map_err(|error| {
+                    Error::input(format!("cannot read the requirements in {file}"))
+                        .note(error)
+                        .help("its path starts at the top of the source")
+                })?;
+                if seen.insert(path.clone()) {
+                    lines.extend(
+                        String::from_utf8_lossy(&text)
+                            .lines()
+                            .map(|line| (files::parent(&path).to_owned(), line.to_owned())),
+                    );
+                    parts.push(Digest::of(text).to_string());
+                }
             }
+            None if line.starts_with("./") || line.starts_with('/') => match tree.join(line.trim()) {
+                path if path.is_dir() => parts.push(Listing::read(&path)?.digest().to_string()),
+                path if path.is_file() => parts.push(hashing::file(&path)?.to_string()),
+                _ => {}
+            },
+            _ => {}
         }
-        texts.push(text);
     }
-    Digest::of_parts(texts)
+    Ok(Digest::of_parts(parts))
+}
+
+/// Whether an installer's option is followed by a file of requirements.
+pub fn names_file(option: &str) -> bool {
+    matches!(option, "-r" | "--requirement" | "-c" | "--constraint")
 }

@@ -5,7 +5,8 @@ use camino::Utf8Path;
 use super::command::{Execution, Log};
 use super::session::Session;
 use super::tree;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
+use crate::model::arch::Arch;
 use crate::model::source::Source;
 use crate::model::step::{Action, Phase, Step, StepId};
 use crate::source::folder::Snapshot;
@@ -13,7 +14,9 @@ use crate::source::{self, edit};
 use crate::sys::lock::Lock;
 use crate::sys::tree::Listing;
 use crate::sys::{files, signal};
-use crate::wheel::{self, gpu_code, publish};
+use crate::wheel::coverage::Coverage;
+use crate::wheel::inspect::inspect;
+use crate::wheel::{self, publish};
 
 pub struct Performer<'a> {
     pub session: &'a mut Session,
@@ -38,8 +41,8 @@ impl Performer<'_> {
                 Action::Unpack { source, into } => self.unpack(source, into)?,
                 Action::Edit { tree, edit } => edit::apply(tree, edit)?,
                 Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
-                Action::Sync { from, to } => tree::sync(from, to)?,
-                Action::ClearOutputs { tree } => tree::clear_outputs(tree)?,
+                Action::Sync { from, to } => tree::sync(from, to, &self.step.reuses)?,
+                Action::ClearOutputs { source, tree } => tree::clear_outputs(source, tree)?,
                 Action::Empty { path } => files::empty(path)?,
                 Action::Write { path, text, executable } => files::write(path, text, *executable)?,
                 Action::Link { path, target } => files::link(path, target)?,
@@ -48,10 +51,10 @@ impl Performer<'_> {
                         .run(self.lock, self.jobs)?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
-                Action::CheckGpuCode { wheels, arch } => {
-                    wheel::list(wheels)
-                        .iter()
-                        .try_for_each(|wheel| gpu_code::require(wheel, arch, files::parent(wheels)))?;
+                Action::CheckGpuCode { wheels, arch, required } => self.check_gpu_code(wheels, arch, *required)?,
+                Action::Note { message } => {
+                    self.log.say(message)?;
+                    self.session.events.note(message);
                 }
                 Action::Publish { wheels, out } => publish::publish(wheels, out, &mut self.session.memo)?,
             }
@@ -78,6 +81,20 @@ impl Performer<'_> {
         }
     }
 
+    fn check_gpu_code(&self, wheels: &Utf8Path, arch: &[Arch], required: bool) -> Result<()> {
+        for path in wheel::list(wheels) {
+            let name = wheel::file_name(&path);
+            match Coverage::of(name, &inspect(&path, files::parent(wheels))?).require(name, arch) {
+                Err(error) if required => {
+                    return Err(error.note(format!("the wheel was not published, and is at {path}")));
+                }
+                Err(error) => self.session.events.note(error.to_string()),
+                Ok(()) => self.log.say(format_args!("{name} holds code for every target"))?,
+            }
+        }
+        Ok(())
+    }
+
     fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
         let wheels = wheel::list(from);
         let prefix = self.session.folders.home(&self.step.id.component).prefix();
@@ -88,7 +105,7 @@ impl Performer<'_> {
         }
         files::empty(to)?;
         for made in wheels {
-            wheel::check_shape(&made)?;
+            wheel::check_shape(&made).map_err(|error| error.kind(Kind::Failed))?;
             fs_err::rename(&made, to.join(wheel::file_name(&made)))?;
         }
         Ok(())

@@ -70,6 +70,13 @@ impl Journal {
         Ok(Self::load(folders, &step.component)?.steps.remove(&step.phase))
     }
 
+    /// Forgets the steps that the component no longer has.
+    pub fn keep_only(folders: &Folders, component: &str, phases: impl Iterator<Item = Phase>) -> Result<()> {
+        let (mut journal, phases) = (Self::load(folders, component)?, Vec::from_iter(phases));
+        journal.steps.retain(|phase, _| phases.contains(phase));
+        store::save(&folders.home(component).journal(), &journal)
+    }
+
     pub fn record(folders: &Folders, step: &StepId, entry: &Entry) -> Result<()> {
         let mut journal = Self::load(folders, &step.component)?;
         journal.steps.insert(step.phase, entry.clone());

@@ -58,7 +58,8 @@ impl Runner {
         if !verdict.allows_reuse() {
             step.reuses.iter().try_for_each(files::remove)?;
         }
-        let is_same_work = matches!(verdict, Verdict::Unfinished | Verdict::OutputChanged);
+        // An update that fails must leave the earlier commit in place.
+        let is_same_work = matches!(verdict, Verdict::Unfinished | Verdict::OutputChanged | Verdict::Update);
         let mut entry = Entry {
             state: State::Running,
             inputs: self.session.inputs(step),
@@ -76,7 +77,7 @@ impl Runner {
             step,
             log: &log,
         };
-        let outcome = performer.perform(entry.result.as_deref());
+        let outcome = performer.perform(entry.result.as_deref().filter(|_| *verdict != Verdict::Update));
         entry.seconds = start.elapsed().as_secs_f64();
         match outcome {
             Ok(result) => {

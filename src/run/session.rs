@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::journal::{Journal, State};
-use super::survey::Request;
+use super::request::Request;
 use super::verdict::{self, Verdict};
 use crate::error::Result;
 use crate::event::Events;
@@ -14,7 +14,7 @@ use crate::python::{self, pip};
 use crate::source::Cache;
 use crate::sys::env;
 use crate::sys::hashing::Memo;
-use crate::sys::tree::Listing;
+use crate::sys::tree::{Listing, Visit};
 use crate::wheel;
 
 pub struct Session {
@@ -29,7 +29,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(request: &Request, folders: &Folders, events: &Events) -> Result<Self> {
+    pub fn new(request: &Request, events: &Events) -> Result<Self> {
+        let folders = &request.folders;
         let pip = pip::Settings::read(&env::all());
         let listings = Box::new({
             let pip = pip.clone();
@@ -101,7 +102,7 @@ impl Session {
             Output::Products { wheels, prefix } => {
                 let mut parts = Vec::new();
                 for folder in [wheels, prefix].into_iter().filter(|folder| folder.is_dir()) {
-                    parts.push(Listing::read_some(folder, &mut self.memo, |_, _| true)?.digest().to_string());
+                    parts.push(Listing::read_with(folder, &mut self.memo, |_, _| Visit::Keep)?.digest().to_string());
                 }
                 Digest::of_parts(parts)
             }

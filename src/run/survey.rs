@@ -1,9 +1,9 @@
 //! Gathers what a plan is made from: the profile with the options over it, and the facts of the host.
 
-use std::num::NonZeroUsize;
-
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::request::{Purpose, Request};
+use crate::doctor::Findings;
 use crate::error::{Error, Kind, Result};
 use crate::event::Events;
 use crate::host::compilers::Compilers;
@@ -13,80 +13,46 @@ use crate::host::{self, Programs, Toolkit};
 use crate::model::arch::{Arch, Gpu, Target};
 use crate::model::budget::Budget;
 use crate::model::env::Variables;
-use crate::model::source::Source;
-use crate::plan::layout::Folders;
 use crate::plan::{Context, Facts, Index, Python};
-use crate::profile::{self, Profile};
+use crate::profile::{Component, Profile};
 use crate::python::interpreter::Interpreter;
 use crate::python::pip;
-use crate::python::project::Project;
-use crate::source::folder::Snapshot;
-use crate::sys::hashing::Memo;
 use crate::sys::{env, files};
-use crate::wheel;
 
-/// What the user asked for.
-#[expect(clippy::struct_excessive_bools, reason = "these are the command line's switches")]
-pub struct Request {
-    pub profile: Option<String>,
-    pub arch: Option<String>,
-    pub python: Option<String>,
-    pub toolkit: Option<Utf8PathBuf>,
-    pub settings: Variables,
-    pub env: Variables,
-    pub sources: Variables,
-    pub only: Vec<String>,
-    pub jobs: Option<NonZeroUsize>,
-    pub memory: Option<u64>,
-    pub folders: Folders,
-    pub update: bool,
-    pub offline: bool,
-    pub compiler_cache: bool,
-    pub keep_going: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Build,
-    /// Often on a login node, which has no GPU and no toolkit.
-    Fetch,
-    Plan,
-    Script,
-}
-
-pub fn context(request: &Request, purpose: Purpose, events: &Events) -> Result<Context> {
-    let profile = load_profile(request)?;
-    let mut survey = Survey { request, purpose, events, exported: env::all() };
+/// What a build lacks does not end the survey, so that the doctor can report all of it at once.
+pub fn context(request: &Request, purpose: Purpose, events: &Events) -> Result<(Context, Findings)> {
+    let mut profile = request.load_profile()?;
+    let mut survey = Survey { request, purpose, events, exported: env::all(), findings: Findings::default() };
+    survey.temporary_folder()?;
     let shell = survey.allowed_variables();
     let target = survey.target(&profile)?;
     let budget = survey.budget()?;
 
-    let wanted_python = request.python.as_deref().or(profile.python.as_deref());
-    let interpreter = survey.needed_by(&[Purpose::Build, Purpose::Fetch], Interpreter::find(wanted_python))?;
+    let wanted_python = request.python.clone().or(profile.python.clone());
+    let interpreter = survey.needed_by(Purpose::Fetch, Interpreter::find(wanted_python.as_deref()))?;
     let toolkit = survey.toolkit(&profile, target.gpu, interpreter.as_ref())?;
-    let facts = profile
-        .components
-        .iter()
-        .map(|component| {
-            let layers = [&shell, &profile.env, &component.env, &request.env];
-            let settings: Variables =
-                layers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect();
-            let defaults = interpreter.as_ref().map_or(&[][..], |python| &python.compilers);
-            let compilers =
-                survey.needed_by(&[Purpose::Build], Compilers::find(&settings, defaults, &settings["PATH"]))?;
-            Ok((component.name.clone(), Facts { compilers: compilers.unwrap_or_default(), ..Facts::default() }))
-        })
-        .collect::<Result<_>>()?;
+    let mut facts = std::collections::BTreeMap::new();
+    for component in &mut profile.components {
+        let inherited = shell.clone().into_iter().chain(profile.env.clone()).collect();
+        let compilers = survey.compilers(component, inherited, toolkit.as_ref(), interpreter.as_ref())?;
+        facts.insert(component.name.clone(), Facts { compilers, ..Facts::default() });
+    }
     survey.name_dropped_variables();
 
-    Ok(Context {
+    let runs_kernels = profile.components.iter().any(|component| component.kernel.is_some());
+    let context = Context {
         python: interpreter.map_or_else(
-            || Python { executable: python_name(wanted_python).into(), version: "unknown".into() },
-            |found| Python { executable: found.executable, version: found.version },
+            || Python {
+                executable: python_name(wanted_python.as_deref()).into(),
+                version: "unknown".into(),
+                headers: None,
+            },
+            |found| Python { executable: found.executable, version: found.version, headers: Some(found.headers) },
         ),
         programs: survey.programs(&shell["PATH"]),
         launcher: (purpose != Purpose::Script).then(env::current_exe).transpose()?,
         index: Index { offline: request.offline, disabled: pip::Settings::read(&env::all()).no_index() },
+        gpus: if runs_kernels { host::gpus::find(target.gpu) } else { Vec::new() },
         folders: request.folders.clone(),
         overrides: request.env.clone(),
         keep_going: request.keep_going,
@@ -96,81 +62,8 @@ pub fn context(request: &Request, purpose: Purpose, events: &Events) -> Result<C
         toolkit,
         shell,
         facts,
-    })
-}
-
-/// Notes the state of each source that is on this machine.
-pub fn read_local_sources(context: &mut Context, memo: &mut Memo) -> Result<()> {
-    for component in &context.profile.components {
-        if let (Source::Path(path), Some(facts)) = (&component.source, context.facts.get_mut(&component.name)) {
-            let digest = if path.is_dir() {
-                Snapshot::take(path, &context.folders.all(), memo)?.digest()
-            } else {
-                memo.digest(path)?
-            };
-            facts.contents = Some(digest);
-        }
-    }
-    Ok(())
-}
-
-/// Reads how each source is built: from the work folder where `is_unpacked`, else from a folder that nothing changes.
-pub fn read_projects(context: &mut Context, is_unpacked: impl Fn(&str) -> bool) -> Result<()> {
-    for component in context.profile.components.iter().filter(|component| !component.source.is_wheel()) {
-        let is_unchanged = component.patches.is_empty() && component.edits.is_empty();
-        let tree = match &component.source {
-            _ if is_unpacked(&component.name) => context.folders.home(&component.name).source(),
-            Source::Path(folder) if folder.is_dir() && is_unchanged => folder.clone(),
-            _ => continue,
-        };
-        if let Some(facts) = context.facts.get_mut(&component.name) {
-            facts.project = Some(Project::read(&tree, &component.requires)?);
-        }
-    }
-    Ok(())
-}
-
-fn load_profile(request: &Request) -> Result<Profile> {
-    let mut profile = Profile::load(request.profile.as_deref(), &request.settings)?;
-    for (name, place) in &request.sources {
-        profile.component_mut(name)?.source = profile::locate_source(place)?;
-    }
-    if !request.only.is_empty() {
-        profile.keep_only(&request.only)?;
-    }
-    let work = &request.folders.work;
-    for component in &profile.components {
-        let name = &component.name;
-        if let Source::Path(path) = &component.source
-            && component.source.is_wheel()
-            && path.is_file()
-        {
-            wheel::check_shape(path).map_err(|error| error.kind(Kind::Input))?;
-        }
-        match &component.source {
-            Source::Path(path) if !path.exists() => {
-                return Err(Error::input(format!("the source of {name} is not at {path}")).help(format!(
-                    "correct its `path`, which starts at the profile's folder, or give --source {name}=PATH"
-                )));
-            }
-            Source::Path(path)
-                if path.starts_with(request.folders.components())
-                    || request.folders.all().contains(&path.as_path()) =>
-            {
-                return Err(Error::input(format!(
-                    "the source of {name} is in a folder that wheelkiln writes to: {path}"
-                ))
-                .help("copy it elsewhere, or choose other folders with --work, --out and --cache"));
-            }
-            source if !component.allow_spaces && !source.is_wheel() && work.as_str().contains(char::is_whitespace) => {
-                return Err(Error::input(format!("{name} cannot be built in a folder with spaces in its path"))
-                    .note(format!("the work folder is {work}"))
-                    .help("choose another with --work DIR; the wheels can still go anywhere"));
-            }
-            _ => {}
-        }
-    }
-    Ok(profile)
+    };
+    Ok((context, survey.findings))
 }
 
 fn python_name(wanted: Option<&str>) -> String {
@@ -186,18 +79,53 @@ struct Survey<'a> {
     events: &'a Events,
     /// The shell's variables that nothing has used yet.
     exported: Variables,
+    findings: Findings,
 }
 
 impl Survey<'_> {
-    /// What the host lacks stops only the commands that need it.
-    fn needed_by<T>(&self, purposes: &[Purpose], found: Result<T>) -> Result<Option<T>> {
+    /// What the host lacks is a problem for a build, an error for `other`, and only a note for the rest.
+    fn needed_by<T>(&mut self, other: Purpose, found: Result<T>) -> Result<Option<T>> {
         match found {
-            Err(error) if error.kind == Kind::Host && !purposes.contains(&self.purpose) => {
-                self.events.note(format!("{error}, so a build would stop here"));
-                Ok(None)
+            Err(error) if error.kind == Kind::Host && self.purpose == Purpose::Build => self.findings.refuse(error),
+            Err(error) if error.kind == Kind::Host && self.purpose != other => {
+                self.events.note(format!("{error}, so a build would stop here"))
             }
-            found => found.map(Some),
+            found => return found.map(Some),
         }
+        Ok(None)
+    }
+
+    fn temporary_folder(&self) -> Result<()> {
+        let folder = env::temporary_folder()?;
+        if let Some(wanted) = env::var("TMPDIR").filter(|wanted| Utf8Path::new(wanted) != folder) {
+            self.events.note(format!("TMPDIR is {wanted}, which cannot be written to, so {folder} is used"));
+        }
+        Ok(())
+    }
+
+    /// `inherited` are the variables below the component's own.
+    fn compilers(
+        &mut self,
+        component: &mut Component,
+        inherited: Variables,
+        toolkit: Option<&Toolkit>,
+        python: Option<&Interpreter>,
+    ) -> Result<Compilers> {
+        let mut settings: Variables =
+            inherited.into_iter().chain(component.env.clone()).chain(self.request.env.clone()).collect();
+        if let Some(Toolkit::Cuda(cuda)) = toolkit
+            && !settings.contains_key("CC")
+            && !settings.contains_key("CXX")
+            && let Some(version) =
+                cuda.newest_gcc.and_then(|newest| host::compilers::older_gcc(newest, &settings["PATH"]))
+        {
+            self.findings.warn(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));
+            let chosen = [("CC".to_owned(), format!("gcc-{version}")), ("CXX".to_owned(), format!("g++-{version}"))];
+            component.env.extend(chosen.clone());
+            settings.extend(chosen);
+        }
+        let defaults = python.map_or(&[][..], |python| &python.compilers);
+        Ok(self.needed_by(Purpose::Build, Compilers::find(&settings, defaults, &settings["PATH"]))?.unwrap_or_default())
     }
 
     /// Takes a variable that users export from habit as the option that it stands for.
@@ -244,10 +172,7 @@ impl Survey<'_> {
         let given =
             self.request.arch.clone().or_else(|| habits.iter().find_map(|name| self.request.env.get(*name).cloned()));
         let mut arch = match given.or_else(|| self.habit(habits, "--arch")) {
-            Some(list) => Some(Arch::parse_list(&list)?).filter(|arch| !arch.is_empty()).ok_or_else(|| {
-                Error::input(format!("`{list}` names no target"))
-                    .help("name some, as in --arch gfx90a, or leave the option out")
-            })?,
+            Some(list) => Arch::parse_some(&list)?,
             None => profile.arch.clone(),
         };
         let gpu = profile.gpu.or(arch.first().map(Arch::gpu)).unwrap_or(Gpu::None);
@@ -264,7 +189,13 @@ impl Survey<'_> {
             let example = if gpu == Gpu::Rocm { "gfx90a" } else { "8.0" };
             let none = Error::host(format!("this machine has no GPU for {gpu} to take the target from"))
                 .help(format!("name the targets, as in --arch {example}"));
-            self.needed_by(&[Purpose::Build, Purpose::Script], arch.first().ok_or(none))?;
+            self.needed_by(Purpose::Script, arch.first().ok_or(none))?;
+        }
+        let layers = profile.components.iter().map(|component| &component.env).chain([&profile.env, &self.request.env]);
+        for (name, list) in layers.flatten().filter(|(name, _)| habits.contains(&name.as_str())) {
+            if Arch::parse_list(list).ok().as_ref() != Some(&arch) {
+                self.events.note(format!("{name} is set to {list}, which wins over the build's own targets"));
+            }
         }
         Ok(Target { gpu, arch })
     }
@@ -272,7 +203,8 @@ impl Survey<'_> {
     fn budget(&mut self) -> Result<Budget> {
         let mut jobs = self.request.jobs;
         if jobs.is_none()
-            && let Some(count) = self.habit(&["MAX_JOBS"], "--jobs")
+            && let Some(count) =
+                self.request.env.get("MAX_JOBS").cloned().or_else(|| self.habit(&["MAX_JOBS"], "--jobs"))
         {
             jobs = Some(count.trim().parse().map_err(|_| {
                 Error::input(format!("MAX_JOBS is `{count}`")).help("set it to a number above zero, or unset it")
@@ -301,7 +233,7 @@ impl Survey<'_> {
             Gpu::Rocm => Rocm::find(named.as_deref(), python.map(|python| python.named.as_path())).map(Toolkit::Rocm),
             _ => Cuda::find(named.as_deref()).map(Toolkit::Cuda),
         };
-        self.needed_by(&[Purpose::Build, Purpose::Script], found)
+        self.needed_by(Purpose::Script, found)
     }
 
     fn programs(&self, search_path: &str) -> Programs {

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::Result;
 use crate::sys::tree::Listing;
@@ -11,34 +11,51 @@ use crate::sys::{files, store};
 /// Where builds keep CMake's cache, seen from the folder that holds the tree.
 const CMAKE_CACHES: &[&str] =
     &["build/CMakeCache.txt", "tree/*/CMakeCache.txt", "tree/*/*/CMakeCache.txt", "tree/*/*/*/CMakeCache.txt"];
+/// They hold defaults and options, which a folder that is already configured would ignore.
+const SETTINGS_FILES: &[&str] =
+    &["CMakeLists.txt", "meson.build", "meson.options", "meson_options.txt", "pyproject.toml", "setup.py", "setup.cfg"];
 
-/// Brings `tree` in line with `source` by content. What the build made or changed there stays.
-pub fn sync(source: &Utf8Path, tree: &Utf8Path) -> Result<()> {
-    let record = tree.with_extension("json");
-    let new = Listing::read(source)?;
-    let Some(old) = store::load::<Listing>(&record)?.filter(|_| tree.is_dir()) else {
-        files::remove(&record)?;
-        new.copy(source, tree)?;
-        return store::save(&record, &new);
+/// Brings `tree` in line with `source` by content. What the build added stays, unless a file of settings
+/// has changed: then the `reused` folders go.
+pub fn sync(source: &Utf8Path, tree: &Utf8Path, reused: &[Utf8PathBuf]) -> Result<()> {
+    let (record, new) = (tree.with_extension("json"), Listing::read(source)?);
+    let holds_settings = |path: &Utf8Path| {
+        path.extension() == Some("cmake") || path.file_name().is_some_and(|name| SETTINGS_FILES.contains(&name))
     };
-    if !old.has_same_paths(&new) {
-        // CMake expands a glob of sources only when it configures, which a newer cache makes it do.
-        for cache in CMAKE_CACHES.iter().flat_map(|pattern| files::matching(files::parent(tree), pattern)) {
-            fs_err::OpenOptions::new().append(true).open(cache)?.file().set_modified(SystemTime::now())?;
+    match store::load::<Listing>(&record)?.filter(|old| !old.differences(&new).any(holds_settings)) {
+        None => reused.iter().try_for_each(files::remove)?,
+        Some(old) if !old.has_same_paths(&new) => {
+            // CMake expands a glob of sources only when it configures, which a newer cache makes it do.
+            for cache in CMAKE_CACHES.iter().flat_map(|pattern| files::matching(files::parent(tree), pattern)) {
+                fs_err::OpenOptions::new().append(true).open(cache)?.file().set_modified(SystemTime::now())?;
+            }
+            old.remove_all_but(&new, tree)?;
         }
+        Some(_) => {}
     }
-    store::save(&record, &old.in_doubt_with(&new))?;
-    new.update(source, tree, &old)?;
-    store::save(&record, &new)
+    // Saved before any file is added, so that a stop leaves none that the record does not know.
+    store::save(&record, &new)?;
+    new.restore(source, tree)
 }
 
 /// setuptools packs whatever an earlier build left in its folders, and sees no change in a header.
-pub fn clear_outputs(tree: &Utf8Path) -> Result<()> {
-    let mut patterns = vec!["dist/*.whl", "build/lib.*", "build/bdist.*", "build/scripts-*"];
-    // In PyTorch this one is CMake's, and holds libraries that take minutes to link.
-    if !tree.join("build/CMakeCache.txt").exists() {
-        patterns.push("build/lib");
-    }
-    let outputs = patterns.into_iter().flat_map(|pattern| files::matching(tree, pattern));
-    outputs.filter(|path| path.is_dir() || path.extension() == Some("whl")).try_for_each(files::remove)
+pub fn clear_outputs(source: &Utf8Path, tree: &Utf8Path) -> Result<()> {
+    let found = |pattern| files::matching(tree, pattern).into_iter();
+    let is_from_source = |path: &Utf8PathBuf| path.strip_prefix(tree).is_ok_and(|inside| source.join(inside).exists());
+    let tracks_headers = |folder: &Utf8PathBuf| {
+        ["**/build.ninja", "**/CMakeCache.txt"].iter().any(|mark| !files::matching(folder, mark).is_empty())
+    };
+
+    let mut stale: Vec<_> = ["build/lib.*", "build/bdist.*", "build/scripts-*"]
+        .into_iter()
+        .flat_map(found)
+        .filter(|path| path.is_dir())
+        .collect();
+    let has_run_here = !stale.is_empty();
+    // In PyTorch `build/lib` is CMake's, and holds libraries that take minutes to link.
+    let is_cmakes = tree.join("build/CMakeCache.txt").exists();
+    stale.extend(found("build/lib").filter(|path| !is_cmakes && (has_run_here || !is_from_source(path))));
+    stale.extend(found("build/temp.*").filter(|path| path.is_dir() && !tracks_headers(path)));
+    stale.extend(found("*.egg-info").chain(found("*/*.egg-info")).filter(|path| !is_from_source(path)));
+    stale.into_iter().chain(found("dist/*.whl")).try_for_each(files::remove)
 }

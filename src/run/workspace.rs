@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::plan::layout::{COMPILER_CACHE, Folders};
+use crate::plan::layout::{COMPILER_CACHE, Folders, PROBE_RESULTS};
 use crate::source::CACHE_FOLDERS;
 use crate::sys::files::{self, PARTIAL_PREFIX};
 use crate::sys::lock::Lock;
@@ -27,8 +27,8 @@ impl Workspace {
         folders.marker().is_file()
     }
 
-    /// Makes the folder if need be, and waits for any other wheelkiln in it.
-    pub fn open(folders: &Folders, events: &Events) -> Result<Self> {
+    /// Fails if the folders cannot be used, and changes nothing.
+    pub fn check(folders: &Folders) -> Result<()> {
         let work = &folders.work;
         for (folder, option) in folders.all().into_iter().zip(["--work", "--out", "--cache"]) {
             if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
@@ -48,6 +48,13 @@ impl Workspace {
             return Err(Error::input(format!("{work} holds files that wheelkiln did not make"))
                 .help("give --work a new or empty folder"));
         }
+        Ok(())
+    }
+
+    /// Makes the folder if need be, and waits for any other wheelkiln in it.
+    pub fn open(folders: &Folders, events: &Events) -> Result<Self> {
+        Self::check(folders)?;
+        let work = &folders.work;
         if store::load::<Marker>(&folders.marker())?.is_none() {
             store::save(&folders.marker(), &Marker {})?;
         }
@@ -88,13 +95,17 @@ pub fn require_component(folders: &Folders, name: &str) -> Result<()> {
     let error = Error::input(format!("{} has no component `{name}`", folders.work));
     match known.iter().any(|other| other == name) {
         true => Ok(()),
-        false if known.is_empty() => {
-            Err(error.help("run `wheelkiln build` first, or name that build's folder with --work"))
-        }
+        false if known.is_empty() => Err(error.help(format!(
+            "name that build's folder with --work; the logs of a cleaned build stay in {}/logs",
+            folders.out
+        ))),
         false => Err(error.suggest(name, known)),
     }
 }
 
 pub fn empty_cache(folders: &Folders) -> Result<()> {
-    CACHE_FOLDERS.into_iter().chain([COMPILER_CACHE]).try_for_each(|name| files::remove(folders.cache.join(name)))
+    CACHE_FOLDERS
+        .into_iter()
+        .chain([COMPILER_CACHE, PROBE_RESULTS])
+        .try_for_each(|name| files::remove(folders.cache.join(name)))
 }

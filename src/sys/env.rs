@@ -28,6 +28,19 @@ pub fn current_exe() -> Result<Utf8PathBuf> {
     utf8(std::env::current_exe()?)
 }
 
+/// `TMPDIR` or the first usual folder that can be written to. From now on this process's temporary files go there.
+pub fn temporary_folder() -> Result<Utf8PathBuf> {
+    let candidates = var("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(str::to_owned));
+    let usable =
+        candidates.map(Utf8PathBuf::from).find(|folder| folder.is_absolute() && tempfile::tempfile_in(folder).is_ok());
+    let folder = usable.ok_or_else(|| {
+        Error::host("there is no place for temporary files").help("set TMPDIR to a folder that you can write to")
+    })?;
+    // It can be set only once, and a second call would choose the same.
+    let _ = tempfile::env::override_temp_dir(folder.as_std_path());
+    Ok(folder)
+}
+
 /// An XDG base folder: `variable`, else `fallback` in the home folder.
 pub fn xdg_folder(variable: &str, fallback: &str) -> Option<Utf8PathBuf> {
     let set = var(variable).map(Utf8PathBuf::from).filter(|path| path.is_absolute());

@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use camino::Utf8PathBuf;
-use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
@@ -81,13 +81,13 @@ impl Process {
         // A file, since a pipe stays open for as long as any daemon that the program starts.
         let stderr = tempfile::tempfile()?;
         let expression = self.guarded().stdin_null().stdout_null().stderr_file(stderr.try_clone()?);
-        let status = supervise(&expression, || {})?;
+        let status = supervise(&expression, || Ok(()))?;
         Ok(Captured { status, stderr: read_back(stderr)? })
     }
 
-    /// Runs it under a guard with its output in `log`, and calls `tick` while it runs.
+    /// Runs it under a guard with its output in `log`, and calls `tick` while it runs. An error of `tick` stops it.
     /// The guard shares `lock`, so the next build cannot start beside this one's dying children.
-    pub fn run_logged(&self, log: &std::fs::File, lock: &Lock, tick: impl FnMut()) -> Result<u8> {
+    pub fn run_logged(&self, log: &std::fs::File, lock: &Lock, tick: impl FnMut() -> Result<()>) -> Result<u8> {
         let expression = self.guarded().stdin_file(lock.share()?).stderr_to_stdout().stdout_file(log.try_clone()?);
         supervise(&expression, tick)
     }
@@ -147,12 +147,12 @@ impl Process {
     }
 }
 
-fn supervise(guarded: &duct::Expression, mut tick: impl FnMut()) -> Result<u8> {
+fn supervise(guarded: &duct::Expression, mut tick: impl FnMut() -> Result<()>) -> Result<u8> {
     signal::check()?;
     let handle = guarded.start()?;
     loop {
         let status = handle.wait_timeout(TICK)?.map(|output| output.status);
-        if let Err(stop) = signal::check() {
+        if let Err(stop) = signal::check().and_then(|()| tick()) {
             if status.is_none() {
                 for guard in handle.pids() {
                     let _ = kill(Pid::from_raw(guard.cast_signed()), Signal::SIGTERM);
@@ -161,7 +161,6 @@ fn supervise(guarded: &duct::Expression, mut tick: impl FnMut()) -> Result<u8> {
             }
             return Err(stop);
         }
-        tick();
         if let Some(status) = status {
             return Ok(status_code(status));
         }
@@ -194,4 +193,14 @@ pub fn children_usage() -> Result<(Duration, u64)> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).map_err(io::Error::from)?;
     let cpu = (usage.user_time() + usage.system_time()).num_microseconds();
     Ok((Duration::from_micros(cpu.unsigned_abs()), usage.max_rss().unsigned_abs() * 1024))
+}
+
+/// Raises the soft limit for this process and its children, and returns it as it was and as it is.
+pub fn raise_open_file_limit() -> Option<(u64, u64)> {
+    // Some programs close every possible descriptor when they start, which takes long under a huge limit.
+    const ENOUGH: u64 = 65_536;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+    let raised = hard.min(ENOUGH).max(soft);
+    setrlimit(Resource::RLIMIT_NOFILE, raised, hard).ok()?;
+    Some((soft, raised))
 }

@@ -1,6 +1,7 @@
 //! Whole folders, compared and copied by content.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
@@ -10,13 +11,38 @@ use super::{env, files, signal};
 use crate::error::Result;
 use crate::model::digest::Digest;
 
+/// Of git's own files, those that say what is checked out and where its objects are. The rest vary by run.
+const GIT_STATE: &[&str] = &[".git/HEAD", ".git/packed-refs", ".git/objects/info/alternates"];
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Entry {
+enum Entry {
     Folder,
     File(Digest),
     Program(Digest),
     Link(Utf8PathBuf),
+}
+
+impl Entry {
+    /// `None` for a socket, a pipe or a device.
+    fn of(path: &Utf8Path, metadata: &Metadata, memo: &mut Memo) -> Result<Option<Self>> {
+        Ok(match metadata.file_type() {
+            kind if kind.is_dir() => Some(Self::Folder),
+            kind if kind.is_symlink() => Some(Self::Link(env::utf8(fs_err::read_link(path)?)?)),
+            kind if !kind.is_file() => None,
+            _ if files::is_executable(metadata) => Some(Self::Program(memo.digest_with(path, metadata)?)),
+            _ => Some(Self::File(memo.digest_with(path, metadata)?)),
+        })
+    }
+}
+
+/// What to do with a path while listing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Visit {
+    Skip,
+    Keep,
+    /// List what this link leads to, in its place.
+    Follow,
 }
 
 /// The contents of a folder, by relative path. A folder sorts before what it holds.
@@ -27,43 +53,37 @@ pub struct Listing {
 
 impl Listing {
     pub fn read(root: &Utf8Path) -> Result<Self> {
-        Self::read_some(root, &mut Memo::default(), |_, _| true)
+        Self::read_with(root, &mut Memo::default(), |_, _| Visit::Keep)
     }
 
-    /// Lists what `keep` accepts, given a path and whether it is a folder. Links are never followed.
-    pub fn read_some(root: &Utf8Path, memo: &mut Memo, mut keep: impl FnMut(&Utf8Path, bool) -> bool) -> Result<Self> {
+    pub fn read_with(
+        root: &Utf8Path,
+        memo: &mut Memo,
+        mut visit: impl FnMut(&Utf8Path, &Metadata) -> Visit,
+    ) -> Result<Self> {
         let mut entries = BTreeMap::new();
         let mut folders = vec![Utf8PathBuf::new()];
         while let Some(folder) = folders.pop() {
             for item in fs_err::read_dir(root.join(&folder))? {
                 let item = item?;
-                let (path, metadata) = (env::utf8(item.path())?, item.metadata()?);
-                if !keep(&path, metadata.is_dir()) {
-                    continue;
-                }
-                let relative = folder.join(path.file_name().unwrap_or_default());
-                let entry = if metadata.is_dir() {
-                    folders.push(relative.clone());
-                    Entry::Folder
-                } else if metadata.is_symlink() {
-                    Entry::Link(env::utf8(fs_err::read_link(&path)?)?)
-                } else if !metadata.is_file() {
-                    continue;
-                } else if files::is_executable(&metadata) {
-                    Entry::Program(memo.digest_with(&path, &metadata)?)
-                } else {
-                    Entry::File(memo.digest_with(&path, &metadata)?)
+                let (relative, metadata) = (folder.join(&*item.file_name().to_string_lossy()), item.metadata()?);
+                let metadata = match visit(&root.join(&relative), &metadata) {
+                    Visit::Skip => continue,
+                    Visit::Keep => metadata,
+                    Visit::Follow => fs_err::metadata(item.path())?,
                 };
-                entries.insert(relative, entry);
+                if metadata.is_dir() {
+                    folders.push(relative.clone());
+                }
+                entries.extend(Entry::of(&env::utf8(item.path())?, &metadata, memo)?.map(|entry| (relative, entry)));
             }
         }
         Ok(Self { entries })
     }
 
-    /// The state of the files. Of git's own, only the checked-out commit and its tags count; the rest vary by run.
     pub fn digest(&self) -> Digest {
         let counts = |path: &Utf8Path| {
-            path.ends_with(".git/HEAD") || path.ends_with(".git/packed-refs") || !path.iter().any(|part| part == ".git")
+            !path.iter().any(|part| part == ".git") || GIT_STATE.iter().any(|file| path.ends_with(file))
         };
         Digest::of_parts(self.entries.iter().filter(|(path, _)| counts(path)).flat_map(|(path, entry)| {
             let (kind, content) = match entry {
@@ -80,31 +100,36 @@ impl Listing {
         self.entries.keys().eq(other.entries.keys())
     }
 
+    /// The paths that only one of the two has, or that they list differently.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Utf8Path> {
+        let paths = self.entries.keys().chain(other.entries.keys());
+        paths.filter(|path| self.entries.get(*path) != other.entries.get(*path)).map(Utf8PathBuf::as_path)
+    }
+
     /// Copies the listed files into a new folder.
     pub fn copy(&self, from: &Utf8Path, to: &Utf8Path) -> Result<()> {
         files::remove(to)?;
-        self.update(from, to, &Self::default())
+        self.restore(from, to)
     }
 
-    /// Turns a copy of `old` into a copy of this listing. Files that did not change, and those that
-    /// neither listing names, are not touched.
-    pub fn update(&self, from: &Utf8Path, to: &Utf8Path, old: &Self) -> Result<()> {
+    /// Removes from a copy of this listing what `kept` does not list.
+    pub fn remove_all_but(&self, kept: &Self, copy: &Utf8Path) -> Result<()> {
+        let gone = self.entries.keys().rev().filter(|path| !kept.entries.contains_key(*path));
+        gone.map(|path| copy.join(path)).try_for_each(files::remove)
+    }
+
+    /// Makes each listed path in `to` what it is in `from`. One that is right already keeps its time.
+    pub fn restore(&self, from: &Utf8Path, to: &Utf8Path) -> Result<()> {
         fs_err::create_dir_all(to)?;
-        for path in old.entries.keys().rev().filter(|path| !self.entries.contains_key(*path)) {
-            files::remove(to.join(path))?;
-        }
         for (path, entry) in &self.entries {
             signal::check()?;
             let target = to.join(path);
-            let present = target.symlink_metadata().ok();
-            let is_right = match entry {
-                Entry::Folder => present.is_some_and(|metadata| metadata.is_dir()),
-                _ => present.is_some() && old.entries.get(path) == Some(entry),
-            };
-            if is_right {
-                continue;
+            if let Ok(metadata) = target.symlink_metadata() {
+                if Entry::of(&target, &metadata, &mut Memo::default())?.as_ref() == Some(entry) {
+                    continue;
+                }
+                files::remove(&target)?;
             }
-            files::remove(&target)?;
             match entry {
                 Entry::Folder => fs_err::create_dir(&target)?,
                 Entry::Link(link) => fs_err::os::unix::fs::symlink(link, &target)?,
@@ -113,17 +138,6 @@ impl Listing {
             }
         }
         Ok(())
-    }
-
-    /// Keeps what `other` lists differently as entries that match nothing. Stored while an update runs,
-    /// this makes the next one redo whatever a cut-off update may have left half done.
-    pub fn in_doubt_with(&self, other: &Self) -> Self {
-        let doubtful = Entry::Link(Utf8PathBuf::new());
-        let entries = self.entries.iter().chain(&other.entries).map(|(path, entry)| {
-            let agreed = self.entries.get(path) == other.entries.get(path);
-            (path.clone(), if agreed { entry.clone() } else { doubtful.clone() })
-        });
-        Self { entries: entries.collect() }
     }
 }
 
@@ -160,19 +174,13 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
         #[test]
-        fn an_update_reaches_its_goal_even_after_one_that_was_cut_off(first in any_tree(), second in any_tree(), third in any_tree(), cut_early: bool) {
+        fn any_copy_can_be_turned_into_any_other(old in any_tree(), new in any_tree()) {
             let folder = tempfile::tempdir().unwrap();
             let [source, copy] = ["source", "copy"].map(|name| Utf8Path::from_path(folder.path()).unwrap().join(name));
-            let first = make(&source, &first);
-            first.copy(&source, &copy).unwrap();
-            let second = make(&source, &second);
-            if !cut_early {
-                second.update(&source, &copy, &first).unwrap();
-                prop_assert_eq!(Listing::read(&copy).unwrap().digest(), second.digest());
-            }
-            let third = make(&source, &third);
-            third.update(&source, &copy, &first.in_doubt_with(&second)).unwrap();
-            prop_assert_eq!(Listing::read(&copy).unwrap().digest(), third.digest());
+            let (old, new) = (make(&copy, &old), make(&source, &new));
+            old.remove_all_but(&new, &copy).unwrap();
+            new.restore(&source, &copy).unwrap();
+            prop_assert_eq!(Listing::read(&copy).unwrap().digest(), new.digest());
         }
     }
 }

@@ -4,6 +4,7 @@ mod bar;
 mod error;
 pub mod plan;
 mod reporter;
+pub mod verify;
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -18,6 +19,14 @@ use crate::sys::env;
 /// A closed pipe is no reason to lose a build, so a failed write is passed over, here and below.
 pub fn result(text: impl Display) {
     let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// For a result that would do harm if it were cut short unnoticed.
+pub fn whole_result(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
 pub fn result_json(value: &impl Serialize) {

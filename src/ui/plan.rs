@@ -11,7 +11,7 @@ use crate::model::step::{Action, Command, Step};
 use crate::run::Forecast;
 use crate::run::verdict::Verdict;
 
-pub fn print_json(Forecast { context, steps }: &Forecast) {
+pub fn print_json(Forecast { context, steps, .. }: &Forecast) {
     #[derive(Serialize)]
     struct Judged<'a> {
         #[serde(flatten)]
@@ -33,7 +33,7 @@ pub fn print_json(Forecast { context, steps }: &Forecast) {
     }));
 }
 
-pub fn print(Forecast { context, steps }: &Forecast) {
+pub fn print(Forecast { context, steps, .. }: &Forecast) {
     let (budget, python) = (context.budget, &context.python);
     result(format_args!("{} for {}", context.profile.name, context.target));
     result(format_args!(
@@ -72,6 +72,7 @@ fn describe(action: &Action) -> Option<String> {
         Action::Copy { from, to } => format!("copy {from} to {to}"),
         Action::Sync { from, to } => format!("bring {to} in line with {from}"),
         Action::Run(command @ Command { cwd, .. }) => format!("$ cd {} && {command}", quote(cwd)),
+        Action::Note { message } => message.clone(),
         Action::CheckGpuCode { .. } => "check that the wheel holds code for each target".to_owned(),
         Action::Publish { out, .. } => format!("publish the wheel in {out}"),
         _ => return None,

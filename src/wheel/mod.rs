@@ -1,9 +1,14 @@
 //! Wheel files: reading them, and publishing them.
 
 mod bundle;
+pub mod coverage;
 mod fatbin;
-pub mod gpu_code;
+pub mod inspect;
+pub mod library;
+pub mod portability;
 pub mod publish;
+mod record;
+mod section;
 
 use std::io::BufReader;
 
@@ -29,27 +34,30 @@ pub fn check_shape(wheel: &Utf8Path) -> Result<()> {
     if !matches!(file_name(wheel).split('-').count(), 5 | 6) {
         return Err(damaged(wheel, "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl"));
     }
-    let archive = open(wheel)?;
-    if archive.file_names().flatten().any(|name| name.ends_with(".dist-info/WHEEL")) {
-        Ok(())
-    } else {
-        Err(damaged(wheel, "it has no .dist-info/WHEEL file"))
-    }
+    metadata_folder(wheel, &open(wheel)?).map(drop)
 }
 
 fn open(wheel: &Utf8Path) -> Result<Archive> {
-    ZipArchive::new(BufReader::new(fs_err::File::open(wheel)?)).map_err(|error| damaged(wheel, error))
+    if !wheel.is_file() {
+        return Err(Error::input(format!("there is no file at {wheel}")).help("give the path of a .whl file"));
+    }
+    let file =
+        fs_err::File::open(wheel).map_err(|error| Error::input(error.to_string()).help("mend its permissions"))?;
+    ZipArchive::new(BufReader::with_capacity(1 << 16, file)).map_err(|error| damaged(wheel, error))
+}
+
+/// The name of its `.dist-info` folder.
+fn metadata_folder(wheel: &Utf8Path, archive: &Archive) -> Result<String> {
+    let is_at_top = |folder: &&str| folder.ends_with(".dist-info") && !folder.contains('/');
+    let found = archive
+        .file_names()
+        .flatten()
+        .find_map(|name| name.strip_suffix("/WHEEL").filter(is_at_top).map(str::to_owned));
+    found.ok_or_else(|| damaged(wheel, "it has no .dist-info/WHEEL file"))
 }
 
 fn damaged(wheel: &Utf8Path, cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!("{} is not a sound wheel", file_name(wheel)))
+    Error::input(format!("{wheel} is not a sound wheel"))
         .note(cause)
-        .help(format!("`python -m zipfile -t` tests it; it is at {wheel}"))
-}
-
-/// A little-endian number of `N` bytes at `offset`, if the data reaches that far.
-fn number<const N: usize>(data: &[u8], offset: usize) -> Option<usize> {
-    let mut bytes = [0; 8];
-    bytes[..N].copy_from_slice(data.get(offset..)?.get(..N)?);
-    usize::try_from(u64::from_le_bytes(bytes)).ok()
+        .help("it may have been cut off: copy, download or build it again")
 }

@@ -56,7 +56,11 @@ pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<Opt
 }
 
 fn sums(out: &Utf8Path, memo: &mut Memo) -> Result<String> {
-    let mut text = String::new();
+    // Lines for other files than wheels are somebody else's.
+    let old = std::fs::read_to_string(out.join(SUMS)).unwrap_or_default();
+    let is_foreign =
+        |line: &&str| line.split_once(' ').is_some_and(|(_, name)| Utf8Path::new(name).extension() != Some("whl"));
+    let mut text: String = old.lines().filter(is_foreign).flat_map(|line| [line, "\n"]).collect();
     for wheel in list(out) {
         let _ = writeln!(text, "{}  {}", memo.digest(&wheel)?, file_name(&wheel));
     }

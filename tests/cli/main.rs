@@ -7,6 +7,8 @@ mod support;
 
 mod builders;
 mod commands;
+mod diagnose;
+mod doctor;
 mod environment;
 mod git;
 mod headers;
@@ -18,5 +20,7 @@ mod rocm;
 mod script;
 mod signals;
 mod sources;
+mod stale;
 mod stored;
 mod toolkits;
+mod verify;

@@ -1,0 +1,73 @@
+//! `wheelkiln verify`
+
+use camino::{Utf8Path, Utf8PathBuf};
+use clap::Args;
+
+use super::options::Global;
+use crate::error::{Error, Result};
+use crate::model::arch::Arch;
+use crate::sys::env;
+use crate::ui;
+use crate::ui::verify::Report;
+use crate::wheel::coverage::Coverage;
+use crate::wheel::portability::Portability;
+use crate::wheel::{self, inspect};
+
+#[derive(Args)]
+pub struct Verify {
+    /// Any wheels, whoever built them
+    #[arg(required = true, value_name = "WHEEL")]
+    wheels: Vec<Utf8PathBuf>,
+    /// Fail unless each wheel has machine code for each of these targets
+    #[arg(long, value_name = "LIST")]
+    arch: Vec<String>,
+}
+
+impl Verify {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let wanted = if self.arch.is_empty() { Vec::new() } else { Arch::parse_some(&self.arch.join(","))? };
+        let scratch = env::temporary_folder()?;
+        let (mut reports, mut errors) = (Vec::new(), Vec::new());
+        for wheel in &self.wheels {
+            match examine(wheel, &wanted, &scratch) {
+                Ok(report) => {
+                    errors.extend(judge(&report, &wanted).err());
+                    if !global.json {
+                        ui::verify::print(&report);
+                    }
+                    reports.push(report);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        if global.json {
+            ui::verify::print_json(&reports);
+        }
+        // The one that is returned sets the exit status.
+        errors.sort_by_key(|error| error.kind.exit_status());
+        let last = errors.pop();
+        errors.iter().for_each(ui::print_error);
+        last.map_or(Ok(()), Err)
+    }
+}
+
+fn examine<'a>(wheel: &'a Utf8Path, wanted: &'a [Arch], scratch: &Utf8Path) -> Result<Report<'a>> {
+    let (name, contents) = (wheel::file_name(wheel), inspect::inspect(wheel, scratch)?);
+    let coverage = Coverage::of(name, &contents);
+    Ok(Report {
+        wheel,
+        missing: coverage.missing(wanted),
+        portability: Portability::of(name, &contents),
+        coverage,
+        contents,
+    })
+}
+
+fn judge(report: &Report, wanted: &[Arch]) -> Result<()> {
+    if let Some(first) = report.contents.faults.first() {
+        return Err(Error::failed(format!("{} is damaged", report.wheel))
+            .note(first.escape_debug())
+            .help("copy, download or build it again"));
+    }
+    report.coverage.require(wheel::file_name(report.wheel), wanted)
+}

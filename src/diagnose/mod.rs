@@ -1,0 +1,192 @@
+//! Finds the cause of a failure in any build log, in one pass and in constant memory.
+
+mod back_end;
+mod line;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::{self, BufRead};
+
+use serde::Serialize;
+
+pub use self::back_end::BackEndWatch;
+use self::line::{Line, Lines};
+use self::rules::{MATCHER, Meaning, Rank, TABLE};
+
+/// The lines kept around an error, among which a wrapped message is looked for.
+const WINDOW: usize = 13;
+/// Beyond this many errors, the cause is not in a wrapped line further on.
+const MOST_WINDOWS: usize = 500;
+const LINES_AFTER_CAUSE: usize = 4;
+const LONGEST_SHOWN_LINE: usize = 4096;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    pub kind: &'static str,
+    pub line_number: u64,
+    pub line: String,
+    pub advice: &'static str,
+    /// The next few lines, where CMake and compilers go on with their message.
+    pub following: Vec<String>,
+}
+
+pub struct Diagnosis {
+    /// The likeliest first. A healthy build's log has none.
+    pub causes: Vec<Cause>,
+    pub last_lines: Vec<String>,
+}
+
+pub fn read(log: impl BufRead) -> io::Result<Diagnosis> {
+    let (mut lines, mut scan, mut line) = (Lines::new(log), Scan::default(), Line::default());
+    while lines.read(&mut line)? {
+        line = scan.take(line);
+    }
+    Ok(scan.finish())
+}
+
+#[derive(Default)]
+struct Scan {
+    /// Each rule's first line, by the rule's place in the table.
+    hits: BTreeMap<usize, Cause>,
+    confirmed: BTreeSet<usize>,
+    window: VecDeque<Line>,
+    /// How many more lines until the last error is in the middle of the window.
+    countdown: Option<usize>,
+    windows: usize,
+}
+
+impl Scan {
+    /// Returns a line that is no longer needed, to read the next one into.
+    fn take(&mut self, line: Line) -> Line {
+        if self.countdown.is_some() || self.windows < MOST_WINDOWS {
+            for hit in self.hits.values_mut().filter(|hit| line.number - hit.line_number <= LINES_AFTER_CAUSE as u64) {
+                hit.following.extend((hit.following.len() < LINES_AFTER_CAUSE).then(|| shown(&line.text)));
+            }
+        }
+        for meaning in MATCHER.meanings(&line.text) {
+            self.note(meaning, &line);
+            if matches!(meaning, Meaning::Cause(_)) && self.windows < MOST_WINDOWS {
+                self.countdown.get_or_insert(WINDOW / 2 + 1);
+            }
+        }
+        self.window.push_back(line);
+        let spare = (self.window.len() > WINDOW).then(|| self.window.pop_front()).flatten();
+        self.countdown = self.countdown.map(|left| left - 1);
+        if self.countdown.take_if(|left| *left == 0).is_some() {
+            self.read_wrapped_lines();
+        }
+        spare.unwrap_or_default()
+    }
+
+    fn note(&mut self, meaning: Meaning, line: &Line) {
+        match meaning {
+            Meaning::Cause(index) if self.hits.get(&index).is_none_or(|first| first.line_number > line.number) => {
+                let rule = &TABLE.rules[index];
+                let following = self.window.iter().filter(|other| other.number > line.number).take(LINES_AFTER_CAUSE);
+                let following = following.map(|other| shown(&other.text)).collect();
+                self.hits.insert(
+                    index,
+                    Cause {
+                        kind: &rule.kind,
+                        line_number: line.number,
+                        line: shown(&line.text),
+                        advice: &rule.advice,
+                        following,
+                    },
+                );
+            }
+            Meaning::Confirmation(index) => {
+                self.confirmed.insert(index);
+            }
+            // A script that goes on after a failure may still end with some success.
+            Meaning::Success if self.hits.keys().all(|index| TABLE.rules[*index].rank != Rank::Aftermath) => {
+                self.hits.retain(|index, _| !TABLE.rules[*index].transient);
+            }
+            _ => {}
+        }
+    }
+
+    fn read_wrapped_lines(&mut self) {
+        self.windows += 1;
+        let lines = Vec::from(self.window.clone());
+        let alone: Vec<_> = lines.iter().map(|line| MATCHER.meanings(&line.text)).collect();
+        // From the end, so that a message is put down to the last line from which it can be read whole.
+        let mut seen = alone.concat();
+        for (start, first) in lines.iter().enumerate().rev() {
+            for meaning in line::unwrapped(&lines, start).iter().flatten().flat_map(|joined| MATCHER.meanings(joined)) {
+                let is_known = matches!(meaning, Meaning::Cause(index) if TABLE.rules[index].rank <= Rank::Known);
+                if (is_known || matches!(meaning, Meaning::Confirmation(_))) && !seen.contains(&meaning) {
+                    seen.push(meaning);
+                    self.note(meaning, first);
+                }
+            }
+        }
+    }
+
+    fn finish(mut self) -> Diagnosis {
+        self.read_wrapped_lines();
+        let counts = |index: &usize| TABLE.rules[*index].with.is_empty() || self.confirmed.contains(index);
+        let mut hits: Vec<_> = self
+            .hits
+            .into_iter()
+            .filter(|(index, _)| counts(index))
+            .map(|(index, cause)| (TABLE.rules[index].rank, cause))
+            .collect();
+        hits.sort_by_key(|(rank, cause)| (*rank, cause.line_number));
+
+        let mut causes: Vec<Cause> = Vec::new();
+        for (rank, cause) in hits {
+            let is_new = causes.iter().all(|other| other.kind != cause.kind && other.line_number != cause.line_number);
+            if is_new && (rank <= Rank::Known || causes.is_empty()) {
+                causes.push(cause);
+            }
+        }
+        Diagnosis { causes, last_lines: self.window.iter().map(|line| shown(&line.text)).collect() }
+    }
+}
+
+fn shown(text: &[u8]) -> String {
+    String::from_utf8_lossy(&text[..text.len().min(LONGEST_SHOWN_LINE)]).into_owned()
+}
+
+impl Cause {
+    /// Whether a rule of its own matched.
+    pub fn is_known(&self) -> bool {
+        self.kind != "unknown"
+    }
+
+    /// The line with its number, and those that follow it.
+    pub fn excerpt(&self) -> String {
+        let lines = std::iter::once(&self.line).chain(&self.following).zip(self.line_number..);
+        lines.map(|(line, number)| format!("{number:>6} | {}", printable(line))).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Short enough for a message, and with nothing that a terminal would act on.
+pub fn printable(line: &str) -> String {
+    const LONGEST: usize = 400;
+    let text = line.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST);
+    text.collect::<String>().trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_cause_is_found_at_its_line_among_any_bytes(
+            before in prop::collection::vec(prop::sample::select(b"\n\n\r\x1b[0m \xff\xe2#1:a".to_vec()), 0..300),
+            after in prop::collection::vec(any::<u8>(), 0..300),
+        ) {
+            let cause = b"c++: \x1b[01;31mfatal error: \x1b[mKilled signal terminated program cc1plus";
+            let found = read(&[&before[..], b"\n", cause, b"\r\n", &after].concat()[..]).unwrap().causes;
+            prop_assert_eq!(found[0].kind, "oom");
+            prop_assert_eq!(found[0].line_number, before.split(|byte| *byte == b'\n').count() as u64 + 1);
+            prop_assert_eq!(&found[0].line, "c++: fatal error: Killed signal terminated program cc1plus");
+        }
+    }
+}

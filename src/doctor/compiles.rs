@@ -1,0 +1,227 @@
+//! Whether this host can compile what a component needs: C++, a Python extension, kernels, and the listed libraries.
+
+use camino::Utf8Path;
+
+use super::probe::{Probe, Prober};
+use super::{Findings, packages};
+use crate::diagnose;
+use crate::error::{Error, Result};
+use crate::host::Toolkit;
+use crate::model::arch::Arch;
+use crate::model::source::Builder;
+use crate::plan::layout::PROBE_RESULTS;
+use crate::plan::{self, Context};
+use crate::profile::Component;
+use crate::sys::files;
+
+const PROGRAM: &str = "#include <cstdio>\nint main() { return std::puts(\"\") < 0; }\n";
+/// `wait` is among libstdc++'s newest symbols, so the import shows whether Python finds a library that is new enough.
+const EXTENSION: &str = r#"#include <Python.h>
+#include <condition_variable>
+void wait(std::condition_variable& change, std::unique_lock<std::mutex>& lock) { change.wait(lock); }
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "probe"};
+PyMODINIT_FUNC PyInit_probe() { return PyModule_Create(&definition); }
+"#;
+const KERNEL: &str = "#include <cmath>\n__global__ void probe(float* x) { x[threadIdx.x] = sinf(*x); }\n";
+
+pub fn examine(context: &Context, component: &Component, findings: &mut Findings) -> Result<()> {
+    let compilers = &context.facts[&component.name].compilers;
+    let toolkit = context.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
+    let toolchain = format!("{}; {toolkit}; {}", compilers.identity, context.python.version);
+    let env = plan::probe_environment(context, component);
+    let prober = Prober { results: context.folders.cache.join(PROBE_RESULTS), env: &env, toolchain: &toolchain };
+    let mut exam = Exam { context, component, compiler: compilers.cxx.clone(), prober, findings };
+
+    // A script may well compile nothing.
+    let needs_compiler = component.builder != Some(Builder::Script) || !component.host.libraries.is_empty();
+    let has_compiler = !needs_compiler || exam.compiler_works()?;
+    if has_compiler {
+        exam.python_extension()?;
+        exam.kernels()?;
+    }
+    component.host.libraries.iter().try_for_each(|name| exam.library(name, has_compiler))
+}
+
+struct Exam<'a> {
+    context: &'a Context,
+    component: &'a Component,
+    /// The C++ compiler with the options that `CXX` gives it. Empty if there is none.
+    compiler: Vec<String>,
+    prober: Prober<'a>,
+    findings: &'a mut Findings,
+}
+
+impl Exam<'_> {
+    fn compiler_works(&mut self) -> Result<bool> {
+        if self.compiler.is_empty() {
+            // A compiler that was chosen and is missing has been reported already.
+            if !self.prober.env.contains_key("CXX") && !self.prober.env.contains_key("CC") {
+                self.findings.refuse(
+                    Error::host("there is no C++ compiler on PATH")
+                        .lacks("c++")
+                        .help("install one, or name one with --env CXX=COMPILER"),
+                );
+            }
+            return Ok(false);
+        }
+        let probe = Probe {
+            file: "probe.cpp",
+            source: PROGRAM.into(),
+            commands: vec![self.compile(&["probe.cpp", "-o", "probe"])],
+        };
+        self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), "c++")
+    }
+
+    fn python_extension(&mut self) -> Result<()> {
+        let python = &self.context.python;
+        let Some(headers) = python.headers.as_ref().filter(|_| !self.component.builder.is_some_and(Builder::installs))
+        else {
+            return Ok(());
+        };
+        let commands = vec![
+            self.compile(&["-shared", "-fPIC", "-I", headers.as_str(), "probe.cpp", "-o", "probe.so"]),
+            [python.executable.as_str(), "-S", "-c", "import probe"].map(str::to_owned).into(),
+        ];
+        let what = format!("an extension for Python {} cannot be built and imported", python.version);
+        self.require(&Probe { file: "probe.cpp", source: EXTENSION.into(), commands }, &what, "python-headers")
+            .map(drop)
+    }
+
+    /// All targets in one compile, and each alone only to tell which of them fail.
+    fn kernels(&mut self) -> Result<()> {
+        let (Some(toolkit), arch) = (&self.context.toolkit, &self.context.target.arch[..]) else { return Ok(()) };
+        if arch.is_empty() || self.prober.failure(&self.kernel(toolkit, arch))?.is_none() {
+            return Ok(());
+        }
+        let (mut failing, mut said) = (Vec::new(), None);
+        for one in arch.chunks(1) {
+            if let Some(output) = self.prober.failure(&self.kernel(toolkit, one))? {
+                failing.push(one[0].to_string());
+                said.get_or_insert(output);
+            }
+        }
+        let (compiler, package) =
+            if matches!(toolkit, Toolkit::Rocm(_)) { ("hipcc", "rocm") } else { ("nvcc", "cuda") };
+        match said {
+            Some(said) => self.findings.refuse(explain(
+                &format!("{compiler} cannot compile a kernel for {}", failing.join(", ")),
+                &said,
+                package,
+            )),
+            None => drop(self.require(
+                &self.kernel(toolkit, arch),
+                &format!("{compiler} cannot compile for these targets together"),
+                package,
+            )?),
+        }
+        Ok(())
+    }
+
+    fn kernel(&self, toolkit: &Toolkit, arch: &[Arch]) -> Probe {
+        let (file, header, mut command) = match toolkit {
+            Toolkit::Rocm(rocm) => ("probe.hip", "hip/hip_runtime.h", vec![rocm.root.join("bin/hipcc").into()]),
+            Toolkit::Cuda(cuda) => ("probe.cu", "cuda_runtime.h", vec![cuda.nvcc.to_string()]),
+        };
+        if let (Toolkit::Cuda(_), Some(host)) = (toolkit, self.compiler.first()) {
+            command.extend(["-ccbin".to_owned(), host.clone()]);
+        }
+        command.extend(arch.iter().map(Arch::as_compiler_option));
+        command.extend(["-MD", "-MF", "probe.d", "-c", file, "-o", "probe.o"].map(str::to_owned));
+        Probe { file, source: format!("#include <{header}>\n{KERNEL}"), commands: vec![command] }
+    }
+
+    fn library(&mut self, name: &str, has_compiler: bool) -> Result<()> {
+        let package = if name.contains('.') { None } else { Some(packages::library(name)?) };
+        let missing = Error::host(format!("{} needs {name}, which was not found", self.component.name)).lacks(name);
+        if let Some((package, cmake)) = package.and_then(|package| Some((package, package.cmake.as_ref()?))) {
+            if let Some(Toolkit::Rocm(rocm)) = &self.context.toolkit {
+                if !self.has_cmake_package(&rocm.root, cmake) {
+                    self.findings.refuse(
+                        missing.help("install it (from AMD's repository, rocm-hip-sdk has all of ROCm's libraries)"),
+                    );
+                } else if let Some(folder) = &package.kernels {
+                    self.warn_of_missing_kernels(&rocm.root, name, folder);
+                }
+            }
+            return Ok(());
+        }
+
+        let header = package.map_or(Some(name), |package| package.header.as_deref());
+        let mut command = self.compile(&["probe.cpp", "-o", "probe"]);
+        command.extend(package.and_then(|package| package.link.as_ref()).map(|library| format!("-l{library}")));
+        command.extend(self.context.toolkit.as_ref().map(|toolkit| format!("-I{}", toolkit.headers())));
+        // `jpeglib.h` must follow `stdio.h`.
+        let source = format!("{PROGRAM}{}", header.map(|header| format!("#include <{header}>\n")).unwrap_or_default());
+        if has_compiler
+            && let Some(said) = self.prober.failure(&Probe { file: "probe.cpp", source, commands: vec![command] })?
+        {
+            let line = first_cause(&said).map(|cause| diagnose::printable(&cause.line)).unwrap_or_default();
+            self.findings.refuse(missing.note(line).help("install it, or put its folders on CPATH and LIBRARY_PATH"));
+        }
+        Ok(())
+    }
+
+    fn has_cmake_package(&self, root: &Utf8Path, name: &str) -> bool {
+        let others =
+            self.prober.env.get("CMAKE_PREFIX_PATH").into_iter().flat_map(|path| path.split(':')).map(Utf8Path::new);
+        let places = [
+            format!("lib*/cmake/{name}"),
+            format!("lib/*-linux-*/cmake/{name}"),
+            format!("share/cmake/{name}"),
+            format!("{name}/lib/cmake/{name}"),
+        ];
+        others.chain([root]).any(|prefix| places.iter().any(|place| !files::matching(prefix, place).is_empty()))
+    }
+
+    /// Only a guess: the library is needed at run time, perhaps on another machine.
+    fn warn_of_missing_kernels(&mut self, root: &Utf8Path, name: &str, folder: &str) {
+        let held = ["lib*", "lib/*-linux-*"]
+            .map(|libraries| files::matching(root, &format!("{libraries}/{folder}/*gfx*")))
+            .concat();
+        for arch in &self.context.target.arch {
+            let processor = arch.to_string().split(':').next().unwrap_or_default().to_owned();
+            if !held.is_empty()
+                && !held.iter().any(|file| file.file_name().is_some_and(|file| file.contains(&processor)))
+            {
+                self.findings.warn(format!("this host's {name} has no kernels for {processor}: the wheel will build, but needs another {name} to run there"));
+            }
+        }
+    }
+
+    fn compile(&self, args: &[&str]) -> Vec<String> {
+        self.compiler
+            .iter()
+            .map(String::as_str)
+            .chain(["-MD", "-MF", "probe.d"])
+            .chain(args.iter().copied())
+            .map(str::to_owned)
+            .collect()
+    }
+
+    fn require(&mut self, probe: &Probe, what: &str, package: &str) -> Result<bool> {
+        let failure = self.prober.failure(probe)?;
+        if let Some(said) = &failure {
+            self.findings.refuse(explain(what, said, package));
+        }
+        Ok(failure.is_none())
+    }
+}
+
+fn first_cause(said: &str) -> Option<diagnose::Cause> {
+    diagnose::read(said.as_bytes()).ok()?.causes.into_iter().next()
+}
+
+/// A probe fails as a build would, so the same rules know the fix. `package` is for when they do not.
+fn explain(what: &str, said: &str, package: &str) -> Error {
+    let error = Error::host(what);
+    match first_cause(said) {
+        Some(cause) if cause.is_known() => {
+            error.note(diagnose::printable(&cause.line)).lacks(cause.kind).help(cause.advice)
+        }
+        cause => {
+            let line =
+                cause.as_ref().map_or_else(|| said.trim().lines().next().unwrap_or_default(), |cause| &cause.line);
+            error.note(diagnose::printable(line)).lacks(package).help("mend or install it again, or choose another")
+        }
+    }
+}

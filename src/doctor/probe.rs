@@ -1,0 +1,69 @@
+//! Tries small real compiles, and remembers those that worked.
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::env::Variables;
+use crate::model::make::Rule;
+use crate::sys::process::Process;
+use crate::sys::{env, files, store};
+
+/// The beginnings of the names of the variables that can change a probe's result.
+const RELEVANT: &[&str] =
+    &["CPATH", "C_INCLUDE", "CPLUS_INCLUDE", "LIBRARY_PATH", "LD_LIBRARY", "HIP", "ROCM", "DEVICE_LIB", "NVCC"];
+
+/// Commands that run in a new folder with one source file. The first may list what it read in `probe.d`.
+pub struct Probe {
+    pub file: &'static str,
+    pub source: String,
+    pub commands: Vec<Vec<String>>,
+}
+
+pub struct Prober<'a> {
+    pub results: Utf8PathBuf,
+    pub env: &'a Variables,
+    pub toolchain: &'a str,
+}
+
+/// A probe that worked, and holds for as long as the headers that it read are there.
+#[derive(Serialize, Deserialize)]
+struct Passed {
+    headers: Vec<Utf8PathBuf>,
+}
+
+impl Prober<'_> {
+    /// `None` if it works, else what the failing command said. A failure is tried again each time.
+    pub fn failure(&self, probe: &Probe) -> Result<Option<String>> {
+        let variables = self
+            .env
+            .iter()
+            .filter(|(name, _)| RELEVANT.iter().any(|start| name.starts_with(start)))
+            .flat_map(|(name, value)| [name, value]);
+        let words = probe.commands.iter().flatten().chain(variables).map(String::as_str);
+        let result = self.results.join(Digest::of_parts(words.chain([self.toolchain, &probe.source])).short());
+        if store::load::<Passed>(&result)?.is_some_and(|passed| passed.headers.iter().all(|header| header.exists())) {
+            return Ok(None);
+        }
+
+        let scratch = tempfile::tempdir()?;
+        let folder = env::utf8(scratch.path().to_owned())?;
+        files::write(&folder.join(probe.file), &probe.source, false)?;
+        for (program, args) in probe.commands.iter().filter_map(|command| command.split_first()) {
+            let answer =
+                Process::new(program).args(args).cwd(&folder).only_envs(self.env).env("TMPDIR", &folder).capture()?;
+            if answer.status != 0 {
+                return Ok(Some(format!("{}\n{program} ended with status {}", answer.stderr, answer.status)));
+            }
+        }
+        let rule = Rule::parse(&std::fs::read_to_string(folder.join("probe.d")).unwrap_or_default());
+        let headers = rule
+            .paths()
+            .map(Utf8PathBuf::from)
+            .filter(|path| path.is_absolute() && !path.starts_with(&folder) && path.exists());
+        // With a cache that cannot be written to, the probe only runs again.
+        let _ = store::save(&result, &Passed { headers: headers.collect() });
+        Ok(None)
+    }
+}

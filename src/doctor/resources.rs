@@ -1,0 +1,60 @@
+//! Disk, memory, open files and a place for temporary files.
+
+use bytesize::{ByteSize, MIB};
+
+use super::Findings;
+use crate::error::Error;
+use crate::host::limits;
+use crate::plan::Context;
+use crate::sys::process;
+
+/// Not even an environment fits in less.
+const LEAST_DISK: u64 = 32 * MIB;
+/// The usual soft limit. Large links have failed at it, so it is always raised, but only a lower one is news.
+const USUAL_OPEN_FILES: u64 = 1024;
+
+pub fn examine(context: &Context, findings: &mut Findings) {
+    let built = || context.profile.components.iter().filter(|component| !component.source.is_wheel());
+
+    // What a component has begun to build already has much of its room.
+    let unbuilt = built().filter(|component| !context.folders.home(&component.name).tree().exists());
+    let needed = unbuilt.filter_map(|component| component.host.disk).fold(LEAST_DISK, u64::saturating_add);
+    if let Some(free) = limits::free_space(&context.folders.work).filter(|free| *free < needed) {
+        findings.refuse(
+            Error::host(format!(
+                "the build needs {} of disk, and {} has {} free",
+                ByteSize(needed),
+                context.folders.work,
+                ByteSize(free)
+            ))
+            .help("free some space, or choose another folder with --work DIR"),
+        );
+    }
+
+    let memory = context.budget.memory;
+    for (component, needed) in
+        built().filter_map(|component| Some((component, component.host.memory.filter(|needed| *needed > memory)?)))
+    {
+        findings.refuse(
+            Error::host(format!(
+                "the largest file of {} needs {} of memory, and the budget is {}",
+                component.name,
+                ByteSize(needed),
+                ByteSize(memory)
+            ))
+            .help("raise --memory, or the job's or container's limit"),
+        );
+    }
+
+    match process::raise_open_file_limit() {
+        Some((_, now)) if now < USUAL_OPEN_FILES => {
+            findings.warn(format!(
+                "no more than {now} files can be open, which a large link may pass; raise the hard limit (nofile)"
+            ));
+        }
+        Some((before, now)) if before < USUAL_OPEN_FILES => {
+            findings.warn(format!("raised the limit on open files from {before} to {now}"))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,24 @@
+//! The make rules in which compilers list what a file included.
+
+/// The first rule of a file. Names keep their escapes.
+pub struct Rule {
+    pub target: String,
+    pub needs: Vec<String>,
+    pub rest: String,
+}
+
+impl Rule {
+    /// What it needs, without the escapes.
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.needs.iter().map(|need| need.replace("\\ ", " "))
+    }
+
+    pub fn parse(text: &str) -> Self {
+        let text = text.replace("\\\n", " ");
+        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
+        let (target, needs) = first.split_once(": ").unwrap_or((first, ""));
+        let needs = needs.replace("\\ ", "\0");
+        let needs = needs.split_whitespace().map(|need| need.replace('\0', "\\ ")).collect();
+        Self { target: target.to_owned(), needs, rest: rest.to_owned() }
+    }
+}

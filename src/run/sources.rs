@@ -1,0 +1,39 @@
+//! The facts that a plan takes from the sources themselves.
+
+use crate::error::Result;
+use crate::model::source::Source;
+use crate::plan::Context;
+use crate::python::project::Project;
+use crate::source::folder::Snapshot;
+use crate::sys::hashing::Memo;
+
+/// Notes the state of each source that is on this machine.
+pub fn read_local(context: &mut Context, memo: &mut Memo) -> Result<()> {
+    for component in &context.profile.components {
+        if let (Source::Path(path), Some(facts)) = (&component.source, context.facts.get_mut(&component.name)) {
+            let digest = if path.is_dir() {
+                Snapshot::take(path, &context.folders.all(), memo)?.digest()
+            } else {
+                memo.digest(path)?
+            };
+            facts.contents = Some(digest);
+        }
+    }
+    Ok(())
+}
+
+/// Reads how each source is built: from the work folder where `is_unpacked`, else from a folder that nothing changes.
+pub fn read_projects(context: &mut Context, is_unpacked: impl Fn(&str) -> bool) -> Result<()> {
+    for component in context.profile.components.iter().filter(|component| !component.source.is_wheel()) {
+        let is_unchanged = component.patches.is_empty() && component.edits.is_empty();
+        let tree = match &component.source {
+            _ if is_unpacked(&component.name) => context.folders.home(&component.name).source(),
+            Source::Path(folder) if folder.is_dir() && is_unchanged => folder.clone(),
+            _ => continue,
+        };
+        if let Some(facts) = context.facts.get_mut(&component.name) {
+            facts.project = Some(Project::read(&tree, &component.requires)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Reads a whole wheel once: it checks each file against `RECORD`, and looks into each library.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+use bytesize::{ByteSize, GIB, MIB};
+use camino::Utf8Path;
+use sha2::digest::DynDigest;
+
+use super::library::Library;
+use super::record::Record;
+use super::{Archive, damaged};
+use crate::error::{Error, Kind, Result};
+use crate::sys::signal;
+
+/// The largest real wheels have about 20,000 files and unpack to under 20 GiB, at about three to one.
+const MOST_FILES: usize = 500_000;
+const MOST_UNPACKED: u64 = 100 * GIB;
+const HIGHEST_RATIO: u64 = 200;
+const RATIO_COUNTS_FROM: u64 = 256 * MIB;
+const LARGEST_METADATA: u64 = 32 * MIB;
+const ELF_64: &[u8] = b"\x7fELF\x02";
+
+#[derive(Default)]
+pub struct Contents {
+    pub libraries: BTreeMap<String, Library>,
+    /// The names of files of GPU code that has been split from its libraries.
+    pub kpacks: Vec<String>,
+    /// The `Tag` lines of its `WHEEL` file.
+    pub tags: Vec<String>,
+    /// Damage: the wheel is not as it was made, or no installer should take it.
+    pub faults: Vec<String>,
+    /// Libraries that could be read only in part.
+    pub doubts: Vec<String>,
+}
+
+/// Each library is unpacked into `scratch` while it is read.
+pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
+    let mut archive = super::open(wheel)?;
+    check_limits(wheel, &archive)?;
+    let info = super::metadata_folder(wheel, &archive)?;
+    let mut contents = Contents::default();
+
+    let tags = read_metadata(&mut archive, &format!("{info}/WHEEL")).map_err(|cause| damaged(wheel, cause))?;
+    contents.tags = String::from_utf8_lossy(&tags)
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("Tag:")?.trim().to_owned()))
+        .collect();
+    let record_path = format!("{info}/RECORD");
+    let record = read_metadata(&mut archive, &record_path).and_then(|text| Record::parse(&text));
+    let mut record = record.map_err(|fault| contents.faults.push(fault)).ok();
+
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(|error| damaged(wheel, error))?;
+        let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+        if name.starts_with('/') || name.split(['/', '\\']).any(|part| part == "..") {
+            contents.faults.push(format!("{name} would be installed outside its folder"));
+        }
+        if entry.is_dir() {
+            continue;
+        }
+        let row = record.as_mut().and_then(|record| record.take(&name));
+        let mut hasher = row.as_ref().and_then(super::record::Row::hasher);
+        let size = entry.size();
+        match unpack(&mut entry, size, hasher.as_deref_mut(), scratch) {
+            Ok(Some(file)) => contents.add_library(&name, file),
+            Ok(None) => {}
+            Err(error) if error.kind != Kind::Failed => return Err(error),
+            Err(error) => {
+                contents.faults.push(format!("{name} cannot be unpacked: {error}"));
+                continue;
+            }
+        }
+        // RECORD cannot hold its own digest, nor that of its signature.
+        let is_exempt = name.strip_prefix(&record_path).is_some_and(|rest| matches!(rest, "" | ".jws" | ".p7s"));
+        let fault = match (row, hasher) {
+            _ if is_exempt || record.is_none() => None,
+            (None, _) => Some("is not in RECORD"),
+            (Some(_), None) => Some("has no SHA-256 or stronger digest in RECORD"),
+            (Some(row), Some(hasher)) => (!row.agrees(&hasher.finalize(), size)).then_some("is not what RECORD says"),
+        };
+        contents.faults.extend(fault.map(|fault| format!("{name} {fault}")));
+        contents.kpacks.extend((Utf8Path::new(&name).extension() == Some("kpack")).then_some(name));
+    }
+    contents.faults.extend(
+        record.into_iter().flat_map(Record::into_rest).map(|name| format!("{name} is in RECORD but not in the wheel")),
+    );
+    Ok(contents)
+}
+
+impl Contents {
+    fn add_library(&mut self, name: &str, file: File) {
+        let mut library = Library::default();
+        if let Err(error) = library.read(file) {
+            self.doubts.push(format!("{name} could be read only in part: {error}"));
+        }
+        self.libraries.insert(name.to_owned(), library);
+    }
+}
+
+fn check_limits(wheel: &Utf8Path, archive: &Archive) -> Result<()> {
+    let (packed, unpacked) =
+        (fs_err::metadata(wheel)?.len(), archive.decompressed_size().and_then(|size| u64::try_from(size).ok()));
+    let most = packed.saturating_mul(HIGHEST_RATIO).clamp(RATIO_COUNTS_FROM, MOST_UNPACKED);
+    let excess = match unpacked {
+        _ if archive.len() > MOST_FILES => format!("it holds {} files, and the limit is {MOST_FILES}", archive.len()),
+        Some(size) if size > most => {
+            format!("it unpacks to {}, and the limit for its size is {}", ByteSize(size), ByteSize(most))
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::input(format!("{wheel} is too large to be a real wheel"))
+        .note(excess)
+        .help("get it again from where it was published"))
+}
+
+fn read_metadata(archive: &mut Archive, name: &str) -> Result<Vec<u8>, String> {
+    let mut text = Vec::new();
+    let entry = archive.by_name(name).map_err(|error| format!("{name} cannot be read: {error}"))?;
+    match entry.take(LARGEST_METADATA + 1).read_to_end(&mut text) {
+        Ok(length) if length as u64 > LARGEST_METADATA => {
+            Err(format!("{name} is larger than {}", ByteSize(LARGEST_METADATA)))
+        }
+        Ok(_) => Ok(text),
+        Err(error) => Err(format!("{name} cannot be read: {error}")),
+    }
+}
+
+/// Reads an entry to its end, which checks its CRC. A library is returned as a file, since its index is at its end.
+fn unpack(
+    entry: impl Read,
+    size: u64,
+    mut hasher: Option<&mut (dyn DynDigest + 'static)>,
+    scratch: &Utf8Path,
+) -> Result<Option<File>> {
+    let (mut entry, mut block, mut total) = (entry, Vec::with_capacity(1 << 18), 0);
+    let mut library = None;
+    loop {
+        signal::check()?;
+        block.clear();
+        if entry.by_ref().take(1 << 18).read_to_end(&mut block)? == 0 {
+            break;
+        }
+        if total == 0 && block.starts_with(ELF_64) {
+            let no_place = |error: io::Error| {
+                Error::host(format!("cannot unpack a library into {scratch}: {error}"))
+                    .help("set TMPDIR to a folder with room")
+            };
+            library = Some(tempfile::tempfile_in(scratch).map_err(no_place)?);
+        }
+        total += block.len() as u64;
+        if total > size {
+            break;
+        }
+        hasher.iter_mut().for_each(|hasher| hasher.update(&block));
+        library.iter_mut().try_for_each(|file| file.write_all(&block))?;
+    }
+    if total == size { Ok(library) } else { Err(Error::failed("its size is not what the archive states")) }
+}

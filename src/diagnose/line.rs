@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// A longer line is read in pieces of this size, which all have its number.
@@ -16,16 +17,21 @@ pub struct Line {
     pub number: u64,
     /// Without colours and line end.
     pub text: Vec<u8>,
+    /// It is in the body of a CMake warning, which reads just like that of an error.
+    pub is_warning: bool,
 }
 
 pub struct Lines<R> {
     reader: R,
-    whole_lines: u64,
+    ended: u64,
+    warning_mark: Finder<'static>,
+    /// The indent of the heading of the CMake warning that is being read.
+    warning_indent: Option<usize>,
 }
 
 impl<R: BufRead> Lines<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, whole_lines: 0 }
+        Self { reader, ended: 0, warning_mark: Finder::new("CMake Warning"), warning_indent: None }
     }
 
     /// Reads the next line into `line`, whose memory is used again. `false` at the end.
@@ -34,10 +40,15 @@ impl<R: BufRead> Lines<R> {
         if self.reader.by_ref().take(LONGEST_PIECE).read_until(b'\n', &mut line.text)? == 0 {
             return Ok(false);
         }
-        line.number = self.whole_lines + 1;
-        self.whole_lines += u64::from(line.text.ends_with(b"\n"));
+        line.number = self.ended + 1;
+        self.ended += u64::from(line.text.ends_with(b"\n"));
         while line.text.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
         remove_colours(&mut line.text);
+        self.warning_indent.take_if(|heading| indent(&line.text).is_some_and(|indent| indent <= *heading));
+        line.is_warning = self.warning_indent.is_some();
+        if self.warning_mark.find(&line.text).is_some() {
+            self.warning_indent = indent(&line.text);
+        }
         Ok(true)
     }
 }
@@ -54,11 +65,20 @@ pub fn remove_colours(text: &mut Vec<u8>) {
     text.drain(kept..next);
 }
 
-/// A line without what Docker, a CI service or Slurm put before it, and without pip's or CMake's indent.
+/// `None` for a blank line.
+fn indent(text: &[u8]) -> Option<usize> {
+    without_prefix(text).iter().position(|byte| *byte != b' ')
+}
+
+/// One space may be where a screen cut the line, so it stays.
+fn without_indent(text: &[u8]) -> &[u8] {
+    if text.starts_with(b"  ") { text.trim_ascii_start() } else { text }
+}
+
+/// A line without what Docker, a CI service or Slurm put before it.
 fn without_prefix(text: &[u8]) -> &[u8] {
     static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"^(#[0-9]+ [0-9.]+ |\[?[0-9-]{10}[T ][0-9:.,]+Z?\]? |\[?[0-9]{2}:[0-9:.]+\]? | *[0-9]+: )*( {2,})?";
+        let pattern = r"^(#[0-9]+ [0-9.]+( |$)|\[?[0-9-]{10}[T ][0-9:.,]+Z?\]? |\[?[0-9]{2}:[0-9:.]+\]? | *[0-9]+: )*";
         RegexBuilder::new(pattern).unicode(false).build().expect("this pattern is valid")
     });
     &text[PREFIX.find(text).map_or(0, |prefix| prefix.end())..]
@@ -71,6 +91,6 @@ pub fn unwrapped(lines: &[Line], start: usize) -> Option<[Vec<u8>; 2]> {
     let runs_on =
         |line: &&Line| line.text.len() >= NARROWEST_SCREEN && (is_cmake || line.text.len() + LONGEST_WORD >= width);
     let end = (start + lines[start..].iter().take(3).take_while(runs_on).count()).min(lines.len() - 1);
-    let pieces: Vec<_> = lines[start..=end].iter().map(|line| without_prefix(&line.text)).collect();
+    let pieces: Vec<_> = lines[start..=end].iter().map(|line| without_indent(without_prefix(&line.text))).collect();
     (end > start).then(|| [pieces.concat(), pieces.join(&b' ')])
 }

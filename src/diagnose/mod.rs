@@ -80,6 +80,8 @@ impl Scan {
 
     fn note(&mut self, meaning: Meaning, line: &Line) {
         match meaning {
+            // Only a rule that waits for a failure to confirm it may start from a warning.
+            Meaning::Cause(index) if line.is_warning && TABLE.rules[index].with.is_empty() => {}
             Meaning::Cause(index) if self.hits.get(&index).is_none_or(|first| first.line_number > line.number) => {
                 let rule = &TABLE.rules[index];
                 let following = self.window.iter().filter(|other| other.number > line.number).take(LINES_AFTER_CAUSE);

@@ -53,7 +53,7 @@ pub fn examine(context: &Context, findings: &mut Findings) {
             ));
         }
         Some((before, now)) if before < USUAL_OPEN_FILES => {
-            findings.warn(format!("raised the limit on open files from {before} to {now}"))
+            findings.warn(format!("raised the limit on open files from {before} to {now}"));
         }
         _ => {}
     }

@@ -4,7 +4,7 @@ use std::io::BufReader;
 
 use camino::Utf8Path;
 
-use crate::diagnose::{self, Diagnosis};
+use crate::diagnose::{self, Cause, Diagnosis};
 use crate::error::Error;
 
 const MOST_OTHER_CAUSES: usize = 2;
@@ -15,23 +15,13 @@ pub fn explain(error: Error, log: &Utf8Path, help: String) -> Error {
     let Ok(Diagnosis { causes, last_lines }) = diagnosis else {
         return error.help(help);
     };
-    let error = match causes.split_first() {
-        Some((first, others)) => {
-            others.iter().take(MOST_OTHER_CAUSES).fold(error.note(first.excerpt()), |error, other| {
-                error.note(format!(
-                    "also, at line {} ({}): {}",
-                    other.line_number,
-                    other.kind,
-                    diagnose::printable(other.line.trim())
-                ))
-            })
-        }
-        None => {
-            let own = last_lines.iter().filter(|line| !line.starts_with("wheelkiln: "));
-            own.fold(error, |error, line| error.note(format!("| {}", diagnose::printable(line))))
-        }
-    };
-    let error = error.note(format!("the whole log is at {log}"));
+    let others = causes.iter().skip(1).take(MOST_OTHER_CAUSES).map(|other| {
+        format!("also, at line {} ({}): {}", other.line_number, other.kind, diagnose::printable(other.line.trim()))
+    });
+    let end = last_lines.iter().filter(|line| causes.is_empty() && !line.starts_with("wheelkiln: "));
+    let end = end.map(|line| format!("| {}", diagnose::printable(line)));
+    let notes = causes.first().map(Cause::excerpt).into_iter().chain(others).chain(end);
+    let error = notes.fold(error, Error::note).note(format!("the whole log is at {log}"));
     match causes.first().filter(|cause| cause.is_known()) {
         Some(cause) => error.note(help).help(format!("({}) {}", cause.kind, cause.advice)),
         None => error.help(help),

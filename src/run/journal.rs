@@ -72,7 +72,7 @@ impl Journal {
 
     /// Forgets the steps that the component no longer has.
     pub fn keep_only(folders: &Folders, component: &str, phases: impl Iterator<Item = Phase>) -> Result<()> {
-        let (mut journal, phases) = (Self::load(folders, component)?, Vec::from_iter(phases));
+        let (mut journal, phases) = (Self::load(folders, component)?, phases.collect::<Vec<_>>());
         journal.steps.retain(|phase, _| phases.contains(phase));
         store::save(&folders.home(component).journal(), &journal)
     }

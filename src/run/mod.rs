@@ -87,6 +87,8 @@ fn bring_sources(request: &Request, context: &mut Context, events: &Events) -> R
     let workspace = Workspace::open(&context.folders, events)?;
     let mut session = Session::new(request, events)?;
     sources::read_local(context, &mut session.memo)?;
+    // Now, so that a build that is stopped need not read its sources again.
+    session.memo.save(&context.folders.digests())?;
     let mut runner = Runner::new(session, workspace, context.budget);
     for step in plan::steps(context)?.iter().filter(|step| step.id.phase <= Phase::Source) {
         runner.bring_up_to_date(step)?;

@@ -88,7 +88,7 @@ impl Survey<'_> {
         match found {
             Err(error) if error.kind == Kind::Host && self.purpose == Purpose::Build => self.findings.refuse(error),
             Err(error) if error.kind == Kind::Host && self.purpose != other => {
-                self.events.note(format!("{error}, so a build would stop here"))
+                self.events.note(format!("{error}, so a build would stop here"));
             }
             found => return found.map(Some),
         }

@@ -125,7 +125,7 @@ mod tests {
     fn targets_in(data: &[u8]) -> io::Result<Vec<String>> {
         let mut found = Vec::new();
         read(Section { file: &mut io::Cursor::new(data), start: 0, length: data.len() as u64 }, |code| {
-            found.push(code.target)
+            found.push(code.target);
         })?;
         Ok(found)
     }

@@ -67,7 +67,7 @@ mod tests {
     fn code_in(data: &[u8]) -> io::Result<Vec<Code>> {
         let mut found = Vec::new();
         read(Section { file: &mut io::Cursor::new(data), start: 0, length: data.len() as u64 }, |code| {
-            found.push(code)
+            found.push(code);
         })?;
         Ok(found)
     }

@@ -153,8 +153,12 @@ fn unpack(
         if total > size {
             break;
         }
-        hasher.iter_mut().for_each(|hasher| hasher.update(&block));
-        library.iter_mut().try_for_each(|file| file.write_all(&block))?;
+        if let Some(hasher) = &mut hasher {
+            hasher.update(&block);
+        }
+        if let Some(file) = &mut library {
+            file.write_all(&block)?;
+        }
     }
     if total == size { Ok(library) } else { Err(Error::failed("its size is not what the archive states")) }
 }

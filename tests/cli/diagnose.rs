@@ -99,6 +99,9 @@ fn a_healthy_log_has_no_cause() {
         -- Could NOT find MPI (missing: MPI_C_FOUND)\n-- Performing Test HAS_AVX - Failed\nWARNING: Retrying after Connection refused\n\
         check.c:1:1: error: a probe that failed\nc++ -Werror=format -c error.cpp\nSuccessfully built demo\n";
     assert_eq!(causes(&sandbox, healthy), [Value::Null; 0]);
+    let optional = "  CMake Warning at a.cmake:1 (find_package):\n\n    By not providing \"Findrccl.cmake\" in CMAKE_MODULE_PATH\n  -- Done\n";
+    assert_eq!(causes(&sandbox, optional), [Value::Null; 0]);
+    assert_eq!(causes(&sandbox, format!("{optional}{}", optional.replace("Warning", "Error")))[0]["line_number"], 7);
     assert_eq!(causes(&sandbox, ""), [Value::Null; 0]);
     sandbox.sh("gzip log");
     sandbox.run(&["diagnose", "log.gz"]).fails(2, &["compressed", "zcat"]);

@@ -52,15 +52,11 @@ impl Verify {
 }
 
 fn examine<'a>(wheel: &'a Utf8Path, wanted: &'a [Arch], scratch: &Utf8Path) -> Result<Report<'a>> {
-    let (name, contents) = (wheel::file_name(wheel), inspect::inspect(wheel, scratch)?);
-    let coverage = Coverage::of(name, &contents);
-    Ok(Report {
-        wheel,
-        missing: coverage.missing(wanted),
-        portability: Portability::of(name, &contents),
-        coverage,
-        contents,
-    })
+    let (name, mut contents) = (wheel::file_name(wheel), inspect::inspect(wheel, scratch)?);
+    contents.faults.append(&mut contents.lapses);
+    let (coverage, mut portability) = (Coverage::of(name, &contents), Portability::of(name, &contents));
+    portability.warnings.extend(Coverage::gaps(name, &contents, wanted));
+    Ok(Report { wheel, missing: coverage.missing(wanted), portability, coverage, contents })
 }
 
 fn judge(report: &Report, wanted: &[Arch]) -> Result<()> {

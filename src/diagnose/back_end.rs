@@ -36,7 +36,7 @@ impl BackEndWatch {
             .note(self.reason.take().unwrap_or_default())
             .note(shown())
             .help(format!(
-                "the project did not find the toolkit: name a complete one with --toolkit, then `wheelkiln clean` the component. \
+                "the project probably did not find the toolkit: name a complete one with --toolkit, then `wheelkiln clean` the component. \
                  If it is meant for the CPU, set {} = \"0\" in its `env`",
                 self.switch
             )))

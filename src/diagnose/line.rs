@@ -21,6 +21,13 @@ pub struct Line {
     pub is_warning: bool,
 }
 
+impl Line {
+    pub fn is_caret(&self) -> bool {
+        let text = without_prefix(&self.text);
+        text.contains(&b'^') && text.iter().all(|byte| b" ~^".contains(byte))
+    }
+}
+
 pub struct Lines<R> {
     reader: R,
     ended: u64,
@@ -78,7 +85,7 @@ fn without_indent(text: &[u8]) -> &[u8] {
 /// A line without what Docker, a CI service or Slurm put before it.
 fn without_prefix(text: &[u8]) -> &[u8] {
     static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"^(#[0-9]+ [0-9.]+( |$)|\[?[0-9-]{10}[T ][0-9:.,]+Z?\]? |\[?[0-9]{2}:[0-9:.]+\]? | *[0-9]+: )*";
+        let pattern = r"^(#[0-9]+ [0-9.]+( |$)|\[?[0-9-]{10}[T ][0-9:.,]+Z?\]? |\[?[0-9]{2}:[0-9:.]+\]? | *[0-9]+: |[a-zA-Z][-_a-zA-Z0-9]* +\|( |$))*";
         RegexBuilder::new(pattern).unicode(false).build().expect("this pattern is valid")
     });
     &text[PREFIX.find(text).map_or(0, |prefix| prefix.end())..]

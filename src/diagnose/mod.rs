@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use self::back_end::BackEndWatch;
 use self::line::{Line, Lines};
-use self::rules::{MATCHER, Meaning, Rank, TABLE};
+use self::rules::{MATCHER, Meaning, Rank, Rule, TABLE};
 
 /// The lines kept around an error, among which a wrapped message is looked for.
 const WINDOW: usize = 13;
@@ -58,10 +58,10 @@ struct Scan {
 impl Scan {
     /// Returns a line that is no longer needed, to read the next one into.
     fn take(&mut self, line: Line) -> Line {
-        if self.countdown.is_some() || self.windows < MOST_WINDOWS {
-            for hit in self.hits.values_mut().filter(|hit| line.number - hit.line_number <= LINES_AFTER_CAUSE as u64) {
-                hit.following.extend((hit.following.len() < LINES_AFTER_CAUSE).then(|| shown(&line.text)));
-            }
+        // nvcc and older compilers quote a line of source with nothing but a caret below it.
+        self.hits.retain(|_, hit| hit.line_number + 1 != line.number || !line.is_caret());
+        for hit in self.hits.values_mut().filter(|hit| hit.following.len() < LINES_AFTER_CAUSE) {
+            hit.following.push(shown(&line.text));
         }
         for meaning in MATCHER.meanings(&line.text) {
             self.note(meaning, &line);
@@ -81,9 +81,9 @@ impl Scan {
     fn note(&mut self, meaning: Meaning, line: &Line) {
         match meaning {
             // Only a rule that waits for a failure to confirm it may start from a warning.
-            Meaning::Cause(index) if line.is_warning && TABLE.rules[index].with.is_empty() => {}
+            Meaning::Cause(index) if line.is_warning && rule(index).with.is_empty() => {}
             Meaning::Cause(index) if self.hits.get(&index).is_none_or(|first| first.line_number > line.number) => {
-                let rule = &TABLE.rules[index];
+                let rule = rule(index);
                 let following = self.window.iter().filter(|other| other.number > line.number).take(LINES_AFTER_CAUSE);
                 let following = following.map(|other| shown(&other.text)).collect();
                 self.hits.insert(
@@ -101,9 +101,12 @@ impl Scan {
                 self.confirmed.insert(index);
             }
             // A script that goes on after a failure may still end with some success.
-            Meaning::Success if self.hits.keys().all(|index| TABLE.rules[*index].rank != Rank::Aftermath) => {
-                self.hits.retain(|index, _| !TABLE.rules[*index].transient);
+            Meaning::Success
+                if !self.hits.keys().any(|index| rule(*index).rank == Rank::Aftermath && !rule(*index).transient) =>
+            {
+                self.hits.retain(|index, _| rule(*index).rank == Rank::Exhaustion || !rule(*index).with.is_empty());
             }
+            Meaning::Recovery => self.hits.retain(|index, _| !rule(*index).transient),
             _ => {}
         }
     }
@@ -116,7 +119,7 @@ impl Scan {
         let mut seen = alone.concat();
         for (start, first) in lines.iter().enumerate().rev() {
             for meaning in line::unwrapped(&lines, start).iter().flatten().flat_map(|joined| MATCHER.meanings(joined)) {
-                let is_known = matches!(meaning, Meaning::Cause(index) if TABLE.rules[index].rank <= Rank::Known);
+                let is_known = matches!(meaning, Meaning::Cause(index) if rule(index).rank <= Rank::Known);
                 if (is_known || matches!(meaning, Meaning::Confirmation(_))) && !seen.contains(&meaning) {
                     seen.push(meaning);
                     self.note(meaning, first);
@@ -127,24 +130,30 @@ impl Scan {
 
     fn finish(mut self) -> Diagnosis {
         self.read_wrapped_lines();
-        let counts = |index: &usize| TABLE.rules[*index].with.is_empty() || self.confirmed.contains(index);
+        let counts = |index: &usize| rule(*index).with.is_empty() || self.confirmed.contains(index);
         let mut hits: Vec<_> = self
             .hits
             .into_iter()
             .filter(|(index, _)| counts(index))
-            .map(|(index, cause)| (TABLE.rules[index].rank, cause))
+            .map(|(index, cause)| (rule(index).rank, cause))
             .collect();
         hits.sort_by_key(|(rank, cause)| (*rank, cause.line_number));
 
         let mut causes: Vec<Cause> = Vec::new();
         for (rank, cause) in hits {
             let is_new = causes.iter().all(|other| other.kind != cause.kind && other.line_number != cause.line_number);
-            if is_new && (rank <= Rank::Known || causes.is_empty()) {
+            // A rule can be wrong, so an error that it does not account for is shown too.
+            let stands_apart = causes.iter().all(|other| other.line_number.abs_diff(cause.line_number) > WINDOW as u64);
+            if is_new && (rank <= Rank::Known || causes.is_empty() || (rank == Rank::Error && stands_apart)) {
                 causes.push(cause);
             }
         }
         Diagnosis { causes, last_lines: self.window.iter().map(|line| shown(&line.text)).collect() }
     }
+}
+
+fn rule(index: usize) -> &'static Rule {
+    &TABLE.rules[index]
 }
 
 fn shown(text: &[u8]) -> String {

@@ -13,6 +13,7 @@ pub static TABLE: LazyLock<Table> =
 pub struct Table {
     pub ignore: Vec<String>,
     pub success: Vec<String>,
+    pub recovery: Vec<String>,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
     #[serde(rename = "back-end")]
@@ -57,6 +58,7 @@ pub struct BackEnd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Success,
+    Recovery,
     Cause(usize),
     Exception(usize),
     Confirmation(usize),
@@ -77,7 +79,7 @@ pub static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
             (&rule.with, Meaning::Confirmation(index)),
         ]
     });
-    let groups = by_rule.chain([(&TABLE.success, Meaning::Success)]);
+    let groups = by_rule.chain([(&TABLE.success, Meaning::Success), (&TABLE.recovery, Meaning::Recovery)]);
     let (patterns, meanings): (Vec<_>, _) =
         groups.flat_map(|(patterns, meaning)| patterns.iter().map(move |pattern| (pattern, meaning))).unzip();
     Matcher { all: compile(patterns), meanings, ignored: compile(&TABLE.ignore) }
@@ -85,7 +87,7 @@ pub static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
 
 impl Matcher {
     pub fn meanings(&self, line: &[u8]) -> Vec<Meaning> {
-        if !self.all.is_match(line) || self.ignored.is_match(line) {
+        if !self.all.is_match(line) {
             return Vec::new();
         }
         let mut found: Vec<_> = self.all.matches(line).iter().map(|pattern| self.meanings[pattern]).collect();
@@ -95,7 +97,8 @@ impl Matcher {
                 |meaning| if let Meaning::Exception(rule) = meaning { Some(Meaning::Cause(*rule)) } else { None },
             )
             .collect();
-        found.retain(|meaning| !excepted.contains(meaning));
+        let is_ignored = self.ignored.is_match(line);
+        found.retain(|meaning| !(excepted.contains(meaning) || is_ignored && matches!(meaning, Meaning::Cause(_))));
         found
     }
 }

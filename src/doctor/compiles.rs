@@ -36,6 +36,7 @@ pub fn examine(context: &Context, component: &Component, findings: &mut Findings
     let needs_compiler = component.builder != Some(Builder::Script) || !component.host.libraries.is_empty();
     let has_compiler = !needs_compiler || exam.compiler_works()?;
     if has_compiler {
+        exam.chosen_c_compiler(&compilers.cc)?;
         exam.python_extension()?;
         exam.kernels()?;
     }
@@ -70,6 +71,19 @@ impl Exam<'_> {
             commands: vec![self.compile(&["probe.cpp", "-o", "probe"])],
         };
         self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), "c++")
+    }
+
+    /// The default one comes with the C++ compiler, and needs no probe of its own.
+    fn chosen_c_compiler(&mut self, compiler: &[String]) -> Result<()> {
+        if let Some(program) = compiler
+            .first()
+            .filter(|_| self.prober.env.contains_key("CC") && self.component.builder != Some(Builder::Script))
+        {
+            let commands = vec![self.command(compiler, "CFLAGS", &["probe.c", "-o", "probe"])];
+            let probe = Probe { file: "probe.c", source: "int main(void) { return 0; }\n".into(), commands };
+            self.require(&probe, &format!("{program} cannot build a C program"), "c++")?;
+        }
+        Ok(())
     }
 
     fn python_extension(&mut self) -> Result<()> {
@@ -189,13 +203,15 @@ impl Exam<'_> {
     }
 
     fn compile(&self, args: &[&str]) -> Vec<String> {
-        self.compiler
-            .iter()
-            .map(String::as_str)
-            .chain(["-MD", "-MF", "probe.d"])
-            .chain(args.iter().copied())
-            .map(str::to_owned)
-            .collect()
+        self.command(&self.compiler, "CXXFLAGS", args)
+    }
+
+    /// With the build's own options, less their warnings: those are for the project's code.
+    fn command(&self, compiler: &[String], own_flags: &str, args: &[&str]) -> Vec<String> {
+        let flags = |name| self.prober.env.get(name).and_then(|flags| shlex::split(flags)).unwrap_or_default();
+        let rest =
+            ["-w", "-MD", "-MF", "probe.d", "-Wl,-Map=probe.map"].iter().chain(args).map(|arg| (*arg).to_owned());
+        [compiler.to_vec(), flags("CPPFLAGS"), flags(own_flags), rest.collect(), flags("LDFLAGS")].concat()
     }
 
     fn require(&mut self, probe: &Probe, what: &str, package: &str) -> Result<bool> {

@@ -14,7 +14,7 @@ use crate::sys::{env, files, store};
 const RELEVANT: &[&str] =
     &["CPATH", "C_INCLUDE", "CPLUS_INCLUDE", "LIBRARY_PATH", "LD_LIBRARY", "HIP", "ROCM", "DEVICE_LIB", "NVCC"];
 
-/// Commands that run in a new folder with one source file. The first may list what it read in `probe.d`.
+/// Commands that run in a new folder with one source file. They may list what they read in `probe.d` and `probe.map`.
 pub struct Probe {
     pub file: &'static str,
     pub source: String,
@@ -27,10 +27,10 @@ pub struct Prober<'a> {
     pub toolchain: &'a str,
 }
 
-/// A probe that worked, and holds for as long as the headers that it read are there.
+/// A probe that worked, and holds for as long as the headers and libraries that it read are there.
 #[derive(Serialize, Deserialize)]
 struct Passed {
-    headers: Vec<Utf8PathBuf>,
+    files: Vec<Utf8PathBuf>,
 }
 
 impl Prober<'_> {
@@ -43,7 +43,7 @@ impl Prober<'_> {
             .flat_map(|(name, value)| [name, value]);
         let words = probe.commands.iter().flatten().chain(variables).map(String::as_str);
         let result = self.results.join(Digest::of_parts(words.chain([self.toolchain, &probe.source])).short());
-        if store::load::<Passed>(&result)?.is_some_and(|passed| passed.headers.iter().all(|header| header.exists())) {
+        if store::load::<Passed>(&result)?.is_some_and(|passed| passed.files.iter().all(|file| file.exists())) {
             return Ok(None);
         }
 
@@ -58,12 +58,15 @@ impl Prober<'_> {
             }
         }
         let rule = Rule::parse(&std::fs::read_to_string(folder.join("probe.d")).unwrap_or_default());
-        let headers = rule
+        let map = std::fs::read_to_string(folder.join("probe.map")).unwrap_or_default();
+        let libraries = map.lines().filter_map(|line| Some(line.strip_prefix("LOAD ")?.to_owned()));
+        let read = rule
             .paths()
+            .chain(libraries)
             .map(Utf8PathBuf::from)
             .filter(|path| path.is_absolute() && !path.starts_with(&folder) && path.exists());
         // With a cache that cannot be written to, the probe only runs again.
-        let _ = store::save(&result, &Passed { headers: headers.collect() });
+        let _ = store::save(&result, &Passed { files: read.collect() });
         Ok(None)
     }
 }

@@ -28,7 +28,8 @@ pub struct Compilers {
     pub tools: BTreeMap<String, Tool>,
     /// `CC` and `CXX` where they are set, now with a bare name, which finds the launcher first.
     pub variables: Variables,
-    /// The C++ compiler itself, with the options that `CXX` gives it. Empty if there is none.
+    /// The compilers themselves, with the options that `CC` and `CXX` give them. Empty if there is none.
+    pub cc: Vec<String>,
     pub cxx: Vec<String>,
     /// The identities of the C and C++ compilers in use.
     pub identity: String,
@@ -53,9 +54,9 @@ impl Compilers {
             let tool = found.tools.get(&words[0]);
             identities.extend(tool.map(|tool| tool.identity.clone()));
             // In place of hipcc or nvcc, which a kernel's probe tries, the others use the default compiler.
-            if let Some(tool) = tool.or(found.tools.get(fallback)).filter(|_| variable == "CXX") {
+            if let Some(tool) = tool.or(found.tools.get(fallback)) {
                 words[0] = tool.program.to_string();
-                found.cxx = words;
+                *(if variable == "CC" { &mut found.cc } else { &mut found.cxx }) = words;
             }
         }
         found.identity = identities.join("; ");

@@ -16,6 +16,7 @@ use crate::sys::tree::Listing;
 use crate::sys::{files, signal};
 use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
+use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
 
 pub struct Performer<'a> {
@@ -95,6 +96,23 @@ impl Performer<'_> {
         Ok(())
     }
 
+    fn check_soundness(&self, made: &Utf8Path, scratch: &Utf8Path) -> Result<()> {
+        wheel::check_shape(made)?;
+        let (name, contents) = (wheel::file_name(made), inspect(made, scratch)?);
+        if let Some(fault) = contents.faults.first() {
+            return Err(Error::failed(format!("{made} is damaged"))
+                .note(fault.escape_debug())
+                .help("`wheelkiln verify` lists all of its faults"));
+        }
+        if let Some(lapse) = contents.lapses.first() {
+            self.session.events.note(format!("in {name}, {}", lapse.escape_debug()));
+        }
+        Portability::of(name, &contents)
+            .warnings
+            .iter()
+            .try_for_each(|warning| self.log.say(format_args!("warning: {warning}")))
+    }
+
     fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
         let wheels = wheel::list(from);
         let prefix = self.session.folders.home(&self.step.id.component).prefix();
@@ -105,7 +123,8 @@ impl Performer<'_> {
         }
         files::empty(to)?;
         for made in wheels {
-            wheel::check_shape(&made).map_err(|error| error.kind(Kind::Failed))?;
+            self.check_soundness(&made, files::parent(to))
+                .map_err(|error| if error.kind == Kind::Input { error.kind(Kind::Failed) } else { error })?;
             fs_err::rename(&made, to.join(wheel::file_name(&made)))?;
         }
         Ok(())

@@ -75,7 +75,7 @@ impl Execution<'_> {
         };
         let mut back_end = None;
         if let Some(env) = env.filter(|_| self.step.phase == Phase::Build) {
-            back_end = BackEndWatch::new(&env);
+            back_end = BackEndWatch::new(&env).filter(|_| !self.session.force);
             store::save(
                 &self.session.folders.home(&self.step.component).shell(),
                 &Surroundings { cwd: self.command.cwd.clone(), env },

@@ -25,6 +25,7 @@ pub struct Session {
     pub memo: Memo,
     /// Of the steps that are up to date.
     pub results: BTreeMap<StepId, String>,
+    pub force: bool,
     update: bool,
 }
 
@@ -43,6 +44,7 @@ impl Session {
             pip,
             memo: Memo::load(&folders.digests())?,
             results: BTreeMap::new(),
+            force: request.force,
             update: request.update,
         })
     }

@@ -20,6 +20,9 @@ const VENDORS: &[&str] = &[
     "magma",
     "aotriton",
     "hipblas",
+    "hipfft",
+    "hiprand",
+    "hipsolver",
     "hipsparse",
     "miopen",
     "rccl",
@@ -65,6 +68,19 @@ impl Coverage {
         coverage
     }
 
+    /// The wheel's own libraries that have GPU code, but none for one of the targets.
+    pub fn gaps(wheel_name: &str, contents: &Contents, wanted: &[Arch]) -> Vec<String> {
+        let own = contents
+            .libraries
+            .iter()
+            .filter(|(path, library)| !library.machine_code.is_empty() && !is_vendored(wheel_name, path));
+        let gaps = own.flat_map(|(path, library)| {
+            let alone = Self { machine_code: library.machine_code.clone(), ptx: Counts::new() };
+            alone.missing(wanted).into_iter().map(move |arch| format!("{path} has no code for {arch}"))
+        });
+        gaps.collect()
+    }
+
     pub fn missing<'a>(&self, wanted: &'a [Arch]) -> Vec<&'a Arch> {
         let held: Vec<Arch> = self.machine_code.keys().filter_map(|target| target.parse().ok()).collect();
         wanted.iter().filter(|arch| !held.iter().any(|held| held.serves(arch))).collect()
@@ -81,7 +97,7 @@ impl Coverage {
         let own_setting = "build it with that target; a project may take its targets from a setting of its own";
         Err(match (self.machine_code.is_empty(), self.ptx.is_empty()) {
             (true, true) => error
-                .note("none of its own libraries has GPU code: the build left its kernels out")
+                .note("none of its own libraries has GPU code, so the build probably left its kernels out")
                 .help("switch them on in the component's `env`; a PyTorch extension that sees no GPU needs FORCE_CUDA = \"1\""),
             (true, false) => error.note(format!("it has only PTX, for {}", names(&self.ptx))).help(own_setting),
             (false, _) => error.note(format!("it has code for {}", names(&self.machine_code))).help(own_setting),

@@ -20,6 +20,8 @@ const MOST_UNPACKED: u64 = 100 * GIB;
 const HIGHEST_RATIO: u64 = 200;
 const RATIO_COUNTS_FROM: u64 = 256 * MIB;
 const LARGEST_METADATA: u64 = 32 * MIB;
+/// The libraries of a real wheel name a few kilobytes of other libraries, folders and symbol versions.
+const MOST_NAME_BYTES: u64 = 8 * MIB;
 const ELF_64: &[u8] = b"\x7fELF\x02";
 
 #[derive(Default)]
@@ -31,8 +33,11 @@ pub struct Contents {
     pub tags: Vec<String>,
     /// Damage: the wheel is not as it was made, or no installer should take it.
     pub faults: Vec<String>,
+    /// Files that `RECORD` does not vouch for. Installers take such a wheel, though they should not.
+    pub lapses: Vec<String>,
     /// Libraries that could be read only in part.
     pub doubts: Vec<String>,
+    name_bytes: u64,
 }
 
 /// Each library is unpacked into `scratch` while it is read.
@@ -47,6 +52,9 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
         .lines()
         .filter_map(|line| Some(line.strip_prefix("Tag:")?.trim().to_owned()))
         .collect();
+    if archive.index_for_name(&format!("{info}/METADATA")).is_none() {
+        contents.faults.push(format!("{info}/METADATA is missing"));
+    }
     let record_path = format!("{info}/RECORD");
     let record = read_metadata(&mut archive, &record_path).and_then(|text| Record::parse(&text));
     let mut record = record.map_err(|fault| contents.faults.push(fault)).ok();
@@ -74,14 +82,25 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
         }
         // RECORD cannot hold its own digest, nor that of its signature.
         let is_exempt = name.strip_prefix(&record_path).is_some_and(|rest| matches!(rest, "" | ".jws" | ".p7s"));
-        let fault = match (row, hasher) {
-            _ if is_exempt || record.is_none() => None,
-            (None, _) => Some("is not in RECORD"),
-            (Some(_), None) => Some("has no SHA-256 or stronger digest in RECORD"),
-            (Some(row), Some(hasher)) => (!row.agrees(&hasher.finalize(), size)).then_some("is not what RECORD says"),
-        };
-        contents.faults.extend(fault.map(|fault| format!("{name} {fault}")));
-        contents.kpacks.extend((Utf8Path::new(&name).extension() == Some("kpack")).then_some(name));
+        match (row, hasher) {
+            _ if is_exempt || record.is_none() => {}
+            (None, _) => contents.lapses.push(format!("{name} is not in RECORD")),
+            (Some(_), None) => contents.lapses.push(format!("{name} has no SHA-256 or stronger digest in RECORD")),
+            (Some(row), Some(hasher)) => {
+                if !row.agrees(&hasher.finalize(), size) {
+                    contents.faults.push(format!("{name} is not what RECORD says"));
+                }
+            }
+        }
+        if Utf8Path::new(&name).extension() == Some("kpack") && size > 0 {
+            contents.kpacks.push(name);
+        }
+        if contents.name_bytes > MOST_NAME_BYTES {
+            return Err(damaged(
+                wheel,
+                format!("its libraries name more than {} of others", ByteSize(MOST_NAME_BYTES)),
+            ));
+        }
     }
     contents.faults.extend(
         record.into_iter().flat_map(Record::into_rest).map(|name| format!("{name} is in RECORD but not in the wheel")),
@@ -95,6 +114,9 @@ impl Contents {
         if let Err(error) = library.read(file) {
             self.doubts.push(format!("{name} could be read only in part: {error}"));
         }
+        let names = [&library.needed, &library.runpath, &library.versions].into_iter().flatten();
+        let names = names.chain(library.machine_code.keys()).chain(library.ptx.keys());
+        self.name_bytes += names.map(|name| (size_of::<String>() + name.len()) as u64).sum::<u64>();
         self.libraries.insert(name.to_owned(), library);
     }
 }

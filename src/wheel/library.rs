@@ -67,7 +67,7 @@ impl Library {
                 elf::DT_NEEDED => self.needed.push(text(dynamic.string(entry)?)),
                 elf::DT_SONAME => self.soname = Some(text(dynamic.string(entry)?)),
                 elf::DT_RUNPATH | elf::DT_RPATH => {
-                    self.runpath.extend(text(dynamic.string(entry)?).split(':').map(str::to_owned));
+                    self.runpath.extend(text(dynamic.string(entry)?).split(':').take(64).map(str::to_owned));
                 }
                 _ => {}
             }

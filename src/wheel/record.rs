@@ -10,6 +10,7 @@ use sha2::{Sha256, Sha384, Sha512};
 /// The rows that no file has been checked against yet.
 pub struct Record(BTreeMap<String, Row>);
 
+#[derive(PartialEq)]
 pub struct Row {
     hash: String,
     size: String,
@@ -19,7 +20,15 @@ impl Record {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text);
         let rows = reader.deserialize().map(|row| row.map(|(path, hash, size)| (path, Row { hash, size })));
-        rows.collect::<Result<_, _>>().map(Self).map_err(|error| format!("RECORD cannot be read: {error}"))
+        let mut record = BTreeMap::new();
+        for row in rows {
+            let (path, row): (String, _) = row.map_err(|error| format!("RECORD cannot be read: {error}"))?;
+            if record.get(&path).is_some_and(|earlier| *earlier != row) {
+                return Err(format!("RECORD has two different rows for {path}"));
+            }
+            record.insert(path, row);
+        }
+        Ok(Self(record))
     }
 
     pub fn take(&mut self, path: &str) -> Option<Row> {

@@ -97,6 +97,7 @@ fn a_healthy_log_has_no_cause() {
     let healthy = "fatal: not a git repository (or any of the parent directories): .git\nNo CUDA runtime is found, using CUDA_HOME='/c'\n\
         -- ROCM_PATH environment variable is not set and /opt/rocm does not exist.\n-- Could NOT find NCCL (missing: NCCL_LIBRARY)\n\
         -- Could NOT find MPI (missing: MPI_C_FOUND)\n-- Performing Test HAS_AVX - Failed\nWARNING: Retrying after Connection refused\n\
+        HEAD is now at 1a2b3c4 Fix out of memory\nld: cannot find -laio\ncollect2: error: ld returned 1 exit status\n\
         check.c:1:1: error: a probe that failed\nc++ -Werror=format -c error.cpp\nSuccessfully built demo\n";
     assert_eq!(causes(&sandbox, healthy), [Value::Null; 0]);
     let optional = "  CMake Warning at a.cmake:1 (find_package):\n\n    By not providing \"Findrccl.cmake\" in CMAKE_MODULE_PATH\n  -- Done\n";

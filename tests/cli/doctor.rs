@@ -59,6 +59,8 @@ fn missing_python_headers_are_found_by_a_real_compile() {
         "for word; do shift; [ -e \"$word/Python.h\" ] && word=/absent; set -- \"$@\" \"$word\"; done; exec g++ \"$@\"",
     );
     with_bin(&sandbox, &["doctor", "--env", "CXX=blind++"]).fails(3, &["Python.h", "Debian, Ubuntu: python3-dev"]);
+    sandbox.run(&["doctor", "--env", "CC=false"]).fails(3, &["cannot build a C program"]);
+    sandbox.run(&["doctor", "--env", "LDFLAGS=-labsent"]).fails(3, &["-labsent"]);
 }
 
 #[test]

@@ -47,6 +47,8 @@ fn a_build_that_makes_nothing_or_no_sound_wheel_fails() {
     sandbox.run(&["build"]).fails(1, &["without making anything"]);
     sandbox.demo_profile("{ path = 'source' }", "script = 'mkdir dist; echo half > dist/demo-1.0-py3-none-any.whl'");
     sandbox.run(&["build"]).fails(1, &["not a sound wheel"]);
+    sandbox.demo_profile("{ path = 'source' }", "script = 'python pack.py demo demo.py; sed -i s/value/other/ dist/*'");
+    sandbox.run(&["build"]).fails(1, &["is damaged", "demo.py"]);
     assert!(sandbox.wheels().is_empty());
 }
 

@@ -122,11 +122,11 @@ fn a_patch_or_edit_that_matches_nothing_fails() {
     sandbox.demo_profile("{ path = 'source' }", "edits = [{ file = 'demo.py', find = 'absent', replace = '' }]");
     sandbox.run(&["build"]).fails(1, &["an edit of demo.py matches nothing", "absent"]);
 
-    sandbox.write("outside", "text");
+    sandbox.write("outside/file", "text");
     sandbox.sh("ln -s \"$PWD/outside\" source/link");
-    sandbox.demo_profile("{ path = 'source' }", "edits = [{ file = 'link', find = 'text', replace = '' }]");
+    sandbox.demo_profile("{ path = 'source' }", "edits = [{ file = 'link/file', find = 'text', replace = '' }]");
     sandbox.run(&["build"]).fails(1, &["cannot edit link"]);
-    assert_eq!(sandbox.read("outside"), "text");
+    assert_eq!(sandbox.read("outside/file"), "text");
 }
 
 #[test]

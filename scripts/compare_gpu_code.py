@@ -32,6 +32,9 @@ def amd_targets(library: Path) -> Counter[str]:
     starts = [at for at in range(0, len(section), 4096) if section.startswith((b"__CLANG_OFFLOAD", b"CCOB"), at)]
     found: Counter[str] = Counter()
     for start, end in zip(starts, [*starts[1:], len(section)], strict=True):
+        if section.startswith(b"CCOB", start):
+            # The bundler takes the padding after a compressed bundle for damage. The header has the length.
+            end = start + int.from_bytes(section[start + 8 : start + 12], "little")
         piece.write_bytes(section[start:end])
         found.update(
             re.findall(r"gfx\S+", output_of("clang-offload-bundler", "--list", "--type=o", f"--input={piece}"))

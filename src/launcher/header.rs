@@ -117,6 +117,18 @@ impl Pass {
         }
     }
 
+    /// What makes it list the files that it read in `rule`.
+    fn options_to_list(self, rule: &str) -> Vec<&str> {
+        match self {
+            // Newer drivers hand `-MD` to the host's pass alone.
+            Self::HipDevice => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
+                .into_iter()
+                .flat_map(|option| ["-Xclang", option])
+                .collect(),
+            _ => vec!["-MD", "-MT", "header", "-MF", rule],
+        }
+    }
+
     /// Both compilers look beside an included file for its precompiled form.
     fn options_to_use(self, header: &Path) -> Vec<OsString> {
         let only_for = match self {
@@ -202,7 +214,8 @@ impl Compile<'_> {
             .args(self.invocation.shared_options(self.args))
             .args(pass.options_to_make())
             .args([self.as_argument(header)])
-            .args(["-w", "-MD", "-MT", "header", "-MF", rule.as_str(), "-o", partial.as_str()])
+            .args(pass.options_to_list(rule.as_str()))
+            .args(["-w", "-o", partial.as_str()])
             .output()?;
         if answer.status == 0 {
             fs_err::rename(partial, made)?;

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use crate::model::compile::Compile;
+use crate::model::compile::{Compile, Interruption};
 use crate::model::digest::Digest;
 use crate::model::step::StepId;
 
@@ -28,6 +28,7 @@ pub enum Event {
     },
     /// One line that a tool wrote.
     Output {
+        component: String,
         line: String,
     },
     Progress {
@@ -36,7 +37,29 @@ pub enum Event {
         #[serde(flatten)]
         progress: Progress,
     },
-    Compiled(Compile),
+    Compiled {
+        component: String,
+        #[serde(flatten)]
+        compile: Compile,
+    },
+    /// A try that came to nothing. The job runs again.
+    Requeued {
+        component: String,
+        reason: Interruption,
+        #[serde(flatten)]
+        compile: Compile,
+    },
+    /// The most that the jobs have held since the last such event, and what they may hold.
+    Memory {
+        used: u64,
+        limit: u64,
+    },
+    /// It failed or was stopped.
+    StepFailed {
+        #[serde(flatten)]
+        step: StepId,
+        seconds: f64,
+    },
     StepFinished {
         #[serde(flatten)]
         step: StepId,
@@ -47,6 +70,10 @@ pub enum Event {
         component: String,
         path: Utf8PathBuf,
         sha256: Digest,
+    },
+    /// The build's page has been written.
+    Timeline {
+        path: Utf8PathBuf,
     },
     /// Always the last event.
     Finished {

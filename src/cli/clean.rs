@@ -23,7 +23,8 @@ pub struct Clean {
 impl Clean {
     pub fn run(self, global: &Global) -> Result<()> {
         let folders = global.folders()?;
-        follow(&mut Reporter::new(global.style()), move |events| self.remove(&folders, events))
+        let mut reporter = Reporter::new(global.style());
+        follow(|event| reporter.show(event), move |events| self.remove(&folders, events))
     }
 
     fn remove(&self, folders: &Folders, events: &Events) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::ui::{self, Reporter, Style};
 pub fn run(global: &Global, selection: Selection) -> Result<()> {
     let request = selection.request(global)?;
     let mut notes = Reporter::new(Style { json: false, ..global.style() });
-    let (context, findings) = follow(&mut notes, move |events| run::examine(&request, events))?;
+    let (context, findings) = follow(|event| notes.show(event), move |events| run::examine(&request, events))?;
     if global.json {
         let problems = findings
             .problems

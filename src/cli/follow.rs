@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use super::options::{Global, Selection};
 use crate::error::Result;
 use crate::event::{Event, Events};
-use crate::run::request::Request;
+use crate::run::{self, request::Purpose};
 use crate::sys::signal;
-use crate::ui::Reporter;
+use crate::ui::{Reporter, Timeline};
 
 /// How long work gets to stop by itself. One that hangs in a download is left behind; the guards end its children.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
 
 pub fn follow<T: Send + 'static>(
-    reporter: &mut Reporter,
+    mut show: impl FnMut(&Event),
     work: impl FnOnce(&Events) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     signal::listen()?;
@@ -23,7 +23,7 @@ pub fn follow<T: Send + 'static>(
     let mut stopped_at = None;
     loop {
         match receiver.recv_timeout(Duration::from_millis(100)) {
-            Ok(event) => reporter.show(&event),
+            Ok(event) => show(&event),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
@@ -38,16 +38,27 @@ pub fn follow<T: Send + 'static>(
     outcome.map_err(|error| signal::check().err().unwrap_or(error))
 }
 
-/// Follows a run of steps, and ends its events with one that says how it went.
-pub fn follow_to_end(global: &Global, selection: Selection, work: fn(&Request, &Events) -> Result<()>) -> Result<()> {
-    let (start, mut reporter) = (Instant::now(), Reporter::new(global.style()));
+/// Follows a run of steps, and ends its events with one that says how it went. A build also gets a timeline.
+pub fn follow_to_end(global: &Global, selection: Selection, purpose: Purpose) -> Result<()> {
+    let (start, mut reporter, mut timeline) = (Instant::now(), Reporter::new(global.style()), Timeline::start());
     let request = selection.request(global);
-    let outcome = follow(&mut reporter, move |events| work(&request?, events));
-    let error = outcome.as_ref().err();
-    reporter.show(&Event::Finished {
-        status: error.map_or(0, |error| error.kind.exit_status()),
-        seconds: start.elapsed().as_secs_f64(),
-        error: error.map(ToString::to_string),
-    });
+    let page = request.as_ref().ok().filter(|_| purpose == Purpose::Build).map(|request| request.folders.timeline());
+    let work = if purpose == Purpose::Build { run::build } else { run::fetch };
+    let show = |event: &Event| {
+        reporter.show(event);
+        timeline.record(event);
+    };
+    let outcome = follow(show, move |events| work(&request?, events));
+
+    let status = outcome.as_ref().map_or_else(|error| error.kind.exit_status(), |()| 0);
+    let error = outcome.as_ref().err().map(ToString::to_string);
+    if let Some(path) = page {
+        match timeline.save(&path, error.as_deref()) {
+            Ok(true) => reporter.show(&Event::Timeline { path }),
+            Ok(false) => {}
+            Err(error) => reporter.show(&Event::Note { message: format!("the timeline was not written: {error}") }),
+        }
+    }
+    reporter.show(&Event::Finished { status, seconds: start.elapsed().as_secs_f64(), error });
     outcome
 }

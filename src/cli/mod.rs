@@ -21,7 +21,7 @@ use self::follow::follow_to_end;
 use self::options::{Global, Selection};
 use crate::error::{Error, Kind, Result};
 use crate::model;
-use crate::run;
+use crate::run::request::Purpose;
 
 /// Builds GPU Python wheels from source on the host, with no container and no root
 #[derive(Parser)]
@@ -77,13 +77,13 @@ pub fn main(args: &[OsString]) -> Result<()> {
     let Cli { command, global } = Cli::parse_from(args);
     match command {
         Command::Build(selection) => {
-            follow_to_end(&global, selection, run::build).map_err(|error| with_way_on(error, args))
+            follow_to_end(&global, selection, Purpose::Build).map_err(|error| with_way_on(error, args))
         }
         Command::Doctor(selection) => doctor::run(&global, selection),
         Command::Verify(verify) => verify.run(&global),
         Command::Diagnose(diagnose) => diagnose.run(&global),
         Command::Plan(plan) => plan.run(&global),
-        Command::Fetch(selection) => follow_to_end(&global, selection, run::fetch),
+        Command::Fetch(selection) => follow_to_end(&global, selection, Purpose::Fetch),
         Command::Status => status::run(&global),
         Command::Logs(logs) => logs.run(&global),
         Command::Shell(shell) => shell.run(&global),

@@ -82,10 +82,10 @@ pub struct Selection {
     /// Only this component and what it needs
     #[arg(long, value_name = "COMPONENT")]
     only: Vec<String>,
-    /// Compiles at the same time [default: what the cores and the memory allow]
+    /// Compiles at the same time [default: the cores that this process may use]
     #[arg(short, long, value_name = "N", value_parser = count)]
     jobs: Option<NonZeroUsize>,
-    /// The memory to size the jobs for, such as 16G [default: what this process is allowed]
+    /// The memory that the compiles may hold together, such as 16G [default: what this process is allowed]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
     /// Resolve branches and tags again

@@ -31,7 +31,7 @@ impl Plan {
         let purpose = if self.script { Purpose::Script } else { Purpose::Plan };
         // Standard output holds the plan alone.
         let mut notes = Reporter::new(Style { json: false, ..global.style() });
-        let forecast = follow(&mut notes, move |events| run::forecast(&request, purpose, events))?;
+        let forecast = follow(|event| notes.show(event), move |events| run::forecast(&request, purpose, events))?;
         if self.script {
             let Forecast { context, steps, .. } = forecast;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();

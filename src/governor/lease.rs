@@ -1,38 +1,57 @@
 //! The launcher's end of the socket.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 
+use super::protocol::{self, Reply, Report, Request};
 use crate::error::{Error, Result};
-use crate::model::compile::{Job, Usage};
+use crate::sys::guard;
 
-pub struct Lease(UnixStream);
+pub struct Lease {
+    stream: UnixStream,
+    replies: BufReader<UnixStream>,
+}
 
 impl Lease {
-    /// Waits until the driver has room for `job`.
-    pub fn acquire(socket: &str, job: &Job) -> Result<Self> {
-        let ask = || -> io::Result<Self> {
-            let mut stream = UnixStream::connect(socket)?;
-            super::send(&stream, job)?;
-            stream.read_exact(&mut [0])?;
-            Ok(Self(stream))
-        };
-        ask().map_err(|error| Error::failed("the wheelkiln that started this build is gone").note(error))
+    pub fn request(socket: &str, request: &Request) -> Result<Self> {
+        let stream = UnixStream::connect(socket).map_err(lost)?;
+        protocol::send(&stream, request).map_err(lost)?;
+        Ok(Self { replies: BufReader::new(stream.try_clone()?), stream })
     }
 
-    /// Calls `on_loss` from another thread if the driver goes away.
-    pub fn watch(&self, on_loss: impl FnOnce() + Send + 'static) -> Result<()> {
-        let mut stream = self.0.try_clone()?;
-        std::thread::spawn(move || {
-            // The driver says nothing more, and keeps its end open until this process has ended.
-            let _ = io::copy(&mut stream, &mut io::sink());
-            on_loss();
-        });
-        Ok(())
+    /// Calls `attempt` once the driver has room, and again for as often as the driver asks.
+    /// Returns `false` if the job was dismissed.
+    pub fn run(mut self, mut attempt: impl FnMut() -> Result<Report>) -> Result<bool> {
+        guard::adopt_orphans()?;
+        while receive(&mut self.replies)? == Reply::Start {
+            let mut replies = self.replies;
+            // The driver says nothing until it has the report, so an earlier end means that it is gone.
+            let listener = std::thread::spawn(move || {
+                let reply = receive(&mut replies).inspect_err(|_| guard::end_descendants());
+                (reply, replies)
+            });
+            let report = attempt()?;
+            if report.usage.status != 0 {
+                // A compiler may outlive the program that started it, and must not run beside its next try.
+                guard::end_descendants();
+            }
+            protocol::send(&self.stream, &report).map_err(lost)?;
+            let (reply, replies) = listener.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            if reply? != Reply::Again {
+                return Ok(true);
+            }
+            self.replies = replies;
+        }
+        Ok(false)
     }
+}
 
-    pub fn report(self, usage: &Usage) {
-        // The compile is done whether or not anybody hears of it.
-        let _ = super::send(&self.0, usage);
-    }
+fn receive(replies: &mut impl BufRead) -> Result<Reply> {
+    let mut line = String::new();
+    replies.read_line(&mut line).map_err(lost)?;
+    serde_json::from_str(&line).map_err(|_| lost(io::ErrorKind::UnexpectedEof.into()))
+}
+
+fn lost(error: io::Error) -> Error {
+    Error::failed("the wheelkiln that started this build is gone").note(error)
 }

@@ -1,67 +1,345 @@
-//! Decides which waiting jobs may start. It knows nothing of sockets, processes or the clock.
+//! Decides which jobs start and which must stop. It knows nothing of sockets, processes or the clock,
+//! so it can be tested on made-up builds and replayed on traces.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
+use super::forecast::{Families, Forecast};
+
+/// Left free below the limit, for what jobs can take between two readings.
+const MARGIN: u64 = 96 << 20;
+/// For a job like none that has ended so far.
+const FIRST_GUESS: u64 = 512 << 20;
+/// After this many stops a job keeps its age, so that in the end it is the oldest, which is never stopped.
+const STOPS_BEFORE_SENIORITY: u32 = 2;
+/// The second try gets half of the memory, and the third all of it.
+const TRIES: u32 = 3;
+
+/// Tickets rise in the order of arrival.
 pub type Ticket = u64;
 
-/// Admits jobs in the order of their arrival, up to a fixed count.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub memory: u64,
+    pub time: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub families: Families,
+    /// What it cost in an earlier build.
+    pub earlier: Option<Cost>,
+    /// Names the precompiled header that it needs.
+    pub header: Option<String>,
+    /// Other jobs cannot be asked for until it is done, as with a link.
+    pub holds_up_others: bool,
+}
+
+/// The resident memory of a job's processes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Held {
+    pub sum: u64,
+    pub largest: u64,
+}
+
+pub struct Reading {
+    pub jobs: Vec<(Ticket, Held)>,
+    /// What the build's other workers hold.
+    pub beside: u64,
+    /// What the host and the control group could still give.
+    pub available: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Start(Ticket),
+    Stop(Ticket),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    /// Done, at a cost that says nothing of the file.
+    Cached,
+    Failed,
+    Killed,
+}
+
+/// What becomes of a job whose process has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Over,
+    /// It was stopped to make room, and waits again.
+    Stopped,
+    /// It was killed from outside, and waits again.
+    Killed,
+    /// It outgrew the whole budget.
+    TooLarge,
+    /// It was killed in every try.
+    OutOfTries,
+}
+
+struct Entry {
+    ticket: Ticket,
+    task: Task,
+    /// The count of starts when it last began to wait.
+    queued_at: u64,
+    /// Lower is older.
+    seniority: u64,
+    held: Held,
+    /// The most that it has held, and the longest that it has run, in any try.
+    reached: Cost,
+    stops: u32,
+    kills: u32,
+    /// Set once it has been told to stop.
+    doom: Option<Fate>,
+}
+
+impl Entry {
+    fn is_untried(&self) -> bool {
+        self.task.earlier.is_none() && self.stops + self.kills == 0
+    }
+}
+
+/// Lower goes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Overdue(Ticket),
+    HoldsUpOthers(Ticket),
+    /// It needs more than one core's share of the memory, and so light jobs beside it.
+    Heavy(Reverse<Duration>),
+    Light(Reverse<Duration>),
+    /// Scattered, since heavy files are often neighbours, and one that is found late has nothing to run beside it.
+    Untried(u64),
+    /// It would only wait for the job that makes its header.
+    BehindHeader(Ticket),
+}
+
+/// The job that starts next. Others pass it only where that does not delay it.
+#[derive(Clone, Copy)]
+struct Head {
+    ticket: Ticket,
+    since: u64,
+}
+
 pub struct Policy {
-    limit: usize,
-    waiting: VecDeque<Ticket>,
-    running: BTreeSet<Ticket>,
+    cores: usize,
+    budget: u64,
+    /// How many others may start while a job waits, before it goes first.
+    patience: u64,
+    /// The budget, or less while other programs hold the memory.
+    limit: u64,
+    available: u64,
+    starts: u64,
+    waiting: BTreeMap<Ticket, Entry>,
+    /// The oldest is first.
+    running: Vec<Entry>,
+    head: Option<Head>,
+    forecast: Forecast,
+    headers_made: HashSet<String>,
 }
 
 impl Policy {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, waiting: VecDeque::new(), running: BTreeSet::new() }
-    }
-
-    /// Queues a job, and returns those that may start now.
-    pub fn arrive(&mut self, ticket: Ticket) -> Vec<Ticket> {
-        self.waiting.push_back(ticket);
-        self.admit()
-    }
-
-    /// Forgets a job, running or still waiting, and returns those that may start now.
-    pub fn leave(&mut self, ticket: Ticket) -> Vec<Ticket> {
-        if !self.running.remove(&ticket) {
-            self.waiting.retain(|waiting| *waiting != ticket);
+    /// `lookahead` is how many jobs upstream asks for at once.
+    pub fn new(cores: usize, budget: u64, lookahead: usize) -> Self {
+        Self {
+            cores,
+            budget,
+            patience: 4 * lookahead as u64,
+            limit: budget,
+            available: u64::MAX,
+            starts: 0,
+            waiting: BTreeMap::new(),
+            running: Vec::new(),
+            head: None,
+            forecast: Forecast::default(),
+            headers_made: HashSet::new(),
         }
-        self.admit()
     }
 
-    fn admit(&mut self) -> Vec<Ticket> {
-        let room = self.limit.saturating_sub(self.running.len()).min(self.waiting.len());
-        let admitted: Vec<_> = self.waiting.drain(..room).collect();
-        self.running.extend(&admitted);
-        admitted
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// What the running jobs held at the last reading.
+    pub fn used(&self) -> u64 {
+        self.running.iter().map(|entry| entry.held.sum).sum()
+    }
+
+    pub fn arrive(&mut self, ticket: Ticket, task: Task) {
+        let reached = Cost { memory: 0, time: Duration::ZERO };
+        let (queued_at, held) = (self.starts, Held::default());
+        let entry = Entry { ticket, task, queued_at, seniority: 0, held, reached, stops: 0, kills: 0, doom: None };
+        self.waiting.insert(ticket, entry);
+    }
+
+    /// Forgets a job, running or waiting.
+    pub fn leave(&mut self, ticket: Ticket) {
+        self.waiting.remove(&ticket);
+        self.running.retain(|entry| entry.ticket != ticket);
+    }
+
+    pub fn measure(&mut self, reading: &Reading) {
+        for (ticket, held) in &reading.jobs {
+            if let Some(entry) = self.running.iter_mut().find(|entry| entry.ticket == *ticket) {
+                entry.held = *held;
+                entry.reached.memory = entry.reached.memory.max(held.sum);
+            }
+        }
+        self.available = reading.available;
+        self.limit = self.budget.saturating_sub(reading.beside).min(self.used().saturating_add(reading.available));
+    }
+
+    /// Returns the job's fate, and the most memory that it was seen to hold.
+    pub fn end(&mut self, ticket: Ticket, ending: Ending, cost: Cost) -> (Fate, u64) {
+        let Some(index) = self.running.iter().position(|entry| entry.ticket == ticket) else {
+            return (Fate::Over, cost.memory);
+        };
+        let mut entry = self.running.remove(index);
+        let peak = entry.reached.memory.max(cost.memory);
+        let fate = match (ending, entry.doom) {
+            (Ending::Done | Ending::Cached, _) | (Ending::Failed, None) => Fate::Over,
+            (_, Some(doom)) => doom,
+            (Ending::Killed, None) if entry.kills + 1 == TRIES => Fate::OutOfTries,
+            (Ending::Killed, None) => Fate::Killed,
+        };
+        if ending == Ending::Done {
+            self.forecast.learn(&entry.task.families, peak);
+        }
+        match fate {
+            Fate::Stopped => entry.stops += 1,
+            Fate::Killed => entry.kills += 1,
+            Fate::Over | Fate::TooLarge | Fate::OutOfTries => {
+                self.headers_made.extend(entry.task.header);
+                return (fate, peak);
+            }
+        }
+        let reached = Cost { memory: peak, time: entry.reached.time.max(cost.time) };
+        self.waiting
+            .insert(ticket, Entry { queued_at: self.starts, held: Held::default(), reached, doom: None, ..entry });
+        (fate, peak)
+    }
+
+    /// What to do now. Call it after any change.
+    pub fn decide(&mut self) -> Vec<Order> {
+        let mut orders = self.make_room();
+        while let Some(mut entry) = self.choose().and_then(|ticket| self.waiting.remove(&ticket)) {
+            orders.push(Order::Start(entry.ticket));
+            self.starts += 1;
+            if entry.stops < STOPS_BEFORE_SENIORITY {
+                entry.seniority = self.starts;
+            }
+            self.running.insert(self.running.partition_point(|other| other.seniority < entry.seniority), entry);
+        }
+        orders
+    }
+
+    /// The most that jobs may hold together.
+    fn ceiling(&self) -> u64 {
+        self.limit - MARGIN.min(self.limit / 8).max(self.limit / 32)
+    }
+
+    fn make_room(&mut self) -> Vec<Order> {
+        let (ceiling, mut orders) = (self.ceiling(), Vec::new());
+        // A control group's limit is never seen to be passed: the kernel kills first.
+        let is_exhausted = self.running.len() == 1 && self.available < MARGIN / 2;
+        let most_for_one = if is_exhausted { self.budget / 4 * 3 } else { self.budget };
+        let mut kept = 0;
+        for (index, entry) in self.running.iter_mut().filter(|entry| entry.doom.is_none()).enumerate() {
+            kept += entry.held.sum;
+            // Not by the sum, which counts what a linker's forks share many times.
+            if entry.held.largest > most_for_one {
+                entry.doom = Some(Fate::TooLarge);
+            } else if index > 0 && kept > ceiling {
+                entry.doom = Some(Fate::Stopped);
+            }
+            if entry.doom.is_some() {
+                kept -= entry.held.sum;
+                orders.push(Order::Stop(entry.ticket));
+            }
+        }
+        orders
+    }
+
+    /// The waiting job that may start now, if any.
+    fn choose(&mut self) -> Option<Ticket> {
+        if self.running.len() >= self.cores || self.running.iter().any(|entry| entry.doom.is_some()) {
+            return None;
+        }
+        let head = match self.head.filter(|head| self.waiting.contains_key(&head.ticket)) {
+            Some(head) => head,
+            None => Head { ticket: self.first(|_| true)?, since: self.starts },
+        };
+        let claims: Vec<u64> = self.running.iter().map(|entry| self.need(entry)).collect();
+        let free = self.ceiling().saturating_sub(claims.iter().sum());
+        // A core that would idle is worth a try at a file that may turn out light.
+        let may_fit = |entry: &Entry, gap| entry.is_untried() && self.forecast.least(&entry.task.families) <= gap;
+        let entry = &self.waiting[&head.ticket];
+        let wanted = self.need(entry);
+
+        let chosen = if claims.is_empty() || wanted <= free || may_fit(entry, free) {
+            Some(head.ticket)
+        } else if self.starts - head.since < self.patience {
+            let gap = free.min(spare(free, &claims, wanted));
+            self.first(|entry| self.need(entry) <= gap).or_else(|| self.first(|entry| may_fit(entry, gap)))
+        } else {
+            None
+        };
+        self.head = Some(head).filter(|head| chosen != Some(head.ticket));
+        chosen
+    }
+
+    fn first(&self, is_eligible: impl Fn(&Entry) -> bool) -> Option<Ticket> {
+        let in_use = self.running.iter().filter_map(|entry| entry.task.header.as_ref());
+        let being_made: HashSet<_> = in_use.filter(|header| !self.headers_made.contains(*header)).collect();
+        let eligible = self.waiting.values().filter(|entry| is_eligible(entry));
+        Some(eligible.min_by_key(|entry| self.rank(entry, &being_made))?.ticket)
+    }
+
+    fn rank(&self, entry: &Entry, being_made: &HashSet<&String>) -> Rank {
+        /// 2^64 over the golden ratio, whose multiples spread evenly.
+        const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+        let time = Reverse(entry.task.earlier.unwrap_or(entry.reached).time);
+        if self.starts - entry.queued_at >= self.patience {
+            Rank::Overdue(entry.ticket)
+        } else if entry.task.holds_up_others {
+            Rank::HoldsUpOthers(entry.ticket)
+        } else if entry.task.header.as_ref().is_some_and(|header| being_made.contains(header)) {
+            Rank::BehindHeader(entry.ticket)
+        } else if entry.is_untried() {
+            Rank::Untried(entry.ticket.wrapping_mul(SCATTER))
+        } else if self.need(entry) > self.ceiling() / self.cores as u64 {
+            Rank::Heavy(time)
+        } else {
+            Rank::Light(time)
+        }
+    }
+
+    /// The memory that a job is expected to need at its peak.
+    fn need(&self, entry: &Entry) -> u64 {
+        let reached = entry.reached.memory;
+        let expected = match entry.task.earlier {
+            Some(earlier) if reached <= earlier.memory + earlier.memory / 10 => earlier.memory,
+            _ => self
+                .forecast
+                .expect(&entry.task.families, reached)
+                .unwrap_or_else(|| FIRST_GUESS.min(self.budget / 4).max(reached + reached / 4)),
+        };
+        let after_kills = match entry.kills {
+            0 => 0,
+            1 => self.ceiling() / 2,
+            _ => self.budget,
+        };
+        expected.max(reached).max(after_kills)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        /// Each move is an arrival, or the end of one of the jobs that are there.
-        #[test]
-        fn never_passes_the_limit_idles_or_overtakes(limit in 1..5_usize, moves in prop::collection::vec(any::<Option<prop::sample::Index>>(), 0..80)) {
-            let mut policy = Policy::new(limit);
-            let (mut present, mut started) = (Vec::new(), Vec::new());
-            for (ticket, leaving) in (0..).zip(moves) {
-                if let Some(index) = leaving.filter(|_| !present.is_empty()) {
-                    started.extend(policy.leave(present.remove(index.index(present.len()))));
-                } else {
-                    present.push(ticket);
-                    started.extend(policy.arrive(ticket));
-                }
-                let running = present.iter().filter(|ticket| started.contains(ticket)).count();
-                prop_assert_eq!(running, present.len().min(limit));
-            }
-            prop_assert!(started.is_sorted_by(|first, second| first < second));
-        }
-    }
+/// What is left over when just enough of the oldest jobs have ended for `wanted` to fit.
+fn spare(mut free: u64, claims: &[u64], wanted: u64) -> u64 {
+    let enough = claims.iter().find_map(|claim| {
+        free += claim;
+        free.checked_sub(wanted)
+    });
+    enough.unwrap_or(0)
 }

@@ -1,128 +1,113 @@
-//! The driver's end of the socket.
+//! The driver's end of the socket: one thread, however many launchers wait.
 
-use std::collections::HashMap;
-use std::io::{self, BufReader, Write};
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::{self, TryRecvError};
+use std::time::Duration;
 
-use camino::{Utf8Path, Utf8PathBuf};
-use tempfile::TempDir;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::policy::{Policy, Ticket};
-use crate::error::Result;
-use crate::model::compile::{Compile, Usage};
-use crate::sys;
+use super::dispatcher::Dispatcher;
+use super::policy::Ticket;
+use super::protocol::{self, Reply};
 
-/// A socket's path holds about 100 bytes, and its folder's name takes some of them.
-const LONGEST_SOCKET_PARENT: usize = 70;
-
-pub struct Governor {
-    socket: Utf8PathBuf,
-    finished: mpsc::Receiver<Compile>,
-    shared: Arc<Shared>,
-    _folder: TempDir,
+struct Connection {
+    stream: UnixStream,
+    /// The start of a message whose end has not come yet.
+    unread: Vec<u8>,
+    has_asked: bool,
 }
 
-struct Shared {
-    queue: Mutex<Queue>,
-    finished: mpsc::Sender<Compile>,
-    closed: AtomicBool,
+pub struct Server {
+    listener: UnixListener,
+    dispatcher: Dispatcher,
+    connections: BTreeMap<Ticket, Connection>,
+    next_ticket: Ticket,
 }
 
-struct Queue {
-    policy: Policy,
-    waiting: HashMap<Ticket, Arc<UnixStream>>,
-}
-
-impl Governor {
-    pub fn start(jobs: usize) -> Result<Self> {
-        // Not in the work folder, which may be on a network file system or have too long a path.
-        let parent = Some(tempfile::env::temp_dir()).filter(|folder| {
-            folder.is_absolute() && folder.is_dir() && folder.as_os_str().len() <= LONGEST_SOCKET_PARENT
-        });
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new()
-            .prefix("wheelkiln-")
-            .permissions(private)
-            .tempdir_in(parent.unwrap_or("/tmp".into()))?;
-        let socket = sys::env::utf8(folder.path().join("socket"))?;
-        let listener = UnixListener::bind(&socket)?;
-
-        let (sender, finished) = mpsc::channel();
-        let queue = Mutex::new(Queue { policy: Policy::new(jobs), waiting: HashMap::new() });
-        let shared = Arc::new(Shared { queue, finished: sender, closed: AtomicBool::new(false) });
-        std::thread::spawn({
-            let shared = Arc::clone(&shared);
-            move || accept(&listener, &shared)
-        });
-        Ok(Self { socket, finished, shared, _folder: folder })
+impl Server {
+    /// The listener must not block.
+    pub fn new(listener: UnixListener, dispatcher: Dispatcher) -> Self {
+        Self { listener, dispatcher, connections: BTreeMap::new(), next_ticket: 0 }
     }
 
-    pub fn socket(&self) -> &Utf8Path {
-        &self.socket
-    }
-
-    /// The jobs that have ended since the last call.
-    pub fn finished(&self) -> impl Iterator<Item = Compile> {
-        self.finished.try_iter()
-    }
-}
-
-impl Drop for Governor {
-    fn drop(&mut self) {
-        self.shared.closed.store(true, Ordering::Relaxed);
-        // Wakes the thread that accepts, so that it sees the flag.
-        let _ = UnixStream::connect(&self.socket);
-    }
-}
-
-fn accept(listener: &UnixListener, shared: &Arc<Shared>) {
-    for (ticket, stream) in (0..).zip(listener.incoming()) {
-        if shared.closed.load(Ordering::Relaxed) {
-            return;
-        }
-        let Ok(stream) = stream else {
-            // Out of file descriptors: the launcher stays in the backlog until another one ends.
-            std::thread::sleep(Duration::from_millis(20));
-            continue;
-        };
-        let shared = Arc::clone(shared);
-        std::thread::spawn(move || {
-            // A launcher that was killed sends no measurements, but gives its place back all the same.
-            let _ = shared.serve(ticket, &Arc::new(stream));
-            shared.update(|queue| {
-                queue.waiting.remove(&ticket);
-                queue.policy.leave(ticket)
-            });
-        });
-    }
-}
-
-impl Shared {
-    fn serve(&self, ticket: Ticket, stream: &Arc<UnixStream>) -> io::Result<()> {
-        let mut reader = BufReader::new(&**stream);
-        let job = super::receive(&mut reader)?;
-        self.update(|queue| {
-            queue.waiting.insert(ticket, Arc::clone(stream));
-            queue.policy.arrive(ticket)
-        });
-        let usage: Usage = super::receive(&mut reader)?;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let _ = self.finished.send(Compile { job, started: now - usage.seconds, usage });
-        // Closing first would look to the launcher like the loss of its driver.
-        io::copy(&mut reader, &mut io::sink()).map(drop)
-    }
-
-    /// Changes the queue, and tells the jobs that the change admits.
-    fn update(&self, change: impl FnOnce(&mut Queue) -> Vec<Ticket>) {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
-        for ticket in change(&mut queue) {
-            if let Some(stream) = queue.waiting.remove(&ticket) {
-                // If the launcher is gone, its own thread is about to find that out.
-                let _ = (&*stream).write_all(b"\n");
+    /// Serves until the sender of `failed` is dropped. It names the components whose waiting jobs are to go.
+    pub fn run(mut self, failed: &mpsc::Receiver<String>) {
+        loop {
+            let (has_caller, talking) = self.wait();
+            match failed.try_recv() {
+                Ok(component) => {
+                    self.dispatcher
+                        .dismiss(&component)
+                        .into_iter()
+                        .for_each(|ticket| self.tell(ticket, Reply::Dismissed));
+                }
+                Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Disconnected) => return,
             }
+            for ticket in talking {
+                if self.hear(ticket).is_none() {
+                    // A launcher that was killed sends no report, but gives its place back all the same.
+                    self.connections.remove(&ticket);
+                    self.dispatcher.leave(ticket);
+                }
+            }
+            if has_caller {
+                self.accept();
+            }
+            self.dispatcher.decide().into_iter().for_each(|ticket| self.tell(ticket, Reply::Start));
+        }
+    }
+
+    /// Whether a launcher is calling, and those that have something to say.
+    fn wait(&self) -> (bool, Vec<Ticket>) {
+        let sockets = self.connections.values().map(|connection| connection.stream.as_fd());
+        let mut sockets: Vec<_> =
+            sockets.chain([self.listener.as_fd()]).map(|socket| PollFd::new(socket, PollFlags::POLLIN)).collect();
+        // Rounded up, or the last part of a millisecond would be spent spinning.
+        let timeout = self.dispatcher.time_to_next_reading() + Duration::from_millis(1);
+        // Interrupted, it marks no socket, and the next round asks again.
+        let _ = poll(&mut sockets, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX));
+        let is_ready = |socket: &PollFd| socket.any() == Some(true);
+        let talking = self.connections.keys().zip(&sockets).filter(|(_, socket)| is_ready(socket));
+        (sockets.last().is_some_and(is_ready), talking.map(|(ticket, _)| *ticket).collect())
+    }
+
+    fn accept(&mut self) {
+        match self.listener.accept() {
+            Ok((stream, _)) => {
+                self.connections.insert(self.next_ticket, Connection { stream, unread: Vec::new(), has_asked: false });
+                self.next_ticket += 1;
+            }
+            // Out of file descriptors: the launcher stays in the backlog until another one ends.
+            Err(_) => std::thread::sleep(Duration::from_millis(5)),
+        }
+    }
+
+    /// `None` if the launcher is gone, or makes no sense.
+    fn hear(&mut self, ticket: Ticket) -> Option<()> {
+        let (connection, mut buffer) = (self.connections.get_mut(&ticket)?, [0; 4096]);
+        let length = connection.stream.read(&mut buffer).ok().filter(|length| *length > 0)?;
+        connection.unread.extend(&buffer[..length]);
+        // A launcher waits for the answer to each message, so a line's end is the end of what has come.
+        if connection.unread.ends_with(b"\n") {
+            let line = std::mem::take(&mut connection.unread);
+            if std::mem::replace(&mut connection.has_asked, true) {
+                let reply = self.dispatcher.end(ticket, serde_json::from_slice(&line).ok()?);
+                self.tell(ticket, reply);
+            } else {
+                self.dispatcher.arrive(ticket, serde_json::from_slice(&line).ok()?);
+            }
+        }
+        Some(())
+    }
+
+    fn tell(&self, ticket: Ticket, reply: Reply) {
+        if let Some(connection) = self.connections.get(&ticket) {
+            // If the launcher is gone, the next round finds that out.
+            let _ = protocol::send(&connection.stream, &reply);
         }
     }
 }

@@ -7,13 +7,54 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::model::budget::Limits;
 
+const MOUNT: &str = "/sys/fs/cgroup";
+
 pub fn find() -> Limits {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     // num_cpus counts the cores in this process's affinity mask.
     let machine = Limits { cores: num_cpus::get(), memory: system.map_or(u64::MAX, |system| system.total_memory()) };
-    let own = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    within_cgroups(machine, &own, Utf8Path::new("/sys/fs/cgroup"))
+    within_cgroups(machine, &own_groups(), Utf8Path::new(MOUNT))
+}
+
+/// Makes a function that tells how much more memory this process's children could take now.
+pub fn available_memory() -> impl Fn() -> u64 + Send {
+    // Version 1 writes "no limit" as a number near 2^63.
+    let is_limited = |group: &Utf8PathBuf| memory_limit(group).is_some_and(|limit| limit < 1 << 60);
+    let groups: Vec<_> = groups(&own_groups(), Utf8Path::new(MOUNT)).into_iter().filter(is_limited).collect();
+    move || {
+        let host = number_after("MemAvailable:", &read(Utf8Path::new("/proc"), "meminfo"));
+        groups.iter().filter_map(|group| left_in(group)).fold(host.map_or(u64::MAX, |kib| kib << 10), u64::min)
+    }
+}
+
+/// A group's usage includes the page cache, which the kernel drops before it kills.
+fn left_in(group: &Utf8Path) -> Option<u64> {
+    let usage: u64 = ["memory.current", "memory.usage_in_bytes"]
+        .into_iter()
+        .find_map(|file| read(group, file).trim().parse().ok())?;
+    let figures = read(group, "memory.stat");
+    let cached = |name| number_after(&format!("total_{name}"), &figures).or_else(|| number_after(name, &figures));
+    let cached: u64 = ["active_file", "inactive_file"].into_iter().filter_map(cached).sum();
+    Some(memory_limit(group)?.saturating_sub(usage.saturating_sub(cached)))
+}
+
+fn memory_limit(group: &Utf8Path) -> Option<u64> {
+    // "No limit" is `max` or -1, neither of which parses.
+    let files = ["memory.max", "memory.high", "memory.limit_in_bytes"];
+    files.into_iter().filter_map(|file| read(group, file).trim().parse().ok()).min()
+}
+
+fn number_after(name: &str, text: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+}
+
+fn read(folder: &Utf8Path, file: &str) -> String {
+    std::fs::read_to_string(folder.join(file)).unwrap_or_default()
+}
+
+fn own_groups() -> String {
+    read(Utf8Path::new("/proc/self"), "cgroup")
 }
 
 /// The bytes that this user can still write where `path` is, or would be.
@@ -26,13 +67,8 @@ pub fn free_space(path: &Utf8Path) -> Option<u64> {
 fn within_cgroups(machine: Limits, own: &str, mount: &Utf8Path) -> Limits {
     let mut limits = machine;
     for group in groups(own, mount) {
-        let read = |file: &str| std::fs::read_to_string(group.join(file)).unwrap_or_default();
-        // "No limit" is `max` or -1, neither of which parses.
-        let memory = ["memory.max", "memory.high", "memory.limit_in_bytes"]
-            .into_iter()
-            .filter_map(|file| read(file).trim().parse().ok());
-        limits.memory = memory.fold(limits.memory, u64::min);
-        let quota = [read("cpu.max"), read("cpu.cfs_quota_us"), read("cpu.cfs_period_us")].join(" ");
+        limits.memory = limits.memory.min(memory_limit(&group).unwrap_or(u64::MAX));
+        let quota = ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"].map(|file| read(&group, file)).join(" ");
         if let [Ok(quota), Ok(period @ 1..)] = quota.split_whitespace().map(str::parse::<usize>).collect::<Vec<_>>()[..]
         {
             limits.cores = limits.cores.min(quota.div_ceil(period));
@@ -91,5 +127,25 @@ mod tests {
             ("cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
         ];
         assert_eq!(within("4:memory:/job\n2:cpu,cpuacct:/job\n0::/\n", &limit_files), (64, 4000));
+    }
+
+    #[test]
+    fn the_page_cache_counts_as_available_in_both_versions() {
+        let versions = [
+            ("memory.max", "memory.current", "anon 500\ninactive_file 300\nactive_file 100\n"),
+            (
+                "memory.limit_in_bytes",
+                "memory.usage_in_bytes",
+                "active_file 1\ntotal_active_file 100\ntotal_inactive_file 300\n",
+            ),
+        ];
+        for (limit, usage, figures) in versions {
+            let folder = tempfile::tempdir().unwrap();
+            let group = Utf8Path::from_path(folder.path()).unwrap();
+            for (file, text) in [(limit, "1000\n"), (usage, "950\n"), ("memory.stat", figures)] {
+                files::write(&group.join(file), text, false).unwrap();
+            }
+            assert_eq!(left_in(group), Some(450));
+        }
     }
 }

@@ -10,8 +10,8 @@ use std::path::Path;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::depfile;
 use super::invocation::{Invocation, Language};
+use super::{depfile, ending};
 use crate::error::{Error, Result};
 use crate::model::compile::{Header, Job, Work};
 use crate::model::digest::Digest;
@@ -22,17 +22,18 @@ use crate::sys::{env, files};
 
 const TEXT_VARIABLE: &str = "WHEELKILN_HEADER";
 const REPORT_VARIABLE: &str = "WHEELKILN_HEADER_REPORT";
-/// After these a compile says nothing of the header, and falling back would make the object depend on luck.
-const ACCIDENTS: &[&str] = &["Killed", "Terminated", "No space left", "out of memory", "quota exceeded"];
+const FULL_DISK: &[&str] = &["No space left", "quota exceeded"];
 
 /// The launcher's side: a header as plain text, and the file in which the compile says what came of it.
 pub struct Choice {
     pub text: Utf8PathBuf,
+    /// The same for the jobs that share a precompiled file.
+    pub key: String,
     report: tempfile::NamedTempFile,
 }
 
 impl Choice {
-    pub fn for_job(launch: &Launch, invocation: &Invocation, job: &Job) -> Result<Option<Self>> {
+    pub fn for_job(launch: &Launch, invocation: &Invocation, job: &Job, args: &[OsString]) -> Result<Option<Self>> {
         let [source] = &job.inputs[..] else { return Ok(None) };
         let is_cxx = matches!(Utf8Path::new(source).extension(), Some("cpp" | "cc" | "cxx"));
         let can_use = invocation.language == Language::Hip || (invocation.language == Language::Host && is_cxx);
@@ -45,7 +46,9 @@ impl Choice {
         let lines: String = group.include.iter().flat_map(|name| ["#include <", name, ">\n"]).collect();
         let text = launch.headers.join(format!("{}.h", Digest::of(&lines).short()));
         files::write(&text, lines, false)?;
-        Ok(Some(Self { text, report: tempfile::NamedTempFile::new()? }))
+        let options = invocation.shared_options(args);
+        let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
+        Ok(Some(Self { key: key.short().to_owned(), text, report: tempfile::NamedTempFile::new()? }))
     }
 
     pub fn hand_to(&self, process: Process) -> Process {
@@ -82,10 +85,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         let _ = writeln!(std::io::stderr(), "wheelkiln: compiling without the precompiled header, after: {cause}");
         return run_plain();
     }
-    if !answer.stderr.is_empty() {
-        let _ = writeln!(std::io::stderr(), "{}", answer.stderr);
-    }
-    Ok(answer.status)
+    Ok(super::pass_on(&answer))
 }
 
 fn without_include(args: &[OsString], text: &Utf8Path) -> Vec<OsString> {
@@ -231,7 +231,10 @@ impl Compile<'_> {
 }
 
 /// Whether a failed compile is the header's failure, or leaves the outcome as it was.
+/// An accident says nothing of the header, and falling back would make the object depend on luck.
 fn blame(answer: &Captured, otherwise: Header) -> Header {
-    let is_accident = answer.status > 128 || ACCIDENTS.iter().any(|sign| answer.stderr.contains(sign));
+    let is_accident = answer.status > 128
+        || ending::was_killed(answer.status, &answer.stderr)
+        || FULL_DISK.iter().any(|sign| answer.stderr.contains(sign));
     if is_accident { otherwise } else { Header::Failed }
 }

@@ -3,21 +3,24 @@
 
 mod ccache;
 mod depfile;
+mod ending;
 pub mod header;
 mod invocation;
 mod portable;
+mod threads;
 
 use std::ffi::OsString;
-use std::time::Instant;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
 use self::ccache::Ccache;
 use self::invocation::Invocation;
 use crate::error::{Error, Result};
-use crate::governor::Lease;
+use crate::governor::{Lease, Report, Request};
 use crate::model::compile::{Usage, Work};
 use crate::model::launch::{self, Launch, Role};
-use crate::sys::process::{self, Process};
-use crate::sys::{env, guard};
+use crate::sys::env;
+use crate::sys::process::{self, Captured, Process};
 
 /// Set below a launcher, so that hipcc's clang and nvcc's g++ run under its lease.
 const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
@@ -33,15 +36,9 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         return Err(below(&launch, Process::new(&launch.program).args(args)).exec());
     };
 
-    let job = invocation.job(&launch, &cwd);
-    let lease = env::var(launch::SOCKET_VARIABLE).map(|socket| Lease::acquire(&socket, &job)).transpose()?;
-    if let Some(lease) = &lease {
-        guard::adopt_orphans()?;
-        lease.watch(guard::end_descendants)?;
-    }
-
+    let (job, args) = (invocation.job(&launch, &cwd), &threads::single(args, launch.role));
     let ccache = Ccache::for_job(&invocation, args);
-    let header = header::Choice::for_job(&launch, &invocation, &job)?;
+    let header = header::Choice::for_job(&launch, &invocation, &job, args)?;
     let mut process = match (&ccache, &header) {
         (Some(ccache), None) => ccache.process(&launch, &invocation, args),
         (Some(ccache), Some(header)) => {
@@ -58,21 +55,42 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         Work::Scan | Work::Link => process.args(args),
     };
 
-    let start = Instant::now();
-    let status = below(&launch, process).run()?;
-    if let Some(lease) = lease {
+    let process = below(&launch, process);
+    let Some(socket) = env::var(launch::SOCKET_VARIABLE) else {
+        return process.run();
+    };
+
+    let component = launch.home.file_name().unwrap_or_default().to_owned();
+    let request =
+        Request { component, job, pid: std::process::id(), header: header.as_ref().map(|header| header.key.clone()) };
+    // Only the last try's messages are the job's.
+    let (mut last, mut cpu_before) = (Captured::default(), Duration::ZERO);
+    let has_run = Lease::request(&socket, &request)?.run(|| {
+        let start = Instant::now();
+        last = process.run_keeping_messages()?;
         let (cpu, peak_memory) = process::children_usage()?;
-        let cached = ccache.is_some_and(|ccache| ccache.was_hit());
-        lease.report(&Usage {
-            status,
-            cached,
-            header: header.and_then(|header| header.outcome()),
+        let usage = Usage {
+            status: last.status,
+            cached: ccache.as_ref().is_some_and(Ccache::was_hit),
+            header: header.as_ref().and_then(header::Choice::outcome),
             seconds: start.elapsed().as_secs_f64(),
-            cpu_seconds: cpu.as_secs_f64(),
+            cpu_seconds: cpu.saturating_sub(std::mem::replace(&mut cpu_before, cpu)).as_secs_f64(),
             peak_memory,
-        });
+        };
+        Ok(Report { usage, was_killed: ending::was_killed(last.status, &last.stderr) })
+    })?;
+    if !has_run {
+        last = Captured { status: 1, stderr: "wheelkiln: skipped, since the build is ending".into() };
     }
-    Ok(status)
+    Ok(pass_on(&last))
+}
+
+/// Writes a tool's messages where it would have, and returns its status.
+fn pass_on(answer: &Captured) -> u8 {
+    if !answer.stderr.is_empty() {
+        let _ = writeln!(std::io::stderr(), "{}", answer.stderr);
+    }
+    answer.status
 }
 
 fn below(launch: &Launch, process: Process) -> Process {

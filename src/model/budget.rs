@@ -7,8 +7,12 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// Room for one compile. PyTorch's largest files need a little over 2 GiB.
+/// Room for a compile that nobody watches. PyTorch's largest files need a little over 2 GiB.
 const MEMORY_PER_JOB: u64 = 5 * GIB / 2;
+/// A job that waits takes a few processes, and login nodes often allow 4,096.
+const MOST_WAITING: usize = 1024;
+/// Generous room for one that waits, or that is paused because it passes no launcher.
+const MEMORY_PER_WAITING: u64 = 64 * MIB;
 
 /// What this process is allowed.
 #[derive(Clone, Copy, Debug)]
@@ -21,13 +25,21 @@ pub struct Limits {
 pub struct Budget {
     pub jobs: usize,
     pub memory: u64,
+    /// The job count that upstream is given, so that the governor has files to choose from.
+    pub lookahead: usize,
+    /// A count that is safe with no governor.
+    pub unwatched_jobs: usize,
 }
 
 impl Budget {
     pub fn new(limits: Limits, jobs: Option<NonZeroUsize>, memory: Option<u64>) -> Self {
         let memory = memory.unwrap_or(limits.memory);
-        let fitting = usize::try_from(memory / MEMORY_PER_JOB).unwrap_or(usize::MAX);
-        Self { jobs: jobs.map_or(limits.cores.min(fitting).max(1), NonZeroUsize::get), memory }
+        let count = |memory: u64, each: u64| usize::try_from(memory / each).unwrap_or(usize::MAX);
+        let unwatched_jobs = jobs.map_or(limits.cores.min(count(memory, MEMORY_PER_JOB)).max(1), NonZeroUsize::get);
+        let jobs = jobs.map_or(limits.cores, NonZeroUsize::get);
+        let waiting = jobs.saturating_add(4).saturating_mul(16);
+        let lookahead = waiting.min(MOST_WAITING).min(count(limits.memory, MEMORY_PER_WAITING)).max(jobs);
+        Self { jobs, memory, lookahead, unwatched_jobs }
     }
 
     /// Says where this budget asks for more than the process is allowed.
@@ -76,8 +88,8 @@ mod tests {
     }
 
     #[test]
-    fn the_scarcer_of_cores_and_memory_sets_the_jobs() {
-        let jobs = |cores, memory| Budget::new(Limits { cores, memory }, None, None).jobs;
+    fn the_scarcer_of_cores_and_memory_sets_the_unwatched_jobs() {
+        let jobs = |cores, memory| Budget::new(Limits { cores, memory }, None, None).unwatched_jobs;
         assert_eq!([jobs(64, 32 * GIB), jobs(4, 32 * GIB), jobs(4, GIB)], [12, 4, 1]);
     }
 }

@@ -31,6 +31,25 @@ pub struct Job {
     pub inputs: Vec<String>,
 }
 
+impl Job {
+    /// What a person would call it: a compile's source, or a link's result.
+    pub fn name(&self) -> &str {
+        let source = self.inputs.first().filter(|_| self.work != Work::Link || self.output.is_empty());
+        let path = source.unwrap_or(&self.output);
+        path.strip_prefix("tree/").unwrap_or(path)
+    }
+}
+
+/// Why a job has to run again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interruption {
+    /// By the governor, to keep within the budget.
+    Stopped,
+    /// From outside.
+    Killed,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Usage {
     pub status: u8,

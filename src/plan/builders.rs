@@ -6,11 +6,11 @@ use super::Context;
 use super::installer::Installer;
 use super::layout::Home;
 use crate::model::arch::{Arch, Gpu};
-use crate::model::env::Environment;
+use crate::model::env::{Environment, Origin};
 use crate::model::source::Builder;
 use crate::model::step::{Action, Command};
 use crate::profile::Component;
-use crate::python::HOOKS_SCRIPT;
+use crate::python::{HOOKS_SCRIPT, PARALLEL_PLUGIN, PARALLEL_VARIABLE};
 
 /// Back ends that build in a temporary folder unless `build-dir` names one. A kept one lets a rerun go on.
 const TAKE_BUILD_DIR: &[&str] = &["mesonpy", "scikit_build_core.build"];
@@ -30,6 +30,7 @@ pub fn installs(context: &Context, component: &Component) -> bool {
     of(context, component).is_some_and(Builder::installs)
 }
 
+#[derive(Clone)]
 pub struct Build<'a> {
     pub context: &'a Context,
     pub component: &'a Component,
@@ -41,6 +42,24 @@ pub struct Build<'a> {
 impl Build<'_> {
     /// They leave any wheels in the tree's `dist`.
     pub fn actions(&self, builder: Builder) -> Vec<Action> {
+        if self.context.is_script() || builder.installs() {
+            return self.commands(builder);
+        }
+        // It changes no result, so its variables are added here, past the step's inputs.
+        let (folder, mut env) = (self.home.helpers().join("python"), self.env.clone());
+        env.prepend("PYTHONPATH", &folder);
+        // Fewer than ninja gets, since setuptools finishes all that it has started before it tells of a failure.
+        let budget = self.context.budget;
+        env.set(PARALLEL_VARIABLE, budget.jobs.saturating_mul(4).min(budget.lookahead).to_string(), Origin::Budget);
+        let plugin = PARALLEL_PLUGIN.map(|(name, text)| Action::Write {
+            path: folder.join(name),
+            text: text.into(),
+            executable: false,
+        });
+        plugin.into_iter().chain(Build { env: &env, ..self.clone() }.commands(builder)).collect()
+    }
+
+    fn commands(&self, builder: Builder) -> Vec<Action> {
         match builder {
             Builder::SetupPy => vec![Action::Run(
                 self.command([self.installer.python().as_str(), "setup.py", "bdist_wheel"]).args(&self.component.args),

@@ -4,26 +4,28 @@ use super::layout::{COMPILER_CACHE, Home};
 use super::{Context, builders, toolkit};
 use crate::host::Toolkit;
 use crate::host::shell::INCIDENTAL;
-use crate::model::env::{Environment, Origin, Variables};
+use crate::model::budget::Budget;
+use crate::model::env::{Environment, Origin, Variable, Variables};
 use crate::model::launch::CCACHE_VARIABLE;
 use crate::model::step::Inputs;
 use crate::profile::Component;
+use crate::python::PARALLEL_VARIABLE;
 
 /// The stand-in for ninja adds these options.
 pub const NINJA_OPTIONS_VARIABLE: &str = "WHEELKILN_NINJA_OPTIONS";
 
-/// Every name under which upstream reads a count of jobs, besides `MAKEFLAGS`.
-const JOB_COUNTS: &[&str] = &[
-    "MAX_JOBS",
-    "CMAKE_BUILD_PARALLEL_LEVEL",
-    "MAX_CONCURRENCY",
-    "NPY_NUM_BUILD_JOBS",
-    "MESON_NUM_PROCESSES",
-    "CARGO_BUILD_JOBS",
-];
+/// The names under which upstream reads a count of compiles, besides `MAKEFLAGS`.
+const JOB_COUNTS: &[&str] =
+    &["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_CONCURRENCY", "NPY_NUM_BUILD_JOBS", "MESON_NUM_PROCESSES"];
 /// With those above and ccache's own, these change how a build goes and not what it makes.
-const NO_INPUTS: &[&str] =
-    &["PIP_REQUIRE_VIRTUALENV", "MAKEFLAGS", "NVCC_THREADS", NINJA_OPTIONS_VARIABLE, CCACHE_VARIABLE];
+const NO_INPUTS: &[&str] = &[
+    "PIP_REQUIRE_VIRTUALENV",
+    "MAKEFLAGS",
+    "CARGO_BUILD_JOBS",
+    "NVCC_THREADS",
+    NINJA_OPTIONS_VARIABLE,
+    CCACHE_VARIABLE,
+];
 
 const STEADY: &[(&str, &str)] = &[
     ("LC_ALL", "C.UTF-8"),
@@ -129,19 +131,22 @@ fn base(context: &Context, home: &Home) -> Environment {
 }
 
 fn set_pace(env: &mut Environment, context: &Context) {
-    let jobs = context.budget.jobs;
+    let budget = context.budget;
+    let jobs = if context.is_script() { budget.unwatched_jobs } else { budget.lookahead };
     for name in JOB_COUNTS {
         env.set(name, jobs.to_string(), Origin::Budget);
     }
+    // rustc passes no launcher.
+    env.set("CARGO_BUILD_JOBS", budget.unwatched_jobs.to_string(), Origin::Budget);
     env.set("MAKEFLAGS", format!("-j{jobs}{}", if context.keep_going { " -k" } else { "" }), Origin::Budget);
     // flash-attention would multiply the jobs by four.
     env.set("NVCC_THREADS", "1", Origin::Budget);
     if context.is_script() {
         return;
     }
-    if context.keep_going {
-        env.set(NINJA_OPTIONS_VARIABLE, "-k0", Origin::Wheelkiln);
-    }
+    // A `-j` on ninja's command line comes later, and wins.
+    let options = format!("-j{jobs}{}", if context.keep_going { " -k0" } else { "" });
+    env.set(NINJA_OPTIONS_VARIABLE, options, Origin::Budget);
     // Many projects put any ccache that they find before the compiler, and so before the launcher.
     env.set("CCACHE_DISABLE", "1", Origin::Wheelkiln);
     if let Some(ccache) = &context.programs.ccache {
@@ -149,6 +154,18 @@ fn set_pace(env: &mut Environment, context: &Context) {
         env.set("CCACHE_DIR", context.folders.cache.join(COMPILER_CACHE), Origin::Wheelkiln);
         env.set("CCACHE_MAXSIZE", "20G", Origin::Wheelkiln);
     }
+}
+
+/// A build's variables, with job counts that are safe where no driver runs.
+pub fn without_governor(env: &Environment, budget: Budget) -> Variables {
+    let (high, safe) = (budget.lookahead.to_string(), budget.unwatched_jobs.to_string());
+    let value = |name, variable: &Variable| {
+        let is_count = variable.origin == Origin::Budget
+            && (JOB_COUNTS.contains(&name) || matches!(name, "MAKEFLAGS" | NINJA_OPTIONS_VARIABLE));
+        if is_count { variable.value.replace(&high, &safe) } else { variable.value.clone() }
+    };
+    let kept = env.iter().filter(|(name, _)| *name != PARALLEL_VARIABLE);
+    kept.map(|(name, variable)| (name.to_owned(), value(name, variable))).collect()
 }
 
 /// The variables whose change makes a step run again.

@@ -6,6 +6,7 @@ use super::Context;
 use crate::model::step::{Action, Arg, Command};
 use crate::python::project::{names_file, option_of};
 
+#[derive(Clone)]
 pub struct Installer<'a> {
     pub context: &'a Context,
     /// Never the source: uv would take the project's own settings from there.

@@ -2,6 +2,8 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::model::arch::Target;
+use crate::model::digest::Digest;
 use crate::model::step::StepId;
 
 /// The compiler cache's name in the cache folder.
@@ -9,6 +11,9 @@ pub const COMPILER_CACHE: &str = "ccache-v1";
 
 /// Where the cache folder keeps the doctor's results.
 pub const PROBE_RESULTS: &str = "probes-v1";
+
+/// Where the cache folder keeps what each file cost.
+pub const HISTORY: &str = "history-v1";
 
 /// All are absolute and free of links.
 #[derive(Clone, Debug)]
@@ -52,6 +57,15 @@ impl Folders {
 
     pub fn home(&self, component: &str) -> Home {
         Home(self.components().join(component))
+    }
+
+    /// The targets have folders of their own, since they change what a file costs.
+    pub fn history(&self, target: &Target) -> Utf8PathBuf {
+        self.cache.join(HISTORY).join(Digest::of(target.to_string()).short())
+    }
+
+    pub fn timeline(&self) -> Utf8PathBuf {
+        self.out.join("reports/timeline.html")
     }
 
     pub fn log(&self, step: &StepId) -> Utf8PathBuf {

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use camino::Utf8PathBuf;
 
 pub use self::builders::of as builder;
-pub use self::environment::for_probe as probe_environment;
+pub use self::environment::{for_probe as probe_environment, without_governor};
 use self::layout::Folders;
 use crate::error::Result;
 use crate::host::compilers::Compilers;

@@ -13,6 +13,18 @@ pub const HOOKS_SCRIPT: &str = include_str!("hooks.py");
 /// Imports modules from installed wheels.
 pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");
 
+/// A setuptools plugin, as the files of a folder for `PYTHONPATH`.
+pub const PARALLEL_PLUGIN: [(&str, &str); 3] = [
+    ("wheelkiln_parallel.py", include_str!("parallel.py")),
+    ("wheelkiln_parallel-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: wheelkiln-parallel\nVersion: 1\n"),
+    (
+        "wheelkiln_parallel-1.dist-info/entry_points.txt",
+        "[setuptools.finalize_distribution_options]\nwheelkiln_parallel = wheelkiln_parallel:install\n",
+    ),
+];
+/// Tells the plugin how many files to start at once.
+pub const PARALLEL_VARIABLE: &str = "WHEELKILN_SETUPTOOLS_JOBS";
+
 /// The names and versions of the packages in an environment, or `None` if it cannot be used.
 pub fn installed(venv: &Utf8Path) -> Option<Vec<String>> {
     let packages = files::matching(venv, "lib/*/site-packages/*.dist-info");

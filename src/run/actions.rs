@@ -3,6 +3,7 @@
 use camino::Utf8Path;
 
 use super::command::{Execution, Log};
+use super::runner::Runner;
 use super::session::Session;
 use super::tree;
 use crate::error::{Error, Kind, Result};
@@ -11,28 +12,26 @@ use crate::model::source::Source;
 use crate::model::step::{Action, Phase, Step, StepId};
 use crate::source::folder::Snapshot;
 use crate::source::{self, edit};
-use crate::sys::lock::Lock;
+use crate::sys::files;
 use crate::sys::tree::Listing;
-use crate::sys::{files, signal};
 use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
 
 pub struct Performer<'a> {
-    pub session: &'a mut Session,
-    pub lock: &'a Lock,
-    pub jobs: usize,
+    pub runner: &'a Runner,
+    pub session: &'a Session,
     pub step: &'a Step,
     pub log: &'a Log,
 }
 
 impl Performer<'_> {
     /// Returns the step's result. `last_result` is the one that the same inputs gave before.
-    pub fn perform(mut self, last_result: Option<&str>) -> Result<String> {
+    pub fn perform(self, last_result: Option<&str>) -> Result<String> {
         let mut pin = None;
         for action in &self.step.actions {
-            signal::check()?;
+            self.runner.check()?;
             match action {
                 Action::Fetch { source } => {
                     let fetched = self.session.cache.fetch(source, last_result)?;
@@ -48,8 +47,7 @@ impl Performer<'_> {
                 Action::Write { path, text, executable } => files::write(path, text, *executable)?,
                 Action::Link { path, target } => files::link(path, target)?,
                 Action::Run(command) => {
-                    Execution { session: self.session, step: &self.step.id, log: self.log, command }
-                        .run(self.lock, self.jobs)?;
+                    Execution { runner: self.runner, step: &self.step.id, log: self.log, command }.run()?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
                 Action::CheckGpuCode { wheels, arch, required } => self.check_gpu_code(wheels, arch, *required)?,
@@ -57,22 +55,22 @@ impl Performer<'_> {
                     self.log.say(message)?;
                     self.session.events.note(message);
                 }
-                Action::Publish { wheels, out } => publish::publish(wheels, out, &mut self.session.memo)?,
+                Action::Publish { wheels, out } => publish::publish(wheels, out, &self.session.memo)?,
             }
         }
         pin.map_or_else(|| self.session.measure(&self.step.output), Ok)
     }
 
-    fn unpack(&mut self, source: &Source, into: &Utf8Path) -> Result<()> {
+    fn unpack(&self, source: &Source, into: &Utf8Path) -> Result<()> {
         self.log.say(format_args!("taking {source}"))?;
-        let session = &mut *self.session;
+        let session = self.session;
         match source {
             Source::Remote(remote) => {
                 let fetch = StepId { phase: Phase::Fetch, ..self.step.id.clone() };
-                session.cache.unpack(remote, &session.results[&fetch], into)
+                session.cache.unpack(remote, &session.result(&fetch).expect("a source is fetched first"), into)
             }
             Source::Path(folder) if folder.is_dir() => {
-                Snapshot::take(folder, &session.folders.all(), &mut session.memo)?.copy(into)
+                Snapshot::take(folder, &session.folders.all(), &session.memo)?.copy(into)
             }
             Source::Path(file) => source::unpack_file(file, into),
             Source::Embedded(embedded) => {

@@ -8,15 +8,14 @@ use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::failure;
-use super::session::Session;
+use super::runner::Runner;
 use super::watch::Watch;
 use crate::diagnose::BackEndWatch;
 use crate::error::{Error, Result};
-use crate::governor::Governor;
-use crate::model::env::{Environment, Variables};
+use crate::model::env::Variables;
 use crate::model::launch::SOCKET_VARIABLE;
 use crate::model::step::{Arg, Command, Phase, StepId};
-use crate::sys::lock::Lock;
+use crate::plan;
 use crate::sys::process::Process;
 use crate::sys::{files, store};
 use crate::wheel;
@@ -55,39 +54,41 @@ pub struct Surroundings {
 }
 
 pub struct Execution<'a> {
-    pub session: &'a Session,
+    pub runner: &'a Runner,
     pub step: &'a StepId,
     pub log: &'a Log,
     pub command: &'a Command,
 }
 
 impl Execution<'_> {
-    pub fn run(&self, lock: &Lock, jobs: usize) -> Result<()> {
+    pub fn run(&self) -> Result<()> {
+        let Runner { session, governor, workspace, budget, .. } = self.runner;
         let argv: Vec<String> = self.command.argv.iter().flat_map(expand).collect();
         let process = Process::new(&argv[0]).args(&argv[1..]).cwd(&self.command.cwd);
-        let (governor, env) = (Governor::start(jobs)?, self.command.env.as_ref().map(Environment::values));
-        let process = match &env {
-            Some(env) => process.only_envs(env).env(SOCKET_VARIABLE, governor.socket()),
+        let process = match &self.command.env {
+            Some(env) => process.only_envs(&env.values()).env(SOCKET_VARIABLE, governor.socket()),
             None => process
                 .without(FOREIGN_TO_INSTALLERS)
-                .envs(&self.session.pip.for_installers())
+                .envs(&session.pip.for_installers())
                 .env("TMPDIR", tempfile::env::temp_dir()),
         };
         let mut back_end = None;
-        if let Some(env) = env.filter(|_| self.step.phase == Phase::Build) {
-            back_end = BackEndWatch::new(&env).filter(|_| !self.session.force);
+        if let Some(env) = self.command.env.as_ref().filter(|_| self.step.phase == Phase::Build) {
+            let env = plan::without_governor(env, *budget);
+            back_end = BackEndWatch::new(&env).filter(|_| !session.force);
             store::save(
-                &self.session.folders.home(&self.step.component).shell(),
+                &session.folders.home(&self.step.component).shell(),
                 &Surroundings { cwd: self.command.cwd.clone(), env },
             )?;
         }
 
         // On one line, so that no line of a script can be taken for one of its messages.
         self.log.say(format_args!("in {}: {}", self.command.cwd, self.command.to_string().replace('\n', "\\n")))?;
-        let mut watch = Watch::new(self.session, self.step, &self.log.path, back_end)?;
-        let status = process.run_logged(&self.log.file, lock, || watch.catch_up(&governor));
+        let mut watch = Watch::new(self.runner, self.step, self.log, back_end)?;
+        let status =
+            process.run_logged(&self.log.file, &workspace.lock, || self.runner.check().and_then(|()| watch.catch_up()));
         // Also after a stop, so that no finished compile's figures are lost.
-        let rest = watch.finish(&governor);
+        let rest = watch.finish();
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(0) => Ok(()),
             Ok(status) => Err(self.failure(&argv[0], status)),

@@ -10,16 +10,20 @@ mod runner;
 mod session;
 mod sources;
 mod survey;
+mod together;
 mod tree;
 pub mod verdict;
 mod watch;
 pub mod workspace;
+
+use std::sync::Mutex;
 
 pub use self::command::Surroundings;
 use self::journal::Journal;
 use self::request::{Purpose, Request};
 use self::runner::Runner;
 use self::session::Session;
+use self::together::Start;
 use self::verdict::Verdict;
 use self::workspace::Workspace;
 use crate::doctor::{self, Findings};
@@ -28,6 +32,8 @@ use crate::event::Events;
 use crate::model::source::Builder;
 use crate::model::step::{Phase, Step};
 use crate::plan::{self, Context};
+use crate::profile::Component;
+use crate::sys::lock::hold;
 
 pub fn build(request: &Request, events: &Events) -> Result<()> {
     let (mut context, mut findings) = survey::context(request, Purpose::Build, events)?;
@@ -36,22 +42,23 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
     let mut gate = Gate { findings, told: 0, force: request.force, events };
     gate.pass()?;
 
-    let mut runner = bring_sources(request, &mut context, events)?;
+    let runner = bring_sources(request, &mut context, events)?;
     doctor::examine_sources(&context, &mut gate.findings);
     gate.pass()?;
 
-    let steps = plan::steps(&context)?;
-    for component in &context.profile.components {
-        let own = steps.iter().filter(|step| step.id.component == component.name);
-        Journal::keep_only(&context.folders, &component.name, own.clone().map(|step| step.id.phase))?;
-        for step in own.filter(|step| step.id.phase > Phase::Source) {
+    let (steps, gate) = (plan::steps(&context)?, Mutex::new(gate));
+    together::each(&runner, &context.profile.components, Start::AfterNeeds, |component| {
+        Journal::keep_only(&context.folders, &component.name, own(&steps, component).map(|step| step.id.phase))?;
+        for step in own(&steps, component).filter(|step| step.id.phase > Phase::Source) {
             runner.bring_up_to_date(step)?;
             if step.id.phase == Phase::Environment {
+                let mut gate = hold(&gate);
                 doctor::examine_environment(&context, component, &mut gate.findings);
                 gate.pass()?;
             }
         }
-    }
+        Ok(())
+    })?;
     if let Some(last) =
         context.profile.components.last().filter(|last| plan::builder(&context, last) == Some(Builder::Cmake))
     {
@@ -67,17 +74,19 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
 /// Fetches every source, and makes the environments that wait for no other component's wheel.
 pub fn fetch(request: &Request, events: &Events) -> Result<()> {
     let (mut context, _) = survey::context(request, Purpose::Fetch, events)?;
-    let mut runner = bring_sources(request, &mut context, events)?;
-    for step in plan::steps(&context)?.iter().filter(|step| step.id.phase == Phase::Environment) {
-        if step.after.is_empty() {
-            runner.bring_up_to_date(step)?;
-        } else {
-            events.note(format!(
+    let runner = bring_sources(request, &mut context, events)?;
+    let steps = plan::steps(&context)?;
+    together::each(&runner, &context.profile.components, Start::AtOnce, |component| {
+        match own(&steps, component).find(|step| step.id.phase == Phase::Environment) {
+            Some(step) if step.after.is_empty() => runner.bring_up_to_date(step)?,
+            Some(_) => events.note(format!(
                 "the Python packages of {} were not fetched, as they depend on what it needs",
-                step.id.component
-            ));
+                component.name
+            )),
+            None => {}
         }
-    }
+        Ok(())
+    })?;
     events.note("packages that a build back end asks for late, or that the wheels require, are fetched by the build");
     runner.finish()
 }
@@ -85,16 +94,21 @@ pub fn fetch(request: &Request, events: &Events) -> Result<()> {
 /// Every source comes first, so that a wrong ref or patch shows before hours of compiling.
 fn bring_sources(request: &Request, context: &mut Context, events: &Events) -> Result<Runner> {
     let workspace = Workspace::open(&context.folders, events)?;
-    let mut session = Session::new(request, events)?;
-    sources::read_local(context, &mut session.memo)?;
+    let session = Session::new(request, events)?;
+    sources::read_local(context, &session.memo)?;
     // Now, so that a build that is stopped need not read its sources again.
     session.memo.save(&context.folders.digests())?;
-    let mut runner = Runner::new(session, workspace, context.budget);
-    for step in plan::steps(context)?.iter().filter(|step| step.id.phase <= Phase::Source) {
-        runner.bring_up_to_date(step)?;
-    }
+    let (runner, steps) = (Runner::new(session, workspace, context)?, plan::steps(context)?);
+    together::each(&runner, &context.profile.components, Start::AtOnce, |component| {
+        let mut early = own(&steps, component).filter(|step| step.id.phase <= Phase::Source);
+        early.try_for_each(|step| runner.bring_up_to_date(step))
+    })?;
     sources::read_projects(context, |_| true)?;
     Ok(runner)
+}
+
+fn own<'a>(steps: &'a [Step], component: &Component) -> impl Iterator<Item = &'a Step> {
+    steps.iter().filter(|step| step.id.component == component.name)
 }
 
 /// Tells each of the doctor's findings once, and stops the build at a problem.
@@ -130,10 +144,10 @@ pub struct Forecast {
 /// Changes nothing, and needs neither the network nor a toolkit.
 pub fn forecast(request: &Request, purpose: Purpose, events: &Events) -> Result<Forecast> {
     let (mut context, findings) = survey::context(request, purpose, events)?;
-    let mut session = Session::new(request, events)?;
-    sources::read_local(&mut context, &mut session.memo)?;
+    let session = Session::new(request, events)?;
+    sources::read_local(&mut context, &session.memo)?;
 
-    let mut judge_all = |context: &Context| -> Result<Vec<(Step, Verdict)>> {
+    let judge_all = |context: &Context| -> Result<Vec<(Step, Verdict)>> {
         plan::steps(context)?.into_iter().map(|step| session.judge(&step).map(|verdict| (step, verdict))).collect()
     };
     let first_look = judge_all(&context)?;

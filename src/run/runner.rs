@@ -1,5 +1,6 @@
 //! Runs the steps that are due, and writes down how each ended.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Instant, SystemTime};
 
 use super::actions::Performer;
@@ -8,43 +9,68 @@ use super::journal::{Entry, Journal, State};
 use super::session::Session;
 use super::verdict::Verdict;
 use super::workspace::Workspace;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::event::Event;
+use crate::governor::{Governor, Settings};
+use crate::host::limits;
 use crate::model::budget::Budget;
 use crate::model::step::{Output, Step};
+use crate::plan::Context;
 use crate::sys::{files, signal};
 use crate::wheel;
 
+/// The threads of all components share one.
 pub struct Runner {
-    session: Session,
-    workspace: Workspace,
-    budget: Budget,
+    pub session: Session,
+    pub budget: Budget,
+    pub governor: Governor,
+    /// Last, so that the folder is held until the governor is done.
+    pub workspace: Workspace,
+    is_halted: AtomicBool,
 }
 
 impl Runner {
-    pub fn new(session: Session, workspace: Workspace, budget: Budget) -> Self {
-        Self { session, workspace, budget }
+    pub fn new(session: Session, workspace: Workspace, context: &Context) -> Result<Self> {
+        let governor = Governor::start(Settings {
+            budget: context.budget,
+            history: context.folders.history(&context.target),
+            available: Box::new(limits::available_memory()),
+        })?;
+        Ok(Self { session, budget: context.budget, governor, workspace, is_halted: AtomicBool::new(false) })
     }
 
-    pub fn bring_up_to_date(&mut self, step: &Step) -> Result<()> {
-        signal::check()?;
+    /// Stops the commands that run, and lets no step start.
+    pub fn halt(&self) {
+        self.is_halted.store(true, Ordering::Relaxed);
+    }
+
+    /// Fails once the run is to stop.
+    pub fn check(&self) -> Result<()> {
+        if self.is_halted.load(Ordering::Relaxed) {
+            return Err(Error::failed("stopped, as another component failed").kind(Kind::Stopped(0)));
+        }
+        signal::check()
+    }
+
+    pub fn bring_up_to_date(&self, step: &Step) -> Result<()> {
+        self.check()?;
         match self.session.judge(step)? {
             Verdict::Fresh => self.session.events.send(Event::StepSkipped { step: step.id.clone() }),
             verdict => self.run(step, &verdict)?,
         }
         if let Output::Published { wheels, out } = &step.output {
-            for (path, sha256) in wheel::publish::published(wheels, out, &mut self.session.memo)?.unwrap_or_default() {
+            for (path, sha256) in wheel::publish::published(wheels, out, &self.session.memo)?.unwrap_or_default() {
                 self.session.events.send(Event::Wheel { component: step.id.component.clone(), path, sha256 });
             }
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.session.memo.save(&self.session.folders.digests())
     }
 
-    fn run(&mut self, step: &Step, verdict: &Verdict) -> Result<()> {
+    fn run(&self, step: &Step, verdict: &Verdict) -> Result<()> {
         let (folders, start) = (self.session.folders.clone(), Instant::now());
         let log = Log::create(folders.log(&step.id))?;
         self.session.events.send(Event::StepStarted {
@@ -70,13 +96,7 @@ impl Runner {
         };
         Journal::record(&folders, &step.id, &entry)?;
 
-        let performer = Performer {
-            session: &mut self.session,
-            lock: &self.workspace.lock,
-            jobs: self.budget.jobs,
-            step,
-            log: &log,
-        };
+        let performer = Performer { runner: self, session: &self.session, step, log: &log };
         let outcome = performer.perform(entry.result.as_deref().filter(|_| *verdict != Verdict::Update));
         entry.seconds = start.elapsed().as_secs_f64();
         match outcome {
@@ -86,7 +106,7 @@ impl Runner {
                     &step.id,
                     &Entry { state: State::Done, result: Some(result.clone()), ..entry },
                 )?;
-                self.session.results.insert(step.id.clone(), result);
+                self.session.set_result(&step.id, result);
                 self.session
                     .events
                     .send(Event::StepFinished { step: step.id.clone(), seconds: start.elapsed().as_secs_f64() });
@@ -95,6 +115,7 @@ impl Runner {
             Err(error) => {
                 // On a full disk these fail too, and the first error is the one to tell.
                 let _ = log.say(&error);
+                self.session.events.send(Event::StepFailed { step: step.id.clone(), seconds: entry.seconds });
                 let _ = Journal::record(
                     &folders,
                     &step.id,

@@ -1,6 +1,7 @@
 //! What one command knows of the work folder: it compares steps with the journal and with their outputs.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use super::journal::{Journal, State};
 use super::request::Request;
@@ -14,6 +15,7 @@ use crate::python::{self, pip};
 use crate::source::Cache;
 use crate::sys::env;
 use crate::sys::hashing::Memo;
+use crate::sys::lock::hold;
 use crate::sys::tree::{Listing, Visit};
 use crate::wheel;
 
@@ -24,8 +26,9 @@ pub struct Session {
     pub pip: pip::Settings,
     pub memo: Memo,
     /// Of the steps that are up to date.
-    pub results: BTreeMap<StepId, String>,
+    results: Mutex<BTreeMap<StepId, String>>,
     pub force: bool,
+    pub keep_going: bool,
     update: bool,
 }
 
@@ -43,26 +46,34 @@ impl Session {
             cache: Cache { root: folders.cache.clone(), offline: request.offline, listings, events: events.clone() },
             pip,
             memo: Memo::load(&folders.digests())?,
-            results: BTreeMap::new(),
+            results: Mutex::default(),
             force: request.force,
+            keep_going: request.keep_going,
             update: request.update,
         })
     }
 
+    pub fn result(&self, step: &StepId) -> Option<String> {
+        hold(&self.results).get(step).cloned()
+    }
+
+    pub fn set_result(&self, step: &StepId, result: String) {
+        hold(&self.results).insert(step.clone(), result);
+    }
+
     /// The step's own inputs, with the results of the earlier steps that have one.
     pub fn inputs(&self, step: &Step) -> Inputs {
-        let results =
-            step.after.iter().filter_map(|(name, earlier)| Some((name.clone(), self.results.get(earlier)?.clone())));
+        let results = step.after.iter().filter_map(|(name, earlier)| Some((name.clone(), self.result(earlier)?)));
         step.inputs.clone().into_iter().chain(results).collect()
     }
 
-    pub fn judge(&mut self, step: &Step) -> Result<Verdict> {
-        self.results.remove(&step.id);
+    pub fn judge(&self, step: &Step) -> Result<Verdict> {
+        hold(&self.results).remove(&step.id);
         let Some(mut entry) = Journal::entry(&self.folders, &step.id)? else {
             return Ok(Verdict::NeverRan);
         };
         let inputs = self.inputs(step);
-        let awaited = step.after.values().find(|earlier| !self.results.contains_key(earlier));
+        let awaited = step.after.values().find(|earlier| self.result(earlier).is_none());
         if step.unknown.is_some() {
             return Ok(Verdict::After(StepId { phase: crate::model::step::Phase::Source, ..step.id.clone() }));
         }
@@ -76,14 +87,14 @@ impl Session {
             _ if entry.state != State::Done => Verdict::Unfinished,
             (_, Some(earlier)) => Verdict::After(earlier.clone()),
             (Some(result), None) if self.is_intact(&step.output, &result)? => {
-                self.results.insert(step.id.clone(), result);
+                self.set_result(&step.id, result);
                 Verdict::Fresh
             }
             _ => Verdict::OutputChanged,
         })
     }
 
-    fn is_intact(&mut self, output: &Output, result: &str) -> Result<bool> {
+    fn is_intact(&self, output: &Output, result: &str) -> Result<bool> {
         Ok(match output {
             Output::Cached { source } => self.cache.holds(source, result),
             // Only wheelkiln writes there, and reading a whole source would slow every rerun.
@@ -91,20 +102,20 @@ impl Session {
             // A build back end may have asked for more packages since.
             Output::Venv { path } => python::installed(path).is_some(),
             Output::Products { .. } => self.measure(output)? == result,
-            Output::Published { wheels, out } => wheel::publish::published(wheels, out, &mut self.memo)?.is_some(),
+            Output::Published { wheels, out } => wheel::publish::published(wheels, out, &self.memo)?.is_some(),
             Output::Nothing => true,
         })
     }
 
     /// The result of a step that has just left this output. A fetch's is its pin instead.
-    pub fn measure(&mut self, output: &Output) -> Result<String> {
+    pub fn measure(&self, output: &Output) -> Result<String> {
         let digest = match output {
             Output::Tree { path } => Listing::read(path)?.digest(),
             Output::Venv { path } => Digest::of_parts(python::installed(path).unwrap_or_default()),
             Output::Products { wheels, prefix } => {
                 let mut parts = Vec::new();
                 for folder in [wheels, prefix].into_iter().filter(|folder| folder.is_dir()) {
-                    parts.push(Listing::read_with(folder, &mut self.memo, |_, _| Visit::Keep)?.digest().to_string());
+                    parts.push(Listing::read_with(folder, &self.memo, |_, _| Visit::Keep)?.digest().to_string());
                 }
                 Digest::of_parts(parts)
             }

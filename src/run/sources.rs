@@ -8,7 +8,7 @@ use crate::source::folder::Snapshot;
 use crate::sys::hashing::Memo;
 
 /// Notes the state of each source that is on this machine.
-pub fn read_local(context: &mut Context, memo: &mut Memo) -> Result<()> {
+pub fn read_local(context: &mut Context, memo: &Memo) -> Result<()> {
     for component in &context.profile.components {
         if let (Source::Path(path), Some(facts)) = (&component.source, context.facts.get_mut(&component.name)) {
             let digest = if path.is_dir() {

@@ -6,23 +6,25 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::time::Instant;
 
-use camino::Utf8Path;
+use bytesize::ByteSize;
 
+use super::command::Log;
 use super::progress::Tracker;
-use super::session::Session;
+use super::runner::Runner;
 use crate::diagnose::BackEndWatch;
 use crate::error::Result;
 use crate::event::Event;
-use crate::governor::Governor;
-use crate::model::compile::{Compile, Work};
+use crate::governor::News;
+use crate::model::compile::{Compile, Interruption, Work};
 use crate::model::step::StepId;
 
 const TRACE_HEADER: &str = "{\"format\":1}";
 const LONGEST_LINE: u64 = 1 << 20;
 
 pub struct Watch<'a> {
-    session: &'a Session,
+    runner: &'a Runner,
     step: &'a StepId,
+    log: &'a Log,
     reader: BufReader<File>,
     line: Vec<u8>,
     tracker: Tracker,
@@ -31,61 +33,96 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// Starts at the log's present end.
-    pub fn new(session: &'a Session, step: &'a StepId, log: &Utf8Path, back_end: Option<BackEndWatch>) -> Result<Self> {
-        let mut file = fs_err::File::open(log)?.into_file();
+    pub fn new(runner: &'a Runner, step: &'a StepId, log: &'a Log, back_end: Option<BackEndWatch>) -> Result<Self> {
+        let mut file = fs_err::File::open(&log.path)?.into_file();
         file.seek(SeekFrom::End(0))?;
-        Ok(Self {
-            session,
-            step,
-            reader: BufReader::new(file),
-            line: Vec::new(),
-            tracker: Tracker::default(),
-            back_end,
-        })
+        let reader = BufReader::new(file);
+        Ok(Self { runner, step, log, reader, line: Vec::new(), tracker: Tracker::default(), back_end })
     }
 
     /// Fails if the command is to be stopped.
-    pub fn catch_up(&mut self, governor: &Governor) -> Result<()> {
-        let (before, events) = (self.tracker.progress(), &self.session.events);
-        for compile in governor.finished() {
-            if compile.job.work == Work::Compile {
-                self.tracker.compiled(compile.usage.cached);
-            }
-            if let Err(error) = self.trace(&compile) {
-                events.note(format!("a compile's figures were not recorded: {error}"));
-            }
-            events.send(Event::Compiled(compile));
-        }
+    pub fn catch_up(&mut self) -> Result<()> {
+        let before = self.tracker.progress();
+        let news = self.runner.governor.news(&self.step.component);
+        // All of it is taken, even after news that ends the build.
+        let outcomes: Vec<_> = news.into_iter().map(|news| self.take_news(news)).collect();
+        outcomes.into_iter().collect::<Result<()>>()?;
         while self.reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut self.line)? > 0 {
             if self.line.ends_with(b"\n") || self.line.len() as u64 >= LONGEST_LINE {
                 self.take_line()?;
             }
         }
         if self.tracker.progress() != before {
-            events.send(Event::Progress { step: self.step.clone(), progress: self.tracker.progress() });
+            self.send(Event::Progress { step: self.step.clone(), progress: self.tracker.progress() });
         }
         Ok(())
     }
 
     /// Takes the rest, once the command has ended.
-    pub fn finish(mut self, governor: &Governor) -> Result<()> {
-        self.catch_up(governor)?;
+    pub fn finish(mut self) -> Result<()> {
+        self.catch_up()?;
         if self.line.is_empty() { Ok(()) } else { self.take_line() }
+    }
+
+    fn take_news(&mut self, news: News) -> Result<()> {
+        let component = self.step.component.clone();
+        match news {
+            News::Ended(compile) => {
+                if compile.job.work == Work::Compile {
+                    self.tracker.compiled(compile.usage.cached);
+                }
+                if let Err(error) = self.trace(&compile) {
+                    self.runner.session.events.note(format!("a compile's figures were not recorded: {error}"));
+                }
+                self.send(Event::Compiled { component, compile });
+            }
+            News::Requeued(compile, reason) => {
+                let (name, memory) = (compile.job.name(), ByteSize(compile.usage.peak_memory));
+                match reason {
+                    Interruption::Stopped => {
+                        self.log.say(format_args!("{name} made room for older jobs, and waits again"))?;
+                    }
+                    Interruption::Killed => {
+                        let message =
+                            format!("{name} was ended from outside at {memory}, and runs again with more room");
+                        self.log.say(&message)?;
+                        self.runner.session.events.note(message);
+                    }
+                }
+                self.send(Event::Requeued { component, reason, compile });
+            }
+            News::Memory { used, limit } => self.send(Event::Memory { used, limit }),
+            News::Hopeless(error) => return Err(error),
+        }
+        Ok(())
     }
 
     fn take_line(&mut self) -> Result<()> {
         let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).trim_end().to_owned();
         self.tracker.read(&line, Instant::now());
+        // Otherwise it would wait for every job that it has asked for, and a failure would show minutes late.
+        if is_giving_up(&line) && !self.runner.session.keep_going {
+            self.runner.governor.dismiss(&self.step.component);
+        }
         let outcome = self.back_end.as_mut().map_or(Ok(()), |watch| watch.read(&line));
-        self.session.events.send(Event::Output { line });
+        self.send(Event::Output { component: self.step.component.clone(), line });
         outcome
+    }
+
+    fn send(&self, event: Event) {
+        self.runner.session.events.send(event);
     }
 
     /// The trace only grows, so a cache hit never replaces a measured figure.
     fn trace(&self, compile: &Compile) -> std::io::Result<()> {
-        let path = self.session.folders.home(&self.step.component).trace();
+        let path = self.runner.session.folders.home(&self.step.component).trace();
         let header = if path.exists() { String::new() } else { format!("{TRACE_HEADER}\n") };
         let text = format!("{header}{}\n", serde_json::to_string(compile)?);
         fs_err::OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())
     }
+}
+
+/// Whether ninja or make says that a job failed, and that it starts no more.
+fn is_giving_up(line: &str) -> bool {
+    line.starts_with("FAILED: ") || line.ends_with("*** Waiting for unfinished jobs....")
 }

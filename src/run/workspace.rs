@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::plan::layout::{COMPILER_CACHE, Folders, PROBE_RESULTS};
+use crate::plan::layout::{COMPILER_CACHE, Folders, HISTORY, PROBE_RESULTS};
 use crate::source::CACHE_FOLDERS;
 use crate::sys::files::{self, PARTIAL_PREFIX};
 use crate::sys::lock::Lock;
@@ -106,6 +106,6 @@ pub fn require_component(folders: &Folders, name: &str) -> Result<()> {
 pub fn empty_cache(folders: &Folders) -> Result<()> {
     CACHE_FOLDERS
         .into_iter()
-        .chain([COMPILER_CACHE, PROBE_RESULTS])
+        .chain([COMPILER_CACHE, HISTORY, PROBE_RESULTS])
         .try_for_each(|name| files::remove(folders.cache.join(name)))
 }

@@ -21,7 +21,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Lists the folder as it is now, less `excluded`, what tools made there, and what git ignores.
     /// As in git, no rule hides what is tracked.
-    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], memo: &mut Memo) -> Result<Self> {
+    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], memo: &Memo) -> Result<Self> {
         let mut checkouts = Vec::from_iter(Checkout::at(root));
         let history = checkouts.first().and_then(|checkout| History::of(&checkout.repository));
         let listing = Listing::read_with(root, memo, |path, metadata| {

@@ -50,10 +50,15 @@ pub fn write(path: &Utf8Path, bytes: impl AsRef<[u8]>, executable: bool) -> Resu
     partial.commit(path)
 }
 
+/// Makes or replaces a link in one move.
 pub fn link(path: &Utf8Path, target: &Utf8Path) -> Result<()> {
     fs_err::create_dir_all(parent(path))?;
-    remove(path)?;
-    Ok(fs_err::os::unix::fs::symlink(target, path)?)
+    if path.is_dir() && !path.is_symlink() {
+        remove(path)?;
+    }
+    let make = |partial: &Path| fs_err::os::unix::fs::symlink(target, partial);
+    let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(parent(path), make)?;
+    Ok(partial.into_temp_path().persist(path).map_err(io::Error::from)?)
 }
 
 /// Removes a file, a link or a whole folder, if it is there.

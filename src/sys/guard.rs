@@ -3,17 +3,17 @@
 //! A process group is not enough: ninja starts each job in a group of its own, and a driver that gets KILL
 //! can signal nobody. The guard adopts every orphan below it, and the kernel tells it when the driver is gone.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getppid};
+use nix::sys::signal::Signal;
+use nix::unistd::getppid;
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
-use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
+use super::census::{self, Census, Sample};
 use super::{process, signal};
 use crate::error::{Error, Result};
 
@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 pub const FLAG: &str = "--as-guard";
 
 /// Time for make and ninja to delete half-written files after TERM.
-const GRACE: Duration = Duration::from_millis(700);
+pub const GRACE: Duration = Duration::from_millis(700);
 /// A process that is stuck in the kernel cannot be killed, and must not keep the guard.
 const GIVE_UP: Duration = Duration::from_secs(10);
 
@@ -63,41 +63,23 @@ pub fn adopt_orphans() -> Result<()> {
 
 /// Ends every process below this one: with TERM, then with KILL.
 pub fn end_descendants() {
-    let start = Instant::now();
-    let mut signal = Some(Signal::SIGTERM);
+    let (start, mut census, mut warned) = (Instant::now(), Census::default(), HashSet::new());
     loop {
-        let living = descendants();
+        census.refresh();
+        let mut living = census.below(std::process::id());
+        living.retain(|pid| Sample::of(*pid).is_some_and(|sample| sample.is_alive));
         if living.is_empty() || start.elapsed() > GIVE_UP {
             return;
         }
         for pid in living {
-            // It may have ended by itself since it was listed.
-            let _ = kill(pid, signal);
+            if start.elapsed() > GRACE {
+                census::signal(pid, Signal::SIGKILL);
+            } else if warned.insert(pid) {
+                census::signal(pid, Signal::SIGTERM);
+                // The governor may have paused it.
+                census::signal(pid, Signal::SIGCONT);
+            }
         }
         std::thread::sleep(Duration::from_millis(25));
-        signal = (start.elapsed() > GRACE).then_some(Signal::SIGKILL);
     }
-}
-
-fn descendants() -> Vec<Pid> {
-    let Ok(mut system) = System::new() else {
-        return Vec::new();
-    };
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
-    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for (pid, process) in system.processes() {
-        if let Some(parent) = process.parent()
-            && process.status() != ProcessStatus::Zombie
-        {
-            children.entry(parent.as_u32()).or_default().push(pid.as_u32());
-        }
-    }
-    let mut found = Vec::new();
-    let mut parents = vec![std::process::id()];
-    while let Some(parent) = parents.pop() {
-        let below = children.remove(&parent).unwrap_or_default();
-        found.extend(below.iter().map(|pid| Pid::from_raw(pid.cast_signed())));
-        parents.extend(below);
-    }
-    found
 }

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::lock::hold;
 use super::{signal, store};
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -42,8 +44,11 @@ type Stamp = (u64, u64, i64, i64);
 /// A file this fresh could change again within one tick of a coarse file system's clock.
 const SETTLED: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
+pub struct Memo(Mutex<Known>);
+
 #[derive(Default, Serialize, Deserialize)]
-pub struct Memo {
+struct Known {
     files: BTreeMap<Utf8PathBuf, (Stamp, Digest)>,
     #[serde(skip)]
     changed: bool,
@@ -51,20 +56,21 @@ pub struct Memo {
 
 impl Memo {
     pub fn load(path: &Utf8Path) -> Result<Self> {
-        Ok(store::load(path)?.unwrap_or_default())
+        Ok(Self(Mutex::new(store::load(path)?.unwrap_or_default())))
     }
 
-    pub fn save(&mut self, path: &Utf8Path) -> Result<()> {
-        if std::mem::take(&mut self.changed) { store::save(path, self) } else { Ok(()) }
+    pub fn save(&self, path: &Utf8Path) -> Result<()> {
+        let mut known = hold(&self.0);
+        if std::mem::take(&mut known.changed) { store::save(path, &*known) } else { Ok(()) }
     }
 
-    pub fn digest(&mut self, path: &Utf8Path) -> Result<Digest> {
+    pub fn digest(&self, path: &Utf8Path) -> Result<Digest> {
         self.digest_with(path, &fs_err::metadata(path)?)
     }
 
-    pub(super) fn digest_with(&mut self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
+    pub(super) fn digest_with(&self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
         let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-        if let Some((known, digest)) = self.files.get(path)
+        if let Some((known, digest)) = hold(&self.0).files.get(path)
             && *known == stamp
         {
             return Ok(digest.clone());
@@ -73,8 +79,9 @@ impl Memo {
         let is_settled = changed_at.elapsed().is_ok_and(|age| age > SETTLED);
         let digest = file(path)?;
         if is_settled {
-            self.files.insert(path.to_owned(), (stamp, digest.clone()));
-            self.changed = true;
+            let mut known = hold(&self.0);
+            known.files.insert(path.to_owned(), (stamp, digest.clone()));
+            known.changed = true;
         }
         Ok(digest)
     }

@@ -1,12 +1,18 @@
-//! Exclusive locks that the kernel drops when their last holder ends.
+//! Locks between processes, which the kernel drops when their last holder ends, and between threads.
 
 use std::fs::{File, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use camino::Utf8Path;
 
 use super::{files, signal};
 use crate::error::Result;
+
+/// A thread's panic is passed on where it is joined, and need not be repeated by all that share its data.
+pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub struct Lock(File);
 

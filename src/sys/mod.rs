@@ -1,5 +1,6 @@
 //! The only place that spawns, signals, locks, writes atomically and reads the process's environment.
 
+pub mod census;
 pub mod env;
 pub mod files;
 pub mod guard;

@@ -31,9 +31,9 @@ pub struct Process {
     changes: BTreeMap<String, Option<OsString>>,
 }
 
+#[derive(Default)]
 pub struct Captured {
     pub status: u8,
-
     pub stderr: String,
 }
 
@@ -102,6 +102,14 @@ impl Process {
     pub fn run(&self) -> Result<u8> {
         let status = self.command().status().map_err(|error| cannot_start(&self.program, &error))?;
         Ok(status_code(status))
+    }
+
+    /// Runs it on this process's own input and output, and keeps its messages.
+    pub fn run_keeping_messages(&self) -> Result<Captured> {
+        let stderr = tempfile::tempfile()?;
+        let status = self.command().stderr(stderr.try_clone()?).status();
+        let status = status_code(status.map_err(|error| cannot_start(&self.program, &error))?);
+        Ok(Captured { status, stderr: read_back(stderr)? })
     }
 
     /// Becomes the program. It returns only if that fails.

@@ -25,7 +25,7 @@ enum Entry {
 
 impl Entry {
     /// `None` for a socket, a pipe or a device.
-    fn of(path: &Utf8Path, metadata: &Metadata, memo: &mut Memo) -> Result<Option<Self>> {
+    fn of(path: &Utf8Path, metadata: &Metadata, memo: &Memo) -> Result<Option<Self>> {
         Ok(match metadata.file_type() {
             kind if kind.is_dir() => Some(Self::Folder),
             kind if kind.is_symlink() => Some(Self::Link(env::utf8(fs_err::read_link(path)?)?)),
@@ -53,12 +53,12 @@ pub struct Listing {
 
 impl Listing {
     pub fn read(root: &Utf8Path) -> Result<Self> {
-        Self::read_with(root, &mut Memo::default(), |_, _| Visit::Keep)
+        Self::read_with(root, &Memo::default(), |_, _| Visit::Keep)
     }
 
     pub fn read_with(
         root: &Utf8Path,
-        memo: &mut Memo,
+        memo: &Memo,
         mut visit: impl FnMut(&Utf8Path, &Metadata) -> Visit,
     ) -> Result<Self> {
         let mut entries = BTreeMap::new();
@@ -125,7 +125,7 @@ impl Listing {
             signal::check()?;
             let target = to.join(path);
             if let Ok(metadata) = target.symlink_metadata() {
-                if Entry::of(&target, &metadata, &mut Memo::default())?.as_ref() == Some(entry) {
+                if Entry::of(&target, &metadata, &Memo::default())?.as_ref() == Some(entry) {
                     continue;
                 }
                 files::remove(&target)?;

@@ -1,21 +1,33 @@
-//! The live line under a terminal's messages.
+//! The live lines under a terminal's messages.
 
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::event::Progress;
 
+#[derive(Default)]
+pub struct Bars(MultiProgress);
+
+impl Bars {
+    pub fn add(&self, title: String) -> Bar {
+        let bar = self.0.add(ProgressBar::new_spinner());
+        bar.set_style(style("{spinner} {prefix} {elapsed} {wide_msg}"));
+        bar.set_prefix(title);
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Bar(bar)
+    }
+
+    /// Lets `print` write above the bars.
+    pub fn above(&self, print: impl FnOnce()) {
+        self.0.suspend(print);
+    }
+}
+
+/// One step's line, which goes when this is dropped.
 pub struct Bar(ProgressBar);
 
 impl Bar {
-    pub fn new(title: String) -> Self {
-        let bar =
-            ProgressBar::new_spinner().with_style(style("{spinner} {prefix} {elapsed} {wide_msg}")).with_prefix(title);
-        bar.enable_steady_tick(Duration::from_millis(120));
-        Self(bar)
-    }
-
     pub fn update(&self, progress: Progress, text: String) {
         if let Some(total) = progress.total {
             self.0.set_style(style("{spinner} {prefix} {elapsed} [{bar:24}] {wide_msg}"));
@@ -23,11 +35,6 @@ impl Bar {
             self.0.set_position(progress.done);
         }
         self.0.set_message(text);
-    }
-
-    /// Lets `print` write above the bar.
-    pub fn above(&self, print: impl FnOnce()) {
-        self.0.suspend(print);
     }
 }
 

@@ -4,6 +4,8 @@ mod bar;
 mod error;
 pub mod plan;
 mod reporter;
+mod tally;
+mod timeline;
 pub mod verify;
 
 use std::fmt::Display;
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 pub use self::error::print_error;
 pub use self::reporter::{Reporter, Style};
+pub use self::timeline::Timeline;
 use crate::sys::env;
 
 /// A closed pipe is no reason to lose a build, so a failed write is passed over, here and below.

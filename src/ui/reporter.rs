@@ -1,11 +1,12 @@
 //! Shows a run's events: live on a terminal, as plain lines in a job's log, or as JSON.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::bar::Bar;
+use super::bar::{Bar, Bars};
+use super::tally::Tally;
 use super::{duration, message, result, result_json};
 use crate::event::{Event, Progress};
-use crate::model::compile::Work;
 
 /// How often a job's log hears of progress.
 const PLAIN_PACE: Duration = Duration::from_secs(30);
@@ -19,67 +20,84 @@ pub struct Style {
 
 pub struct Reporter {
     style: Style,
+    /// `None` unless there is a terminal.
+    bars: Option<Bars>,
+    /// By component.
+    running: BTreeMap<String, Running>,
+    has_run_a_step: bool,
+}
+
+struct Running {
     bar: Option<Bar>,
     last_line: Instant,
-    has_run_a_step: bool,
-    /// Of the current step.
-    compiles: u64,
-    cache_hits: u64,
+    tally: Tally,
 }
 
 impl Reporter {
     pub fn new(style: Style) -> Self {
-        Self { style, bar: None, last_line: Instant::now(), has_run_a_step: false, compiles: 0, cache_hits: 0 }
+        Self { style, bars: super::is_terminal().then(Bars::default), running: BTreeMap::new(), has_run_a_step: false }
     }
 
     pub fn show(&mut self, event: &Event) {
         match event {
-            Event::Output { .. } if !self.style.verbose => {}
+            Event::Output { .. } | Event::Memory { .. } if !self.style.verbose => {}
             _ if self.style.json => result_json(event),
-            Event::Wheel { path, .. } => result(path),
+            Event::Wheel { path, .. } => self.above_bars(|| result(path)),
             _ if self.style.quiet => {}
-            Event::Output { line } => self.say(line),
+            Event::Output { component, line } if self.running.len() > 1 => self.say(&format!("{component} | {line}")),
+            Event::Output { line, .. } => self.say(line),
             Event::Note { message } => self.say(&format!("note: {message}")),
             Event::StepSkipped { step } if self.style.verbose => self.say(&format!("{step}: up to date")),
             Event::StepStarted { step, reason, .. } => {
                 self.say(&format!("{step}: starting, as {reason}"));
-                (self.has_run_a_step, self.compiles, self.cache_hits) = (true, 0, 0);
-                self.bar = super::is_terminal().then(|| Bar::new(step.to_string()));
+                self.has_run_a_step = true;
+                let bar = self.bars.as_ref().map(|bars| bars.add(step.to_string()));
+                let running = Running { bar, last_line: Instant::now(), tally: Tally::default() };
+                self.running.insert(step.component.clone(), running);
             }
-            Event::Progress { step, progress } => match &self.bar {
-                Some(bar) => bar.update(*progress, describe(*progress)),
-                None if self.last_line.elapsed() >= PLAIN_PACE => self.say(&format!("{step}: {}", describe(*progress))),
-                None => {}
+            Event::Progress { step, progress } => match self.running.get_mut(&step.component) {
+                Some(Running { bar: Some(bar), .. }) => bar.update(*progress, describe(*progress)),
+                Some(running) if running.last_line.elapsed() >= PLAIN_PACE => {
+                    running.last_line = Instant::now();
+                    self.say(&format!("{step}: {}", describe(*progress)));
+                }
+                _ => {}
             },
-            Event::Compiled(compile) if compile.job.work == Work::Compile => {
-                self.compiles += 1;
-                self.cache_hits += u64::from(compile.usage.cached);
-            }
+            Event::Compiled { component, compile } => self.count(component, |tally| tally.count(compile)),
+            Event::Requeued { component, .. } => self.count(component, Tally::count_requeued),
             Event::StepFinished { step, seconds } => {
-                self.bar = None;
-                let compiles = match self.compiles {
-                    0 => String::new(),
-                    count => format!(" ({count} compiled, {} of them from the cache)", self.cache_hits),
-                };
-                self.say(&format!("{step}: done in {}{compiles}", duration(*seconds)));
+                let tally = self.running.remove(&step.component).map(|running| running.tally);
+                let tally = tally.filter(|tally| !tally.is_empty()).map(|tally| format!(" ({tally})"));
+                self.say(&format!("{step}: done in {}{}", duration(*seconds), tally.unwrap_or_default()));
             }
+            Event::Timeline { path } => self.say(&format!("timeline: {path}")),
+            Event::StepFailed { step, .. } => drop(self.running.remove(&step.component)),
             Event::Finished { status, seconds, .. } => {
-                self.bar = None;
+                self.running.clear();
                 match (status, self.has_run_a_step) {
                     (0, true) => self.say(&format!("finished in {}", duration(*seconds))),
                     (0, false) => self.say("everything is up to date"),
                     _ => {}
                 }
             }
-            Event::StepSkipped { .. } | Event::Compiled(_) => {}
+            Event::StepSkipped { .. } | Event::Memory { .. } => {}
         }
     }
 
-    fn say(&mut self, line: &str) {
-        self.last_line = Instant::now();
-        match &self.bar {
-            Some(bar) => bar.above(|| message(line)),
-            None => message(line),
+    fn count(&mut self, component: &str, change: impl FnOnce(&mut Tally)) {
+        if let Some(running) = self.running.get_mut(component) {
+            change(&mut running.tally);
+        }
+    }
+
+    fn say(&self, line: &str) {
+        self.above_bars(|| message(line));
+    }
+
+    fn above_bars(&self, print: impl FnOnce()) {
+        match &self.bars {
+            Some(bars) => bars.above(print),
+            None => print(),
         }
     }
 }

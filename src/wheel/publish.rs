@@ -14,7 +14,7 @@ use crate::sys::lock::Lock;
 const SUMS: &str = "SHA256SUMS";
 
 /// Copies the wheels in `from` to `out`. Those that they replace move to `superseded/`.
-pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<()> {
+pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     // Builds with different work folders may share this one.
     let _lock = Lock::acquire(&out.join("logs/.publish.lock"), || {})?;
     for leftover in files::matching(out, &format!("{PARTIAL_PREFIX}*")) {
@@ -42,7 +42,7 @@ pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<()> {
 }
 
 /// The copies in `out` of the wheels in `from`, or `None` if one is missing, differs or is not in the sums.
-pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<Option<Vec<(Utf8PathBuf, Digest)>>> {
+pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<Option<Vec<(Utf8PathBuf, Digest)>>> {
     let mut copies = Vec::new();
     for wheel in list(from) {
         let (copy, digest) = (out.join(file_name(&wheel)), memo.digest(&wheel)?);
@@ -55,7 +55,7 @@ pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<Opt
     Ok((written == Some(sums(out, memo)?)).then_some(copies))
 }
 
-fn sums(out: &Utf8Path, memo: &mut Memo) -> Result<String> {
+fn sums(out: &Utf8Path, memo: &Memo) -> Result<String> {
     // Lines for other files than wheels are somebody else's.
     let old = std::fs::read_to_string(out.join(SUMS)).unwrap_or_default();
     let is_foreign =
@@ -68,7 +68,7 @@ fn sums(out: &Utf8Path, memo: &mut Memo) -> Result<String> {
 }
 
 /// Leaves the wheel where it is, so that there is no moment without one.
-fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &mut Memo) -> Result<()> {
+fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     let folder = out.join("superseded").join(memo.digest(wheel)?.short());
     let copy = folder.join(file_name(wheel));
     fs_err::create_dir_all(&folder)?;

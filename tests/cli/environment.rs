@@ -11,7 +11,7 @@ fn a_build_sees_the_layers_and_nothing_stray() {
 
     let seen = sandbox.packed_text("seen");
     let expected = "A=profile B=component C=option USE_ROCM=0 USE_CUDA=0 SOURCE_DATE_EPOCH=315532800 \
-                    MAX_JOBS=1 CMAKE_BUILD_PARALLEL_LEVEL=1 MAKEFLAGS=-j1 MAX_CONCURRENCY=1";
+                    CARGO_BUILD_JOBS=1 NVCC_THREADS=1";
     for variable in expected.split(' ') {
         assert!(seen.lines().any(|line| line == variable), "no {variable} in {seen}");
     }
@@ -40,12 +40,25 @@ fn a_variable_in_a_script_is_one_literal_word() {
 }
 
 #[test]
-fn memory_limits_the_jobs_unless_they_are_given() {
-    let sandbox = Sandbox::new();
-    let jobs = |options: &[&str]| sandbox.run(&[&["plan", "--json"], options].concat()).planned("MAX_JOBS").unwrap();
-    assert_eq!(jobs(&["--memory", "3G"]), "1");
-    assert_eq!(jobs(&["--memory", "3G", "-j", "5"]), "5");
-    sandbox.run(&["plan", "-j", "9999"]).success().says(&["9999 jobs is more than"]);
+fn upstream_gets_a_high_job_count_only_where_the_governor_runs() {
+    let sandbox = Sandbox::with_demo(
+        "script = 'echo $MAX_JOBS $CMAKE_BUILD_PARALLEL_LEVEL $MAKEFLAGS > seen; python pack.py demo seen'",
+    );
+    let budget = &sandbox.run(&["plan", "--json", "--memory", "3G"]).json()["budget"];
+    let high = budget["lookahead"].as_u64().unwrap();
+    assert!(high > 4 * budget["jobs"].as_u64().unwrap());
+    sandbox.build(&["--memory", "3G"]);
+    assert_eq!(sandbox.packed_text("seen"), format!("{high} {high} -j{high}"));
+
+    assert_eq!(sandbox.run(&["shell", "demo", "--", "sh", "-c", "echo $MAX_JOBS $MAKEFLAGS"]).stdout, "1 -j1\n");
+    sandbox.run(&["plan", "--script", "--memory", "3G"]).says(&["MAX_JOBS=1\n"]);
+    sandbox.run(&["plan", "--script", "--memory", "3G", "-j5"]).says(&["MAX_JOBS=5\n"]);
+}
+
+#[test]
+fn a_budget_above_what_is_allowed_gets_a_warning() {
+    let plan = Sandbox::new().run(&["plan", "-j", "9999", "--memory", "999T"]);
+    plan.success().says(&["9999 jobs is more than", "999.0 TiB is more than"]);
 }
 
 #[test]

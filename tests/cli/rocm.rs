@@ -71,3 +71,14 @@ fn the_launcher_meets_a_hipcc_that_is_called_by_its_full_path() {
     sandbox.build(&["--arch", "gfx900", "--no-compiler-cache", "--work", "other"]);
     assert!(object == sandbox.packed("kernel.o"), "the object depends on the work folder");
 }
+
+#[test]
+fn the_cache_never_serves_another_targets_object_for_the_same_command() {
+    needs!("hipcc", "ccache");
+    let sandbox = Sandbox::with_demo("script = 'hipcc -c kernel.hip -o kernel.o; python pack.py demo kernel.o'");
+    sandbox.write("source/kernel.hip", "#include <hip/hip_runtime.h>\n__global__ void k(int* p) { *p = 1; }\n");
+    for (target, cached) in [("gfx900", false), ("gfx906", false), ("gfx900", true)] {
+        assert_eq!(sandbox.build(&["--arch", target]).compiled(), [("kernel.hip".into(), cached)]);
+        assert_eq!(amd_targets(&sandbox.packed("kernel.o")), [target]);
+    }
+}

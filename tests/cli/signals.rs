@@ -25,14 +25,6 @@ fn blocking() -> Sandbox {
     sandbox
 }
 
-/// The command lines of the processes that work in the sandbox's components.
-fn processes(sandbox: &Sandbox) -> Vec<String> {
-    let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let inside = all
-        .filter(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(sandbox.path(".wheelkiln"))));
-    inside.filter_map(|process| std::fs::read_to_string(process.join("cmdline")).ok()).collect()
-}
-
 fn start_and_block(sandbox: &Sandbox) -> Child {
     let driver = sandbox
         .wheelkiln(&["build", "--no-compiler-cache"])
@@ -41,7 +33,7 @@ fn start_and_block(sandbox: &Sandbox) -> Child {
         .spawn()
         .unwrap();
     wait_until("the second file compiles", PATIENCE, || {
-        processes(sandbox).iter().any(|line| line.contains("cc1") && line.contains("second.c"))
+        sandbox.processes().iter().any(|(_, line)| line.contains("cc1") && line.contains("second.c"))
     });
     driver
 }
@@ -51,7 +43,7 @@ fn stops_cleanly_and_goes_on(signal: Signal, status: Option<i32>) {
     let mut driver = start_and_block(&sandbox);
     assert_eq!(sandbox.run(&["status", "--json"]).json()["steps"][2]["state"], "running");
     kill(Pid::from_raw(driver.id().cast_signed()), signal).unwrap();
-    wait_until("no child is left", Duration::from_secs(2), || processes(&sandbox).is_empty());
+    wait_until("no child is left", Duration::from_secs(2), || sandbox.processes().is_empty());
     assert_eq!(driver.wait().unwrap().code(), status);
     assert!(sandbox.wheels().is_empty());
     assert_eq!(sandbox.run(&["status", "--json"]).json()["steps"][2]["state"], "stopped");

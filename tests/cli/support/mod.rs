@@ -157,6 +157,16 @@ impl Sandbox {
         folder
     }
 
+    /// The ids and command lines of the processes that work in the sandbox's components.
+    pub fn processes(&self) -> Vec<(i32, String)> {
+        let all = Utf8Path::new("/proc").read_dir_utf8().unwrap().flatten();
+        let inside = all.filter(|process| {
+            process.path().join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(self.path(".wheelkiln")))
+        });
+        let line = |process: &Utf8Path| std::fs::read_to_string(process.join("cmdline")).ok();
+        inside.filter_map(|process| Some((process.file_name().parse().ok()?, line(process.path())?))).collect()
+    }
+
     /// The names of the published wheels.
     pub fn wheels(&self) -> Vec<String> {
         let entries = self.path("artifacts").read_dir_utf8().into_iter().flatten().flatten();
@@ -190,6 +200,18 @@ impl Sandbox {
     pub fn python(&self, code: &str) -> String {
         self.write("code.py", code);
         self.sh("rm -rf site; for w in artifacts/*.whl; do python3 -m zipfile -e \"$w\" site; done; PYTHONPATH=site python3 code.py")
+    }
+}
+
+/// A failed test must leave no build behind that waits for it.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            return;
+        }
+        for (pid, _) in self.processes() {
+            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), nix::sys::signal::SIGKILL);
+        }
     }
 }
 

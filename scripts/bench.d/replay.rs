@@ -1,0 +1,192 @@
+//! Replays a trace through the governor's policy, beside the best fixed job count. Every figure is simulated.
+//!
+//! The policy's files are compiled in here, so that the library need not make them public.
+#![expect(dead_code, reason = "only a part of each borrowed file is used")]
+#![expect(clippy::print_stdout, reason = "the table is the result")]
+#![expect(clippy::cast_precision_loss, clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a model")]
+
+#[path = "../../src/model/budget.rs"]
+mod budget;
+#[path = "../../src/error.rs"]
+mod error;
+#[path = "../../src/governor/forecast.rs"]
+mod forecast;
+#[path = "../../src/governor/policy.rs"]
+mod policy;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use camino::Utf8Path;
+use serde::Deserialize;
+
+use self::budget::{Budget, Limits};
+use self::policy::{Cost, Ending, Held, Order, Policy, Reading, Task};
+
+const CORES: [usize; 4] = [16, 32, 64, 192];
+const GIB: [u64; 4] = [16, 32, 128, 512];
+/// A trace has only each job's peak. The model reaches it in this many seconds, or half the job's time, and stays.
+const RISE: f64 = 2.0;
+const READING_PACE: f64 = 0.05;
+
+#[derive(Deserialize)]
+struct Row {
+    work: String,
+    cpu_seconds: Option<f64>,
+    seconds: f64,
+    peak_mib: Option<u64>,
+    output: String,
+    needs: String,
+}
+
+struct Job {
+    seconds: f64,
+    peak: u64,
+    /// `None` for a command that passes no launcher.
+    task: Option<Task>,
+    needs: Vec<usize>,
+}
+
+impl Job {
+    fn of(row: &Row) -> Result<Self, std::num::ParseIntError> {
+        let (seconds, peak) = (row.cpu_seconds.unwrap_or(row.seconds), row.peak_mib.unwrap_or(0) << 20);
+        let output = Utf8Path::new(&row.output);
+        let kind = format!("{} {:?}", row.work, output.with_extension("").extension());
+        let task = row.peak_mib.map(|_| Task {
+            families: [format!("{kind} {:?}", output.parent()), kind],
+            earlier: Some(Cost { memory: peak, time: Duration::from_secs_f64(seconds) }),
+            header: None,
+            holds_up_others: row.work == "link",
+        });
+        Ok(Self { seconds, peak, task, needs: row.needs.split_whitespace().map(str::parse).collect::<Result<_, _>>()? })
+    }
+
+    fn rise(&self) -> f64 {
+        RISE.min(self.seconds / 2.0)
+    }
+
+    fn held(&self, elapsed: f64) -> u64 {
+        (self.peak as f64 * (elapsed / self.rise()).min(1.0)) as u64
+    }
+}
+
+/// No schedule is shorter than the work over the cores, the memory's area over the memory, or the longest chain.
+fn lower_bound(jobs: &[Job], limits: Limits) -> (f64, &'static str) {
+    let governed = || jobs.iter().filter(|job| job.task.is_some());
+    let work: f64 = governed().map(|job| job.seconds).sum();
+    let area: f64 = governed().map(|job| job.peak as f64 * (job.seconds - job.rise() / 2.0)).sum();
+    let mut ends = Vec::new();
+    for job in jobs {
+        ends.push(job.seconds + job.needs.iter().map(|need| ends[*need]).fold(0.0, f64::max));
+    }
+    let chain = ends.into_iter().fold(0.0, f64::max);
+    let bounds = [(work / limits.cores as f64, "cores"), (area / limits.memory as f64, "memory"), (chain, "chain")];
+    bounds.into_iter().fold((0.0, ""), |most, bound| if bound.0 > most.0 { bound } else { most })
+}
+
+/// ninja, which keeps a count of commands going, in the trace's order.
+struct Ninja {
+    room: usize,
+    ready: BTreeSet<usize>,
+    awaited: Vec<usize>,
+    users: Vec<Vec<usize>>,
+    left: usize,
+}
+
+impl Ninja {
+    fn new(jobs: &[Job], count: usize) -> Self {
+        let mut users = vec![Vec::new(); jobs.len()];
+        for (id, job) in jobs.iter().enumerate() {
+            job.needs.iter().for_each(|need| users[*need].push(id));
+        }
+        let ready = (0..jobs.len()).filter(|id| jobs[*id].needs.is_empty()).collect();
+        Self { room: count, ready, awaited: jobs.iter().map(|job| job.needs.len()).collect(), users, left: jobs.len() }
+    }
+
+    fn start(&mut self) -> Option<usize> {
+        let id = (self.room > 0).then(|| self.ready.pop_first())??;
+        self.room -= 1;
+        Some(id)
+    }
+
+    fn finish(&mut self, id: usize) {
+        (self.room, self.left) = (self.room + 1, self.left - 1);
+        for user in &self.users[id] {
+            self.awaited[*user] -= 1;
+            if self.awaited[*user] == 0 {
+                self.ready.insert(*user);
+            }
+        }
+    }
+}
+
+/// The build's seconds, or `None` if it passes the memory.
+fn replay(jobs: &[Job], memory: u64, count: usize, mut policy: Option<Policy>, has_history: bool) -> Option<f64> {
+    let (mut ninja, mut now) = (Ninja::new(jobs, count), 0.0);
+    // Each with the time of its start.
+    let mut running: Vec<(usize, f64)> = Vec::new();
+    let cost = |id: usize, elapsed| Cost { memory: jobs[id].held(elapsed), time: Duration::from_secs_f64(elapsed) };
+    while ninja.left > 0 {
+        while let Some(id) = ninja.start() {
+            match (&mut policy, jobs[id].task.clone()) {
+                (Some(policy), Some(task)) => {
+                    policy.arrive(id as u64, Task { earlier: task.earlier.filter(|_| has_history), ..task });
+                }
+                _ => running.push((id, now)),
+            }
+        }
+        let held: Vec<_> = running.iter().map(|(id, start)| (*id as u64, jobs[*id].held(now - start))).collect();
+        if held.iter().map(|(_, held)| held).sum::<u64>() > memory {
+            return None;
+        }
+        if let Some(policy) = &mut policy {
+            let jobs = held.into_iter().map(|(id, sum)| (id, Held { sum, largest: sum })).collect();
+            policy.measure(&Reading { jobs, beside: 0, available: u64::MAX });
+            for order in policy.decide() {
+                match order {
+                    Order::Start(id) => running.push((id as usize, now)),
+                    Order::Stop(ticket) => {
+                        for (id, start) in running.extract_if(.., |(id, _)| *id as u64 == ticket) {
+                            policy.end(ticket, Ending::Killed, cost(id, now - start));
+                        }
+                    }
+                }
+            }
+        }
+
+        let end = |(id, start): &(usize, f64)| start + jobs[*id].seconds;
+        now = running.iter().map(end).fold(now + READING_PACE, f64::min);
+        for (id, start) in running.extract_if(.., |job| end(job) <= now) {
+            ninja.finish(id);
+            if let Some(policy) = &mut policy {
+                policy.end(id as u64, Ending::Done, cost(id, now - start));
+            }
+        }
+    }
+    Some(now)
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let path = std::env::args().nth(1).ok_or("give the trace's CSV file")?;
+    let mut jobs = Vec::new();
+    for row in csv::Reader::from_path(path)?.deserialize() {
+        jobs.push(Job::of(&row?)?);
+    }
+    println!("simulated, from {} commands; times are multiples of the lower bound\n", jobs.len());
+    println!(
+        "| Cores | GiB | Lower bound | With history | First build | Best fixed count |\n|---|---|---|---|---|---|"
+    );
+    for (cores, gib) in CORES.into_iter().flat_map(|cores| GIB.map(|gib| (cores, gib))) {
+        let limits = Limits { cores, memory: gib << 30 };
+        let (budget, (bound, by)) = (Budget::new(limits, None, None), lower_bound(&jobs, limits));
+        let [later, first] = [true, false].map(|has_history| {
+            let policy = Policy::new(budget.jobs, budget.memory, budget.lookahead);
+            let seconds = replay(&jobs, limits.memory, budget.lookahead, Some(policy), has_history);
+            seconds.map_or("passed the memory".into(), |seconds| format!("{:.2}", seconds / bound))
+        });
+        let fixed = (1..=cores).filter_map(|count| Some((replay(&jobs, limits.memory, count, None, false)?, count)));
+        let (seconds, count) = fixed.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or("a job does not fit alone")?;
+        println!("| {cores} | {gib} | {bound:.0} s, by {by} | {later} | {first} | {:.2} at {count} |", seconds / bound);
+    }
+    Ok(())
+}

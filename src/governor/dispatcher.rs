@@ -1,0 +1,230 @@
+//! Joins the policy to real jobs: it measures their processes, stops them, and tells what came of each.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytesize::ByteSize;
+use camino::Utf8Path;
+use nix::sys::signal::Signal;
+
+use super::history::History;
+use super::outsiders::Outsiders;
+use super::policy::{Cost, Ending, Fate, Held, Order, Policy, Reading, Task, Ticket};
+use super::protocol::{Reply, Report, Request};
+use super::{Inbox, News, Settings};
+use crate::error::Error;
+use crate::model::compile::{Compile, Interruption, Job, Work};
+use crate::sys::census::{self, Census, Sample};
+use crate::sys::guard::GRACE;
+
+/// Readings come often enough that jobs which all grow by this many bytes a second cannot pass the limit unseen.
+const FASTEST_GROWTH: u64 = 2 << 30;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(15);
+/// Also the pace at which outsiders are looked at and memory is told.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const SAVING_PACE: Duration = Duration::from_mins(1);
+
+enum State {
+    Waiting,
+    Running,
+    Stopping(Instant),
+}
+
+pub struct Dispatcher {
+    settings: Settings,
+    inbox: Inbox,
+    policy: Policy,
+    jobs: HashMap<Ticket, (Request, State)>,
+    history: History,
+    census: Census,
+    outsiders: Outsiders,
+    /// What the outsiders held when they were last looked at.
+    beside: u64,
+    /// The most that was held since memory was last told.
+    most_used: u64,
+    next_reading: Instant,
+    next_round: Instant,
+    next_saving: Instant,
+}
+
+impl Dispatcher {
+    pub fn new(settings: Settings, inbox: Inbox) -> Self {
+        let (budget, now) = (settings.budget, Instant::now());
+        Self {
+            policy: Policy::new(budget.jobs, budget.memory, budget.lookahead),
+            history: History::new(settings.history.clone()),
+            outsiders: Outsiders::new(budget.unwatched_jobs),
+            jobs: HashMap::new(),
+            census: Census::default(),
+            beside: 0,
+            most_used: 0,
+            next_reading: now + LONGEST_PAUSE,
+            next_round: now,
+            next_saving: now + SAVING_PACE,
+            settings,
+            inbox,
+        }
+    }
+
+    pub fn time_to_next_reading(&self) -> Duration {
+        self.next_reading.saturating_duration_since(Instant::now())
+    }
+
+    pub fn arrive(&mut self, ticket: Ticket, request: Request) {
+        let task = Task {
+            families: families(&request),
+            earlier: self.history.recall(&request),
+            header: request.header.clone(),
+            holds_up_others: request.job.work != Work::Compile,
+        };
+        self.policy.arrive(ticket, task);
+        self.jobs.insert(ticket, (request, State::Waiting));
+    }
+
+    pub fn leave(&mut self, ticket: Ticket) {
+        self.policy.leave(ticket);
+        self.jobs.remove(&ticket);
+    }
+
+    /// Forgets the jobs of a component that have not started, and returns them.
+    pub fn dismiss(&mut self, component: &str) -> Vec<Ticket> {
+        let waits =
+            |(request, state): &(Request, State)| request.component == component && matches!(state, State::Waiting);
+        let tickets: Vec<_> = self.jobs.iter().filter(|(_, job)| waits(job)).map(|(ticket, _)| *ticket).collect();
+        for ticket in &tickets {
+            self.leave(*ticket);
+        }
+        tickets
+    }
+
+    pub fn end(&mut self, ticket: Ticket, Report { usage, was_killed }: Report) -> Reply {
+        let Some((request, _)) = self.jobs.remove(&ticket) else { return Reply::Over };
+        let ending = match usage.status {
+            0 if usage.cached => Ending::Cached,
+            0 => Ending::Done,
+            _ if was_killed => Ending::Killed,
+            _ => Ending::Failed,
+        };
+        let time = Duration::try_from_secs_f64(usage.seconds).unwrap_or_default();
+        let (fate, memory) = self.policy.end(ticket, ending, Cost { memory: usage.peak_memory, time });
+        if ending == Ending::Done {
+            self.history.record(&request, Cost { memory, time });
+        }
+
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let compile = Compile { job: request.job.clone(), started: now - usage.seconds, usage };
+        let news = match fate {
+            Fate::Over => News::Ended(compile),
+            Fate::Stopped => News::Requeued(compile, Interruption::Stopped),
+            Fate::Killed => News::Requeued(compile, Interruption::Killed),
+            Fate::TooLarge | Fate::OutOfTries => News::Hopeless(self.explain(&request, fate, memory)),
+        };
+        self.inbox.post(Some(&request.component), news);
+        if matches!(fate, Fate::Stopped | Fate::Killed) {
+            self.jobs.insert(ticket, (request, State::Waiting));
+            return Reply::Again;
+        }
+        Reply::Over
+    }
+
+    /// Takes a reading if one is due, stops what must stop, and returns the jobs that may start.
+    pub fn decide(&mut self) -> Vec<Ticket> {
+        let (now, mut starting) = (Instant::now(), Vec::new());
+        let is_due = now >= self.next_reading;
+        if is_due {
+            self.measure(now);
+        }
+        for order in self.policy.decide() {
+            let (ticket, state) = match order {
+                Order::Start(ticket) => {
+                    starting.push(ticket);
+                    (ticket, State::Running)
+                }
+                Order::Stop(ticket) => (ticket, State::Stopping(now)),
+            };
+            self.jobs.entry(ticket).and_modify(|job| job.1 = state);
+        }
+        // Only on a fresh census, whose ids cannot have passed to other processes.
+        if is_due {
+            self.signal_stopping();
+        }
+        starting
+    }
+
+    fn measure(&mut self, now: Instant) {
+        self.census.refresh();
+        let started = self.jobs.iter().filter(|(_, (_, state))| !matches!(state, State::Waiting));
+        let jobs: Vec<_> = started.map(|(ticket, (request, _))| (*ticket, self.held_by(request.pid))).collect();
+        let is_round = now >= self.next_round;
+        if is_round || self.outsiders.any_paused() {
+            let launchers: HashSet<_> = self.jobs.values().map(|(request, _)| request.pid).collect();
+            self.beside = self.outsiders.hold(&self.census.oldest_below(std::process::id(), &launchers));
+        }
+        self.policy.measure(&Reading { jobs, beside: self.beside, available: (self.settings.available)() });
+
+        let (used, limit) = (self.policy.used(), self.policy.limit());
+        self.most_used = self.most_used.max(used + self.beside);
+        if is_round {
+            self.next_round = now + LONGEST_PAUSE;
+            let used = std::mem::take(&mut self.most_used);
+            if used > 0 {
+                self.inbox.post(None, News::Memory { used, limit: limit + self.beside });
+            }
+        }
+        if now >= self.next_saving {
+            self.next_saving = now + SAVING_PACE;
+            self.history.save();
+        }
+        let growth_per_milli = (FASTEST_GROWTH / 1000).saturating_mul(self.settings.budget.jobs as u64);
+        let time_to_limit = Duration::from_millis(limit.saturating_sub(used) / growth_per_milli);
+        // On a large host a reading takes long enough to cost a whole core.
+        self.next_reading = Instant::now() + time_to_limit.clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(now.elapsed());
+    }
+
+    fn held_by(&self, launcher: u32) -> Held {
+        let samples = self.census.below(launcher).into_iter().chain([launcher]).filter_map(Sample::of);
+        samples.fold(Held::default(), |held, sample| Held {
+            sum: held.sum + sample.resident,
+            largest: held.largest.max(sample.resident),
+        })
+    }
+
+    /// Parents go first, so that none takes its child's end for a failure of the file.
+    fn signal_stopping(&self) {
+        for (request, state) in self.jobs.values() {
+            if let State::Stopping(since) = state {
+                let signal = if since.elapsed() > GRACE { Signal::SIGKILL } else { Signal::SIGTERM };
+                self.census.below(request.pid).into_iter().for_each(|pid| census::signal(pid, signal));
+            }
+        }
+    }
+
+    fn explain(&mut self, request: &Request, fate: Fate, reached: u64) -> Error {
+        let (name, budget) = (request.job.name(), ByteSize(self.settings.budget.memory));
+        let error = Error::failed(match fate {
+            Fate::TooLarge => format!("{name} does not fit in the budget of {budget}, even alone"),
+            _ => format!("{name} was killed in every try, even alone in the budget of {budget}"),
+        });
+        let needs = match self.history.recall(request).filter(|earlier| earlier.memory > reached) {
+            Some(earlier) => format!("it needed {} in an earlier build", ByteSize(earlier.memory)),
+            None => format!("it had reached {}, and needs more", ByteSize(reached)),
+        };
+        error.note(needs).help(
+            "(oom) raise --memory, or the job's or container's limit, or add swap; \
+             fewer GPU targets and no debug information also need less",
+        )
+    }
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.history.save();
+    }
+}
+
+fn families(Request { component, job, .. }: &Request) -> [String; 2] {
+    let Job { work, tool, .. } = job;
+    let path = Utf8Path::new(job.name());
+    let kind = format!("{component} {work:?} {tool} {}", path.extension().unwrap_or_default());
+    [format!("{kind} {}", path.parent().unwrap_or(path)), kind]
+}

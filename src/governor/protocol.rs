@@ -1,0 +1,43 @@
+//! What a launcher and the driver say to each other, as lines of JSON.
+//!
+//! The launcher sends a [`Request`] and waits for [`Reply::Start`]. After each try it sends a [`Report`], and is told
+//! whether to try again. The open connection is the lease.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::compile::{Job, Usage};
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub component: String,
+    pub job: Job,
+    /// The launcher's, below which the job's processes are.
+    pub pid: u32,
+    /// Names the precompiled header that the job needs.
+    pub header: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub usage: Usage,
+    /// The tool did not fail by itself: it was killed, or was refused memory.
+    pub was_killed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    Start,
+    /// Wait for another start.
+    Again,
+    Over,
+    /// In place of a start, once the build has failed.
+    Dismissed,
+}
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    to.write_all(&line)
+}

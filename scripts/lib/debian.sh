@@ -21,3 +21,10 @@ debian_download_source() {
     "${apt[@]}" update
     (cd "$dir" && "${apt[@]}" source --download-only --only-source "$package") || true
 }
+
+# debian_torchvision DIR: prints the path of upstream's tarball of torchvision 0.21.0, once it is in DIR.
+debian_torchvision() {
+    local tarball=$1/pytorch-vision_0.21.0.orig.tar.gz
+    [[ -f $tarball ]] || debian_download_source trixie pytorch-vision "$1" >&2
+    echo "$tarball"
+}

@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Prints the torch build's trace as CSV: the launcher's measurements, joined with ninja's graph."""
+"""Prints the torch build's trace as CSV: the launcher's measurements, joined with ninja's graph.
+
+Commands come in the order in which they first ended, each after those that it needs.
+Of a build that is not finished it prints those that have run.
+"""
 
 import csv
 import functools
@@ -27,6 +31,7 @@ def measured_jobs() -> dict[str, dict[str, Any]]:
 
 
 def ninja_seconds() -> dict[str, float]:
+    """In the order of the log."""
     rows = (line.split("\t") for line in (BUILD / ".ninja_log").read_text().splitlines()[1:])
     return {name(output): (int(end) - int(start)) / 1000 for start, end, _, output, _ in rows}
 
@@ -60,9 +65,19 @@ def main() -> None:
     graph, jobs, seconds = Graph(), measured_jobs(), ninja_seconds()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["id", "work", "header", "cpu_seconds", "seconds", "peak_mib", "output", "needs"])
-    nodes = sorted(graph.commands, key=graph.commands.__getitem__)
-    ids = {node: number for number, node in enumerate(nodes)}
-    for node in nodes:
+    by_output = {output: node for node, output in graph.commands.items()}
+    ids: dict[str, int] = {}
+
+    def number(node: str) -> None:
+        if node not in ids:
+            for need in sorted(graph.needs(node), key=graph.commands.__getitem__):
+                number(need)
+            ids[node] = len(ids)
+
+    for output in filter(by_output.__contains__, seconds):
+        number(by_output[output])
+    print(f"{len(ids)} of {len(graph.commands)} commands have run", file=sys.stderr)
+    for node in ids:
         output = graph.commands[node]
         if job := jobs.get(output):
             # FindHIP scans a file's headers in the same command that compiles it.

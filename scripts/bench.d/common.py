@@ -1,0 +1,41 @@
+"""What the rows share. Each runs in an empty folder of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CORES = len(os.sched_getaffinity(0))
+
+
+def build_command(folder: str, *options: str) -> list[str]:
+    """A build with work and output folders of its own. Builds share a cache unless an option names another."""
+    cache = [] if "--cache" in options else ["--cache", "cache"]
+    folders = ["--work", f"{folder}/work", "--out", f"{folder}/out", *cache]
+    # A version manager's shim would be timed too.
+    return [os.environ["WHEELKILN"], "build", "--python", sys.executable, *folders, *options]
+
+
+def timed(command: list[str], cwd: Path | str = ".", **variables: str) -> float:
+    """Runs a command that must succeed, with its output in the row's log."""
+    start = time.monotonic()
+    with open("log", "a") as log:
+        status = subprocess.run(command, cwd=cwd, env=os.environ | variables, stdout=log, stderr=log).returncode
+    if status:
+        sys.exit(f"error: {command[0]} ended with status {status}; see {Path('log').resolve()}")
+    return time.monotonic() - start
+
+
+def compare(name: str, ours: float, peer: float, goal: float) -> None:
+    verdict = "reached" if peer / ours >= goal else "MISSED"
+    print(f"{name}: {ours:.1f} s against {peer:.1f} s, {peer / ours:.2f}x; {goal}x {verdict}")
+
+
+def kib_in_status(pid: int | str, field: str) -> int:
+    """Zero for a process that has ended."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    return next((int(line.split()[1]) for line in lines if line.startswith(f"{field}:")), 0)

@@ -1,0 +1,41 @@
+"""The time that the launcher adds: gcc on an empty file, through it and directly by turns, inside a build."""
+
+import os
+import shlex
+import shutil
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from common import build_command, timed
+
+RUNS = 500
+GOAL_MS = 3
+
+
+def milliseconds(compiler: str) -> float:
+    start = time.perf_counter()
+    if os.waitpid(os.posix_spawn(compiler, [compiler, "-c", "empty.c"], os.environ), 0)[1]:
+        sys.exit(f"error: {compiler} failed")
+    return (time.perf_counter() - start) * 1000
+
+
+def inside(plain_gcc: str) -> None:
+    pairs = [(milliseconds(shutil.which("gcc") or "gcc"), milliseconds(plain_gcc)) for _ in range(RUNS)]
+    ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
+    verdict = "reached" if ours - peer < GOAL_MS else "MISSED"
+    print(f"{ours:.2f} ms against {peer:.2f} ms: {ours - peer:.2f} ms added; under {GOAL_MS} ms {verdict}")
+
+
+def main() -> None:
+    Path("source").mkdir()
+    Path("source/empty.c").touch()
+    script = shlex.join(["python", "-B", __file__, shutil.which("gcc") or "gcc"]) + ' > "$WHEELKILN_PREFIX/result"'
+    Path("wheelkiln.toml").write_text(f"[component.p]\nsource.path = 'source'\nscript = '''{script}'''\n")
+    timed(build_command("build", "--no-compiler-cache"))
+    print(Path("build/work/components/p/prefix/result").read_text(), end="")
+
+
+if __name__ == "__main__":
+    inside(sys.argv[1]) if sys.argv[1:] else main()

@@ -8,7 +8,6 @@ import json
 import os
 import random
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -60,7 +59,7 @@ def all_files() -> list[File]:
 
 def groups(files: list[File]) -> dict[File, str]:
     """Files share a header if they are in the same group of the profile and the same CMake target."""
-    launch = next(word for word in shlex.split((HOME / "bin/g++").read_text()) if word.startswith("{"))
+    launch = (HOME / "bin/g++").read_text().splitlines()[-1]
     patterns = [
         re.compile("|".join(translate(pattern, recursive=True) for pattern in group["files"]))
         for group in json.loads(launch)["precompile"]

@@ -9,7 +9,7 @@ mod invocation;
 mod portable;
 mod threads;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
 pub fn main(args: &[OsString]) -> Result<u8> {
     let (launch, args) = args
         .split_first()
-        .and_then(|(first, rest)| Some((serde_json::from_str::<Launch>(first.to_str()?).ok()?, rest)))
+        .and_then(|(stand_in, rest)| Some((read_stand_in(stand_in)?, rest)))
         .ok_or_else(|| Error::input(format!("{} is for wheelkiln's own use", launch::FLAG)))?;
     let cwd = std::env::current_dir()?;
     let invocation = env::var(NESTED_VARIABLE).is_none().then(|| Invocation::read(args, &cwd)).flatten();
@@ -83,6 +83,10 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         last = Captured { status: 1, stderr: "wheelkiln: skipped, since the build is ending".into() };
     }
     Ok(pass_on(&last))
+}
+
+fn read_stand_in(path: &OsStr) -> Option<Launch> {
+    serde_json::from_str(std::fs::read_to_string(path).ok()?.lines().next_back()?).ok()
 }
 
 /// Writes a tool's messages where it would have, and returns its status.

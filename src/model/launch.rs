@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
 
-/// The first argument that makes the program a launcher. A [`Launch`] in JSON follows, then the tool's arguments.
+/// The first argument that makes the program a launcher. The stand-in's path follows, then the tool's arguments.
+/// The stand-in's last line is a [`Launch`] in JSON.
 pub const FLAG: &str = "--as-launcher";
 /// The first argument that makes the program compile one file with a precompiled header.
 pub const HEADER_FLAG: &str = "--with-header";

@@ -16,6 +16,8 @@ use crate::profile::Component;
 
 /// The first major version of HIP whose clang surely knows `-cuid`.
 const HIP_WITH_CUID: u32 = 5;
+/// What Linux before 5.1 reads of a script.
+const LONGEST_FIRST_LINE: usize = 127;
 
 pub fn actions(context: &Context, component: &Component, home: &Home) -> Vec<Action> {
     let Some(program) = &context.launcher else {
@@ -77,7 +79,15 @@ fn stand_in(
         has_cuid: matches!(&context.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.version.0 >= HIP_WITH_CUID),
     };
     let launch = serde_json::to_string(&launch).expect("text and flags always serialise");
-    script(path, &format!("exec {}", shell::join([context.folders.launcher().as_str(), launch::FLAG, &launch])))
+    let (launcher, flag) = (context.folders.launcher(), launch::FLAG);
+    let direct = format!("#!{launcher} {flag}");
+    // A shell adds a quarter to the launcher's cost, but the kernel takes no long or quoted path.
+    let start = if direct.len() <= LONGEST_FIRST_LINE && shell::quote(&launcher) == launcher {
+        direct
+    } else {
+        format!("#!/bin/sh\nexec {} {flag} \"$0\" \"$@\"", shell::quote(&launcher))
+    };
+    Action::Write { path, text: format!("{start}\n{launch}\n"), executable: true }
 }
 
 fn script(path: Utf8PathBuf, command: &str) -> Action {

@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use camino::Utf8PathBuf;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
@@ -106,7 +107,9 @@ impl Process {
 
     /// Runs it on this process's own input and output, and keeps its messages.
     pub fn run_keeping_messages(&self) -> Result<Captured> {
-        let stderr = tempfile::tempfile()?;
+        // In memory, since a build's temporary folder may be on a network file system.
+        let stderr =
+            memfd_create("messages", MFdFlags::MFD_CLOEXEC).map(Into::into).or_else(|_| tempfile::tempfile())?;
         let status = self.command().stderr(stderr.try_clone()?).status();
         let status = status_code(status.map_err(|error| cannot_start(&self.program, &error))?);
         Ok(Captured { status, stderr: read_back(stderr)? })

@@ -1,15 +1,17 @@
 //! Values kept as JSON files, each under the version of its format.
 
+use std::io::BufWriter;
+
 use camino::Utf8Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::files;
+use super::files::{self, Partial};
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Stored<T> {
     format: u32,
     #[serde(flatten)]
@@ -39,6 +41,9 @@ pub fn load<T: DeserializeOwned>(path: &Utf8Path) -> Result<Option<T>> {
 }
 
 pub fn save<T: Serialize>(path: &Utf8Path, value: &T) -> Result<()> {
-    let bytes = serde_json::to_vec(&Stored { format: FORMAT, value }).map_err(std::io::Error::from)?;
-    files::write(path, bytes, false)
+    let mut partial = Partial::new(files::parent(path), false)?;
+    let mut writer = BufWriter::new(partial.file());
+    serde_json::to_writer(&mut writer, &Stored { format: FORMAT, value }).map_err(std::io::Error::from)?;
+    writer.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+    partial.commit(path)
 }

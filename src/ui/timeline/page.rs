@@ -10,7 +10,7 @@ use super::{Reading, Span, Timeline};
 use crate::ui::duration;
 
 /// Keeps the page small. The shorter jobs would be narrower than a pixel.
-const MOST_DRAWN: usize = 5000;
+const MOST_DRAWN: usize = 3000;
 const LISTED: usize = 15;
 /// Readings come several times a second while anything runs.
 const LONGEST_GAP: f64 = 0.5;

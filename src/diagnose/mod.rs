@@ -1,6 +1,7 @@
 //! Finds the cause of a failure in any build log, in one pass and in constant memory.
 
 mod back_end;
+mod batches;
 mod line;
 mod rules;
 
@@ -10,7 +11,7 @@ use std::io::{self, BufRead};
 use serde::Serialize;
 
 pub use self::back_end::BackEndWatch;
-use self::line::{Line, Lines};
+use self::line::Line;
 use self::rules::{MATCHER, Meaning, Rank, Rule, TABLE};
 
 /// The lines kept around an error, among which a wrapped message is looked for.
@@ -37,10 +38,8 @@ pub struct Diagnosis {
 }
 
 pub fn read(log: impl BufRead) -> io::Result<Diagnosis> {
-    let (mut lines, mut scan, mut line) = (Lines::new(log), Scan::default(), Line::default());
-    while lines.read(&mut line)? {
-        line = scan.take(line);
-    }
+    let mut scan = Scan::default();
+    batches::each_line(log, |line, meanings| scan.take(line, meanings))?;
     Ok(scan.finish())
 }
 
@@ -57,13 +56,13 @@ struct Scan {
 
 impl Scan {
     /// Returns a line that is no longer needed, to read the next one into.
-    fn take(&mut self, line: Line) -> Line {
+    fn take(&mut self, line: Line, meanings: &[Meaning]) -> Line {
         // nvcc and older compilers quote a line of source with nothing but a caret below it.
         self.hits.retain(|_, hit| hit.line_number + 1 != line.number || !line.is_caret());
         for hit in self.hits.values_mut().filter(|hit| hit.following.len() < LINES_AFTER_CAUSE) {
             hit.following.push(shown(&line.text));
         }
-        for meaning in MATCHER.meanings(&line.text) {
+        for &meaning in meanings {
             self.note(meaning, &line);
             if matches!(meaning, Meaning::Cause(_)) && self.windows < MOST_WINDOWS {
                 self.countdown.get_or_insert(WINDOW / 2 + 1);

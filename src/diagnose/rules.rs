@@ -65,6 +65,7 @@ pub enum Meaning {
 }
 
 /// Every pattern in one automaton, so that a line is read once however many rules there are.
+#[derive(Clone)]
 pub struct Matcher {
     all: RegexSet,
     meanings: Vec<Meaning>,

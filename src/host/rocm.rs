@@ -1,11 +1,13 @@
 //! Finds ROCm in AMD's layout, a distribution's or pip's.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
 
 use super::{defined_number, first_match, identity, roots_of};
 use crate::error::{Error, Result};
+use crate::model::digest::Digest;
 use crate::sys::process::Process;
-use crate::sys::{env, files};
+use crate::sys::{env, files, store};
 
 #[derive(Clone, Debug)]
 pub struct Rocm {
@@ -22,43 +24,48 @@ pub struct Rocm {
     pub identity: String,
 }
 
+/// Keeps the answers of programs that are slow to ask.
+#[derive(Clone, Copy)]
+pub struct Answers<'a> {
+    pub folder: &'a Utf8Path,
+    pub may_write: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ClangFolder {
+    path: Utf8PathBuf,
+}
+
 impl Rocm {
     /// Takes the one at `named`, or else searches. `python` may have pip's beside it.
-    pub fn find(named: Option<&Utf8Path>, python: Option<&Utf8Path>) -> Result<Self> {
+    pub fn find(named: Option<&Utf8Path>, python: Option<&Utf8Path>, answers: Answers) -> Result<Self> {
         if let Some(root) = named {
-            return Self::at(root).ok_or_else(|| {
+            return Self::at(root, answers).ok_or_else(|| {
                 Error::host(format!("there is no ROCm at {root}"))
                     .note("it must hold bin/hipcc and include/hip/hip_version.h")
                     .help("correct --toolkit or ROCM_PATH, or leave them out to let wheelkiln search")
             });
         }
         let usual = files::matching(Utf8Path::new("/opt"), "rocm-*").into_iter().chain(["/opt/rocm".into()]).rev();
-        let from_pip = || Self::at(&pip_root(python)?);
+        let from_pip = || Self::at(&pip_root(python)?, answers);
         // pip's comes first: whoever has it in their environment means it, whatever the system has.
-        from_pip().or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root))).ok_or_else(
-            || {
+        from_pip()
+            .or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root, answers)))
+            .ok_or_else(|| {
                 Error::host("ROCm was not found")
                     .lacks("rocm")
                     .note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm")
                     .help("install ROCm, or name its folder with --toolkit")
-            },
-        )
+            })
     }
 
-    fn at(root: &Utf8Path) -> Option<Self> {
+    fn at(root: &Utf8Path, answers: Answers) -> Option<Self> {
         let hipcc = Some(root.join("bin/hipcc")).filter(|hipcc| hipcc.is_file())?;
         let header = std::fs::read_to_string(root.join("include/hip/hip_version.h")).ok()?;
         let number = |part| defined_number(&header, &format!("HIP_VERSION_{part}"));
         let version = (number("MAJOR")?, number("MINOR")?);
 
-        let llvm = first_match(root, &["lib/llvm/bin", "llvm/bin"]).or_else(|| {
-            let answer = Process::new(root.join("bin/hipconfig"))
-                .args(["--hipclangpath"])
-                .without(&["HIP_CLANG_PATH"])
-                .env("ROCM_PATH", root)
-                .probe()?;
-            Some(Utf8PathBuf::from(answer.trim())).filter(|folder| folder.is_dir())
-        });
+        let llvm = first_match(root, &["lib/llvm/bin", "llvm/bin"]).or_else(|| ask_for_clang(root, answers));
         let llvm_tools: Vec<_> = llvm
             .iter()
             .flat_map(|folder| {
@@ -91,6 +98,26 @@ impl Rocm {
             llvm_tools,
         })
     }
+}
+
+/// hipconfig starts clang to answer, which takes longer than all else that a rerun does.
+fn ask_for_clang(root: &Utf8Path, answers: Answers) -> Option<Utf8PathBuf> {
+    let hipconfig = root.join("bin/hipconfig");
+    // The folder's own time changes when a package adds or removes a clang.
+    let key = Digest::of_parts([identity(&hipconfig), identity(&root.join("bin"))]);
+    let kept = answers.folder.join(key.short());
+    if let Ok(Some(ClangFolder { path })) = store::load(&kept)
+        && path.is_dir()
+    {
+        return Some(path);
+    }
+    let question = Process::new(hipconfig).args(["--hipclangpath"]).without(&["HIP_CLANG_PATH"]).env("ROCM_PATH", root);
+    let path = Some(Utf8PathBuf::from(question.probe()?.trim())).filter(|folder| folder.is_dir())?;
+    if answers.may_write {
+        // With a cache that cannot be written to, it is only asked again.
+        let _ = store::save(&kept, &ClangFolder { path: path.clone() });
+    }
+    Some(path)
 }
 
 /// Whether this is one of clang's compiler drivers, such as `clang++-15`, and not another of its tools.

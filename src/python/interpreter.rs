@@ -1,22 +1,17 @@
 //! Finds the Python that a build is for.
 
 use camino::{Utf8Path, Utf8PathBuf};
-use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
-const PROBE: &str = "import json, os, sys, sysconfig
-print(json.dumps({
-    'named': sys.executable,
-    'executable': os.path.realpath(sys.executable),
-    'version': '%d.%d.%d' % sys.version_info[:3],
-    'headers': sysconfig.get_path('include'),
-    'compilers': [sysconfig.get_config_var(name) or '' for name in ('CC', 'CXX')],
-}))";
+/// It runs before every command, so it imports as little as it can.
+const PROBE: &str = "import os, sys, sysconfig
+facts = [sys.executable, os.path.realpath(sys.executable), '%d.%d.%d' % sys.version_info[:3], sysconfig.get_path('include')]
+print('\\0'.join(facts + [sysconfig.get_config_var(name) or '' for name in ('CC', 'CXX')]))";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Interpreter {
     /// Where it was found, which may be inside an environment.
     pub named: Utf8PathBuf,
@@ -51,9 +46,17 @@ impl Interpreter {
     }
 
     fn at(program: impl AsRef<Utf8Path>) -> Option<Self> {
-        let found: Self =
-            serde_json::from_str(&Process::new(program.as_ref()).args(["-I", "-c", PROBE]).probe()?).ok()?;
-        found.version.starts_with("3.").then_some(found)
+        let answer = Process::new(program.as_ref()).args(["-I", "-S", "-X", "utf8", "-c", PROBE]).probe()?;
+        let [named, executable, version, headers, cc, cxx] = answer.split('\0').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        version.starts_with("3.").then(|| Self {
+            named: named.into(),
+            executable: executable.into(),
+            version: version.into(),
+            headers: headers.into(),
+            compilers: vec![cc.into(), cxx.into()],
+        })
     }
 
     fn with_version(version: &str) -> Option<Self> {

@@ -8,11 +8,12 @@ use crate::error::{Error, Kind, Result};
 use crate::event::Events;
 use crate::host::compilers::Compilers;
 use crate::host::cuda::Cuda;
-use crate::host::rocm::Rocm;
+use crate::host::rocm::{Answers, Rocm};
 use crate::host::{self, Programs, Toolkit};
 use crate::model::arch::{Arch, Gpu, Target};
 use crate::model::budget::Budget;
 use crate::model::env::Variables;
+use crate::plan::layout::PROBE_RESULTS;
 use crate::plan::{Context, Facts, Index, Python};
 use crate::profile::{Component, Profile};
 use crate::python::interpreter::Interpreter;
@@ -229,8 +230,12 @@ impl Survey<'_> {
             .or_else(|| self.habit(habits, "--toolkit").map(Into::into))
             .map(|root| files::resolve(&root))
             .transpose()?;
+        let folder = &request.folders.cache.join(PROBE_RESULTS);
+        let answers = Answers { folder, may_write: self.purpose == Purpose::Build };
         let found = match gpu {
-            Gpu::Rocm => Rocm::find(named.as_deref(), python.map(|python| python.named.as_path())).map(Toolkit::Rocm),
+            Gpu::Rocm => {
+                Rocm::find(named.as_deref(), python.map(|python| python.named.as_path()), answers).map(Toolkit::Rocm)
+            }
             _ => Cuda::find(named.as_deref()).map(Toolkit::Cuda),
         };
         self.needed_by(Purpose::Script, found)

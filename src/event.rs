@@ -71,11 +71,17 @@ pub enum Event {
         path: Utf8PathBuf,
         sha256: Digest,
     },
+    /// What follows, up to the next such event, is of this cell of a matrix.
+    Cell {
+        name: String,
+    },
+    /// No step has begun, ended or progressed for a minute.
+    Heartbeat,
     /// The build's page has been written.
     Timeline {
         path: Utf8PathBuf,
     },
-    /// Always the last event.
+    /// The last event of a build, or of one cell.
     Finished {
         status: u8,
         seconds: f64,

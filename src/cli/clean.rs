@@ -34,7 +34,7 @@ impl Clean {
             files::remove(folders.home(name).0)?;
             events.note(format!("removed {name} from {}", folders.work));
         } else if Workspace::exists(folders) {
-            Workspace::open(folders, events)?.remove()?;
+            Workspace::open(folders, events)?.remove(events)?;
             events.note(format!("removed the builds in {}", folders.work));
         } else {
             events.note(format!("{} is no work folder of wheelkiln's, so nothing was removed there", folders.work));

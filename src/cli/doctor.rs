@@ -2,16 +2,19 @@
 
 use serde_json::json;
 
-use super::follow::follow;
+use super::cells;
+use super::follow::follow_notes;
 use super::options::{Global, Selection};
 use crate::error::Result;
-use crate::run;
-use crate::ui::{self, Reporter, Style};
+use crate::run::request::Request;
+use crate::{run, ui};
 
 pub fn run(global: &Global, selection: Selection) -> Result<()> {
-    let request = selection.request(global)?;
-    let mut notes = Reporter::new(Style { json: false, ..global.style() });
-    let (context, findings) = follow(|event| notes.show(event), move |events| run::examine(&request, events))?;
+    cells::each(global, cells::of(global, selection)?, |request| examine(global, request))
+}
+
+fn examine(global: &Global, request: Request) -> Result<()> {
+    let (context, findings) = follow_notes(global, move |events| run::examine(&request, events))?;
     if global.json {
         let problems = findings
             .problems

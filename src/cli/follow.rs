@@ -3,15 +3,17 @@
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
-use super::options::{Global, Selection};
+use super::options::Global;
 use crate::error::Result;
 use crate::event::{Event, Events};
-use crate::run::{self, request::Purpose};
+use crate::model::step::Phase;
+use crate::run::request::Request;
 use crate::sys::signal;
-use crate::ui::{Reporter, Timeline};
+use crate::ui::{Reporter, Style, Timeline};
 
 /// How long work gets to stop by itself. One that hangs in a download is left behind; the guards end its children.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
+const HEARTBEAT: Duration = Duration::from_mins(1);
 
 pub fn follow<T: Send + 'static>(
     mut show: impl FnMut(&Event),
@@ -20,10 +22,19 @@ pub fn follow<T: Send + 'static>(
     signal::listen()?;
     let (events, receiver) = Events::channel();
     let worker = std::thread::spawn(move || work(&events));
-    let mut stopped_at = None;
+    let (mut stopped_at, mut last_news) = (None, Instant::now());
     loop {
+        if last_news.elapsed() > HEARTBEAT {
+            show(&Event::Heartbeat);
+            last_news = Instant::now();
+        }
         match receiver.recv_timeout(Duration::from_millis(100)) {
-            Ok(event) => show(&event),
+            Ok(event) => {
+                if matches!(event, Event::StepStarted { .. } | Event::StepFinished { .. } | Event::Progress { .. }) {
+                    last_news = Instant::now();
+                }
+                show(&event);
+            }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
@@ -38,21 +49,36 @@ pub fn follow<T: Send + 'static>(
     outcome.map_err(|error| signal::check().err().unwrap_or(error))
 }
 
-/// Follows a run of steps, and ends its events with one that says how it went. A build also gets a timeline.
-pub fn follow_to_end(global: &Global, selection: Selection, purpose: Purpose) -> Result<()> {
+/// Shows only its notes, so that standard output is left to its result.
+pub fn follow_notes<T: Send + 'static>(
+    global: &Global,
+    work: impl FnOnce(&Events) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let mut notes = Reporter::new(Style { json: false, ..global.style() });
+    follow(|event| notes.show(event), work)
+}
+
+/// Follows a run of steps, and ends its events with one that says how it went. One that builds also gets a timeline.
+pub fn follow_to_end(
+    global: &Global,
+    request: Request,
+    mut watch: impl FnMut(&Event),
+    work: impl FnOnce(&Request, &Events) -> Result<()> + Send + 'static,
+) -> Result<()> {
     let (start, mut reporter, mut timeline) = (Instant::now(), Reporter::new(global.style()), Timeline::start());
-    let request = selection.request(global);
-    let page = request.as_ref().ok().filter(|_| purpose == Purpose::Build).map(|request| request.folders.timeline());
-    let work = if purpose == Purpose::Build { run::build } else { run::fetch };
+    let (path, mut has_page) = (request.folders.timeline(), true);
     let show = |event: &Event| {
+        has_page &=
+            !matches!(event, Event::StepStarted { step, .. } if matches!(step.phase, Phase::Packages | Phase::Install));
         reporter.show(event);
         timeline.record(event);
+        watch(event);
     };
-    let outcome = follow(show, move |events| work(&request?, events));
+    let outcome = follow(show, move |events| work(&request, events));
 
     let status = outcome.as_ref().map_or_else(|error| error.kind.exit_status(), |()| 0);
     let error = outcome.as_ref().err().map(ToString::to_string);
-    if let Some(path) = page {
+    if has_page {
         match timeline.save(&path, error.as_deref()) {
             Ok(true) => reporter.show(&Event::Timeline { path }),
             Ok(false) => {}

@@ -1,17 +1,21 @@
 //! `wheelkiln init`
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use clap::Args;
 
 use crate::error::{Error, Result};
-use crate::profile::{DEFAULT_FILE, starter};
+use crate::profile::{DEFAULT_FILE, likeness, starter};
 use crate::sys::{env, files};
 use crate::ui;
+use crate::wheel::foreign;
 
 #[derive(Args)]
 pub struct Init {
     /// The built-in profile to extend [default: the project in this folder, else hello]
     profile: Option<String>,
+    /// Write the closest profile for this wheel, which wheelkiln need not have built
+    #[arg(long, value_name = "WHEEL", conflicts_with = "profile")]
+    from: Option<Utf8PathBuf>,
 }
 
 impl Init {
@@ -23,9 +27,10 @@ impl Init {
         let folder = env::current_dir()?;
         let is_project =
             ["pyproject.toml", "setup.py", "CMakeLists.txt"].iter().any(|name| folder.join(name).is_file());
-        let text = match self.profile {
-            None if is_project => starter::for_project(&folder),
-            name => starter::extending(name.as_deref().unwrap_or("hello"))?,
+        let text = match (self.from, self.profile) {
+            (Some(wheel), _) => likeness::profile(&foreign::hints(&wheel, &env::temporary_folder()?)?),
+            (None, None) if is_project => starter::for_project(&folder),
+            (None, name) => starter::extending(name.as_deref().unwrap_or("hello"))?,
         };
         files::write(path, text, false)?;
         ui::result(path);

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::model::step::Phase;
 use crate::run::journal::{self, Journal, State};
 use crate::run::workspace;
-use crate::sys::lock::Lock;
+use crate::sys::claim::Claim;
 use crate::ui;
 
 #[derive(Args)]
@@ -66,7 +66,7 @@ impl Logs {
         })?;
         loop {
             let goes_on = self.follow
-                && Lock::is_held(&folders.lock())
+                && Claim::is_held(&folders.lock())
                 && Journal::entry(&folders, &id)?.is_some_and(|entry| entry.state == State::Running);
             if !ui::result_stream(&log) || !goes_on {
                 return Ok(());

@@ -1,27 +1,32 @@
 //! The command line: one small module for each command.
 
+mod build;
+mod cells;
 mod clean;
 mod diagnose;
+mod diff;
 mod doctor;
 mod follow;
+mod generate;
 mod init;
+mod install;
 mod logs;
 mod options;
 mod plan;
 mod profiles;
+mod reproduce;
 mod shell;
 mod status;
+mod submit;
 mod verify;
+mod wait;
 
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
-use self::follow::follow_to_end;
 use self::options::{Global, Selection};
-use crate::error::{Error, Kind, Result};
-use crate::model;
-use crate::run::request::Purpose;
+use crate::error::Result;
 
 /// Builds GPU Python wheels from source on the host, with no container and no root
 #[derive(Parser)]
@@ -37,16 +42,30 @@ struct Cli {
 enum Command {
     /// Check the host, fetch, prepare, compile and verify, and publish the wheels
     #[command(after_help = "Example: wheelkiln build pytorch-rocm --arch gfx803")]
-    Build(Selection),
+    Build(build::Build),
     /// Show each step with its commands and environment, and why it would run
     #[command(after_help = "Example: wheelkiln plan pytorch-rocm --arch gfx803 --script > build.sh")]
     Plan(plan::Plan),
     /// Say whether this host can build it, and what to install or change
     #[command(after_help = "Example: wheelkiln doctor pytorch-rocm --arch gfx803")]
     Doctor(Selection),
-    /// Download the sources and the build packages, and compile nothing
+    /// Download everything, so that `build --offline` works
     #[command(after_help = "Example: wheelkiln fetch pytorch-rocm")]
     Fetch(Selection),
+    /// Fetch here, and build in a Slurm job that outlasts its time limit
+    #[command(
+        after_help = "Example: wheelkiln submit pytorch-rocm --arch gfx90a -p compile -t 2:00:00 -c 32 --mem 64G"
+    )]
+    Submit(submit::Submit),
+    /// Put the built wheels and the run-time packages in an environment, and check it
+    #[command(after_help = "Example: wheelkiln install pytorch-rocm --into venv")]
+    Install(install::Install),
+    /// Build a wheel again from its record, and compare the bytes
+    #[command(after_help = "Example: wheelkiln reproduce hello_kiln-*.whl --out again")]
+    Reproduce(reproduce::Reproduce),
+    /// Explain how two wheels differ
+    #[command(after_help = "Example: wheelkiln diff artifacts/*.whl again/*.whl")]
+    Diff(diff::Diff),
     /// Report a wheel's GPU code and faults
     #[command(after_help = "Example: wheelkiln verify artifacts/*.whl --arch gfx803")]
     Verify(verify::Verify),
@@ -71,33 +90,43 @@ enum Command {
     /// Write a wheelkiln.toml to start from
     #[command(after_help = "Example: wheelkiln init pytorch-rocm")]
     Init(init::Init),
+    /// Print a shell's completions
+    #[command(
+        after_help = "Example: wheelkiln completions bash > ~/.local/share/bash-completion/completions/wheelkiln"
+    )]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example: wheelkiln man | man -l -")]
+    Man,
+    /// Print the JSON schema of profiles, for an editor
+    #[command(after_help = "Example: wheelkiln schema > wheelkiln.schema.json")]
+    Schema,
 }
 
 pub fn main(args: &[OsString]) -> Result<()> {
     let Cli { command, global } = Cli::parse_from(args);
     match command {
-        Command::Build(selection) => {
-            follow_to_end(&global, selection, Purpose::Build).map_err(|error| with_way_on(error, args))
-        }
+        Command::Build(build) => build.run(&global),
+        Command::Submit(submit) => submit.run(&global),
+        Command::Install(install) => install.run(&global),
+        Command::Reproduce(reproduce) => reproduce.run(&global),
+        Command::Diff(diff) => diff.run(&global),
         Command::Doctor(selection) => doctor::run(&global, selection),
         Command::Verify(verify) => verify.run(&global),
         Command::Diagnose(diagnose) => diagnose.run(&global),
         Command::Plan(plan) => plan.run(&global),
-        Command::Fetch(selection) => follow_to_end(&global, selection, Purpose::Fetch),
+        Command::Fetch(selection) => build::fetch(&global, selection),
         Command::Status => status::run(&global),
         Command::Logs(logs) => logs.run(&global),
         Command::Shell(shell) => shell.run(&global),
         Command::Clean(clean) => clean.run(&global),
         Command::Profiles(profiles) => profiles.run(&global),
         Command::Init(init) => init.run(),
+        Command::Completions { shell } => generate::completions(shell),
+        Command::Man => generate::man(),
+        Command::Schema => generate::schema(),
     }
-}
-
-/// Adds the command that takes a failed build on from where it was.
-fn with_way_on(error: Error, args: &[OsString]) -> Error {
-    if error.kind != Kind::Failed {
-        return error;
-    }
-    let words = args.iter().skip(1).map(|arg| model::source::Url::new(arg.to_string_lossy()).to_string());
-    error.note(format!("to go on once it is mended: wheelkiln {}", model::shell::join(words)))
 }

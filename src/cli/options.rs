@@ -26,6 +26,9 @@ pub struct Global {
     /// The cache that builds share [default: ~/.cache/wheelkiln]
     #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_CACHE")]
     cache: Option<Utf8PathBuf>,
+    /// One cell of a matrix
+    #[arg(long, global = true, value_name = "NAME", value_parser = cell)]
+    pub cell: Option<String>,
     /// Print JSON on standard output
     #[arg(long, global = true)]
     pub json: bool,
@@ -38,7 +41,13 @@ pub struct Global {
 }
 
 impl Global {
+    /// Those of the cell, if one is named.
     pub fn folders(&self) -> Result<Folders> {
+        let top = self.top_folders()?;
+        Ok(self.cell.as_ref().map_or_else(|| top.clone(), |name| top.cell(name)))
+    }
+
+    fn top_folders(&self) -> Result<Folders> {
         let cache = self.cache.clone().or_else(|| Some(env::xdg_folder("XDG_CACHE_HOME", ".cache")?.join("wheelkiln")));
         let cache = cache.ok_or_else(|| {
             Error::host("there is no home folder to keep the cache in").help("name a folder with --cache DIR")
@@ -47,6 +56,7 @@ impl Global {
             work: files::resolve(&self.work)?,
             out: files::resolve(&self.out)?,
             cache: files::resolve(&cache)?,
+            outer: None,
         })
     }
 
@@ -57,40 +67,62 @@ impl Global {
 
 /// What to build, and how.
 #[derive(Args)]
-#[expect(clippy::struct_excessive_bools, reason = "these are switches")]
 pub struct Selection {
     /// A built-in name, a TOML file, or a project's folder, sdist or git URL[@REF] [default: ./wheelkiln.toml, else hello]
     profile: Option<String>,
     /// GPU targets, such as gfx803,gfx90a:xnack- or "8.0 8.6+PTX"
     #[arg(long, value_name = "LIST")]
     arch: Vec<String>,
+    /// Set one of the profile's variables
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+    /// Build once for each value of python, arch or a variable
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = pair)]
+    matrix: Vec<(String, String)>,
+    /// Only this component and what it needs
+    #[arg(long, value_name = "COMPONENT")]
+    only: Vec<String>,
+    /// Resolve branches and tags again
+    #[arg(long, conflicts_with_all = ["offline", "locked"])]
+    update: bool,
+    /// Take sources and packages as wheelkiln.lock pins them, and fail on any drift from it
+    #[arg(long)]
+    locked: bool,
+    /// Make manylinux wheels with auditwheel
+    #[arg(long)]
+    repair: bool,
+    #[command(flatten)]
+    means: Means,
+}
+
+/// With what to build it. A reproduction takes these too.
+#[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "these are switches")]
+pub struct Means {
     /// The interpreter to build for
     #[arg(long, value_name = "VERSION|PATH")]
     python: Option<String>,
     /// The folder of ROCm or CUDA [default: searched for]
     #[arg(long, value_name = "DIR")]
     toolkit: Option<Utf8PathBuf>,
-    /// Set one of the profile's variables
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
-    set: Vec<(String, String)>,
+    /// Load this module, with Lmod or Environment Modules
+    #[arg(long, value_name = "NAME")]
+    module: Vec<String>,
     /// Give the build steps an environment variable, over the profile's
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
     /// Take a component's source from a folder, an archive, a ready wheel or a git URL
     #[arg(long, value_name = "COMPONENT=PATH|URL[@REF]", value_parser = pair)]
     source: Vec<(String, String)>,
-    /// Only this component and what it needs
-    #[arg(long, value_name = "COMPONENT")]
-    only: Vec<String>,
     /// Compiles at the same time [default: the cores that this process may use]
     #[arg(short, long, value_name = "N", value_parser = count)]
     jobs: Option<NonZeroUsize>,
     /// The memory that the compiles may hold together, such as 16G [default: what this process is allowed]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
-    /// Resolve branches and tags again
-    #[arg(long, conflicts_with = "offline")]
-    update: bool,
+    /// Send C and C++ compiles to these servers too, written as in `DISTCC_HOSTS`
+    #[arg(long, value_name = "HOSTS")]
+    distcc: Option<String>,
     /// Use no network
     #[arg(long)]
     offline: bool,
@@ -107,25 +139,95 @@ pub struct Selection {
 
 impl Selection {
     pub fn request(self, global: &Global) -> Result<Request> {
+        let axis = |(name, values): (String, String)| {
+            (name, values.split(',').map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned).collect())
+        };
         Ok(Request {
             profile: self.profile,
             arch: (!self.arch.is_empty()).then(|| self.arch.join(",")),
+            settings: self.set.into_iter().collect(),
+            matrix: self.matrix.into_iter().map(axis).collect(),
+            only: self.only,
+            update: self.update,
+            locked: self.locked,
+            repair: self.repair,
+            ..self.means.request(global)?
+        })
+    }
+
+    /// The arguments that give another process the same selection, once it has been fetched.
+    pub fn arguments(&self) -> Vec<String> {
+        // Taken apart, so that a new option cannot be forgotten here.
+        let Self { profile, arch, set, matrix, only, update: _, locked, repair, means } = self;
+        let Means {
+            python,
+            toolkit,
+            module,
+            env,
+            source,
+            jobs,
+            memory,
+            distcc,
+            offline: _,
+            no_compiler_cache,
+            keep_going,
+            force,
+        } = means;
+        let pairs = |pairs: &[(String, String)]| pairs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let options: [(_, Vec<String>); 12] = [
+            ("arch", arch.clone()),
+            ("set", pairs(set)),
+            ("matrix", pairs(matrix)),
+            ("only", only.clone()),
+            ("python", python.iter().cloned().collect()),
+            ("toolkit", toolkit.iter().map(Utf8PathBuf::to_string).collect()),
+            ("module", module.clone()),
+            ("env", pairs(env)),
+            ("source", pairs(source)),
+            ("jobs", jobs.iter().map(NonZeroUsize::to_string).collect()),
+            ("memory", memory.iter().map(|bytes| format!("{}K", bytes.div_ceil(1024))).collect()),
+            ("distcc", distcc.iter().cloned().collect()),
+        ];
+        let switches = [
+            ("locked", locked),
+            ("repair", repair),
+            ("no-compiler-cache", no_compiler_cache),
+            ("keep-going", keep_going),
+            ("force", force),
+        ];
+        let options = options
+            .into_iter()
+            .flat_map(|(name, values)| values.into_iter().map(move |value| format!("--{name}={value}")));
+        let switches = switches.into_iter().filter(|(_, is_on)| **is_on).map(|(name, _)| format!("--{name}"));
+        options.chain(switches).chain(profile.iter().flat_map(|profile| ["--".to_owned(), profile.clone()])).collect()
+    }
+}
+
+impl Means {
+    pub fn request(self, global: &Global) -> Result<Request> {
+        Ok(Request {
             python: self.python,
             toolkit: self.toolkit,
-            settings: self.set.into_iter().collect(),
+            modules: self.module,
             env: self.env.into_iter().collect(),
             sources: self.source.into_iter().collect(),
-            only: self.only,
             jobs: self.jobs,
             memory: self.memory,
-            folders: global.folders()?,
-            update: self.update,
+            distcc: self.distcc,
+            folders: global.top_folders()?,
             offline: self.offline,
             compiler_cache: !self.no_compiler_cache,
             keep_going: self.keep_going,
             force: self.force,
+            ..Request::default()
         })
     }
+}
+
+fn cell(text: &str) -> Result<String, &'static str> {
+    Some(text.to_owned())
+        .filter(|name| crate::model::component::is_name(name))
+        .ok_or("`wheelkiln status` lists the cells")
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

@@ -2,13 +2,14 @@
 
 use clap::Args;
 
-use super::follow::follow;
+use super::cells;
+use super::follow::follow_notes;
 use super::options::{Global, Selection};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::plan::script;
 use crate::run::request::Purpose;
-use crate::run::{self, Forecast};
-use crate::ui::{self, Reporter, Style};
+use crate::run::{self, Forecast, matrix};
+use crate::ui;
 
 #[derive(Args)]
 pub struct Plan {
@@ -24,23 +25,26 @@ impl Plan {
         if self.script && global.json {
             return Err(Error::input("a plan is printed as a script or as JSON").help("leave out --script or --json"));
         }
-        let mut request = self.selection.request(global)?;
         if self.script {
+            let mut request = cells::one(global, self.selection)?;
             request.folders.work = request.folders.for_scripts();
-        }
-        let purpose = if self.script { Purpose::Script } else { Purpose::Plan };
-        // Standard output holds the plan alone.
-        let mut notes = Reporter::new(Style { json: false, ..global.style() });
-        let forecast = follow(|event| notes.show(event), move |events| run::forecast(&request, purpose, events))?;
-        if self.script {
-            let Forecast { context, steps, .. } = forecast;
+            let Forecast { context, steps, .. } =
+                follow_notes(global, move |events| run::forecast(&request, Purpose::Script, events))?;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();
-            ui::whole_result(&script::render(&context, &steps))?;
-        } else if global.json {
-            ui::plan::print_json(&forecast);
-        } else {
-            ui::plan::print(&forecast);
+            return Ok(ui::whole_result(&script::render(&context, &steps))?);
         }
-        Ok(())
+        let request = self.selection.request(global)?;
+        if let Err(error) = cells::load_modules(&request) {
+            if error.kind != Kind::Host {
+                return Err(error);
+            }
+            ui::message(format_args!("note: {error}, so a build would stop here"));
+        }
+        cells::each(global, matrix::cells(&request, global.cell.as_deref())?, |request| {
+            let forecast = follow_notes(global, move |events| run::forecast(&request, Purpose::Plan, events))?;
+            let print = if global.json { ui::plan::print_json } else { ui::plan::print };
+            print(&forecast);
+            Ok(())
+        })
     }
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 use super::options::Global;
 use crate::error::Result;
 use crate::model::env::Variables;
-use crate::profile::{Profile, builtin};
+use crate::profile::{Draft, Profile, builtin};
+use crate::run::facts;
 use crate::ui;
 
 #[derive(Args)]
@@ -21,19 +22,33 @@ impl Profiles {
             ui::result(builtin::require(name)?.trim_end());
             return Ok(());
         }
-        let load = |name| Profile::load(Some(name), &Variables::new());
+        let load = |name| facts::without_host(&Draft::load(Some(name), &Variables::new())?);
         let profiles = builtin::names().into_iter().map(load).collect::<Result<Vec<_>>>()?;
         if global.json {
             let describe = |profile: &Profile| {
                 let components: Vec<_> = profile.components.iter().map(|component| &component.name).collect();
-                json!({ "name": profile.name, "description": profile.description, "status": profile.status, "components": components })
+                let statuses: serde_json::Map<_, _> = profile
+                    .components
+                    .iter()
+                    .map(|component| (component.name.clone(), json!(component.status)))
+                    .collect();
+                json!({
+                    "name": profile.name, "description": profile.description, "status": profile.status,
+                    "components": components, "component_status": statuses,
+                })
             };
             ui::result_json(&json!({ "profiles": profiles.iter().map(describe).collect::<Vec<_>>() }));
         } else {
-            ui::table(profiles.into_iter().flat_map(|profile| {
-                let status = profile.status.map(|status| [String::new(), format!("({status})")]);
-                std::iter::once([profile.name, profile.description]).chain(status)
-            }));
+            for profile in profiles {
+                let status = profile.status.map(|status| format!(" ({status})")).unwrap_or_default();
+                ui::result(format_args!("{}: {}{status}", profile.name, profile.description));
+                ui::table(
+                    profile
+                        .components
+                        .into_iter()
+                        .map(|component| [format!("  {}", component.name), component.status.unwrap_or_default()]),
+                );
+            }
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! `wheelkiln status`
 
+use std::collections::BTreeMap;
+
 use camino::Utf8PathBuf;
 use serde::Serialize;
 use serde_json::json;
@@ -7,8 +9,11 @@ use serde_json::json;
 use super::options::Global;
 use crate::error::Result;
 use crate::model::step::StepId;
+use crate::plan::layout::Folders;
 use crate::run::journal::{self, State};
-use crate::sys::lock::Lock;
+use crate::run::workspace;
+use crate::slurm::{Job, Standing};
+use crate::sys::claim::Claim;
 use crate::{ui, wheel};
 
 #[derive(Serialize)]
@@ -20,10 +25,46 @@ struct Row {
     log: Utf8PathBuf,
 }
 
+#[derive(Serialize)]
+struct Status {
+    running: bool,
+    steps: Vec<Row>,
+    wheels: Vec<Utf8PathBuf>,
+    job: Option<Queued>,
+}
+
+#[derive(Serialize)]
+struct Queued {
+    id: String,
+    #[serde(flatten)]
+    standing: Standing,
+}
+
 pub fn run(global: &Global) -> Result<()> {
     let folders = global.folders()?;
-    let running = Lock::is_held(&folders.lock());
-    let rows: Vec<_> = journal::all_entries(&folders)?
+    let cell = |name: String| Ok((name.clone(), read(&folders.cell(&name))?));
+    let (own, cells) =
+        (read(&folders)?, workspace::cells(&folders).into_iter().map(cell).collect::<Result<BTreeMap<_, _>>>()?);
+    if global.json {
+        let mut fields = json!(own);
+        fields["cells"] = json!(cells);
+        ui::result_json(&fields);
+        return Ok(());
+    }
+    if own.steps.is_empty() && cells.is_empty() {
+        ui::result(format_args!("nothing has been built in {}", folders.work));
+    }
+    print(&own);
+    for (name, status) in &cells {
+        ui::result(format_args!("cell {name}"));
+        print(status);
+    }
+    Ok(())
+}
+
+fn read(folders: &Folders) -> Result<Status> {
+    let running = Claim::is_held(&folders.lock());
+    let steps = journal::all_entries(folders)?
         .into_iter()
         .map(|(id, entry)| match entry.state {
             State::Running if running => {
@@ -34,16 +75,19 @@ pub fn run(global: &Global) -> Result<()> {
             state => Row { id, state, seconds: entry.seconds, log: entry.log },
         })
         .collect();
-    let wheels = wheel::list(&folders.out);
+    // On a machine with no Slurm, the steps are still worth showing.
+    let job = Job::of(folders)?.and_then(|job| Some(Queued { standing: job.standing().ok()??, id: job.id }));
+    Ok(Status { running, steps, wheels: wheel::list(&folders.out), job })
+}
 
-    if global.json {
-        ui::result_json(&json!({ "running": running, "steps": rows, "wheels": wheels }));
-        return Ok(());
+fn print(Status { steps, wheels, job, .. }: &Status) {
+    if let Some(Queued { id, standing: Standing { state, reason, .. } }) = job {
+        ui::result(format_args!(
+            "job {id}: {state}{}",
+            reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
+        ));
     }
-    if rows.is_empty() {
-        ui::result(format_args!("nothing has been built in {}", folders.work));
-    }
-    ui::table(rows.iter().map(|row| {
+    ui::table(steps.iter().map(|row| {
         let log = if row.state == State::Done { "" } else { row.log.as_str() };
         [
             row.id.component.clone(),
@@ -54,5 +98,4 @@ pub fn run(global: &Global) -> Result<()> {
         ]
     }));
     wheels.iter().for_each(ui::result);
-    Ok(())
 }

@@ -8,10 +8,10 @@ use crate::diagnose;
 use crate::error::{Error, Result};
 use crate::host::Toolkit;
 use crate::model::arch::Arch;
+use crate::model::component::Component;
 use crate::model::source::Builder;
 use crate::plan::layout::PROBE_RESULTS;
 use crate::plan::{self, Context};
-use crate::profile::Component;
 use crate::sys::files;
 
 const PROGRAM: &str = "#include <cstdio>\nint main() { return std::puts(\"\") < 0; }\n";
@@ -182,6 +182,7 @@ impl Exam<'_> {
             format!("lib*/cmake/{name}"),
             format!("lib/*-linux-*/cmake/{name}"),
             format!("share/cmake/{name}"),
+            format!("share/{name}/cmake"),
             format!("{name}/lib/cmake/{name}"),
         ];
         others.chain([root]).any(|prefix| places.iter().any(|place| !files::matching(prefix, place).is_empty()))

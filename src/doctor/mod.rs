@@ -59,12 +59,23 @@ impl Findings {
 /// All that can be told before anything is fetched.
 pub fn examine(context: &Context, findings: &mut Findings) -> Result<()> {
     resources::examine(context, findings);
-    for component in context.profile.components.iter().filter(|component| !component.source.is_wheel()) {
+    for component in context.profile.components.iter().filter(|component| component.has_tree()) {
         let needs_git = matches!(component.source, Source::Remote(Remote::Git { .. })) || !component.patches.is_empty();
         if needs_git && env::program("git").is_none() {
             findings.refuse(Error::host("there is no git on PATH").lacks("git").help("install it"));
         }
-        compiles::examine(context, component, findings)?;
+        if let Some(what) = component.network.as_ref().filter(|_| context.index.offline) {
+            let problem = Error::host(format!("{} cannot be built offline: it downloads {what}", component.name));
+            findings.refuse(problem.help("build it where there is a network, and hand its wheel on with --source"));
+        }
+        if component.compiles() {
+            compiles::examine(context, component, findings)?;
+        }
+    }
+    if !context.servers.is_empty() && context.programs.distcc.is_none() {
+        findings.refuse(
+            Error::host("there is no distcc on PATH").lacks("distcc").help("install it, or leave out --distcc"),
+        );
     }
     examine_sources(context, findings);
     Ok(())

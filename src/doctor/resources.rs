@@ -14,7 +14,7 @@ const LEAST_DISK: u64 = 32 * MIB;
 const USUAL_OPEN_FILES: u64 = 1024;
 
 pub fn examine(context: &Context, findings: &mut Findings) {
-    let built = || context.profile.components.iter().filter(|component| !component.source.is_wheel());
+    let built = || context.profile.components.iter().filter(|component| component.compiles());
 
     // What a component has begun to build already has much of its room.
     let unbuilt = built().filter(|component| !context.folders.home(&component.name).tree().exists());

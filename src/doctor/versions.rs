@@ -5,8 +5,8 @@ use pep440_rs::{Version, VersionSpecifiers};
 use super::Findings;
 use crate::error::Error;
 use crate::host::Toolkit;
+use crate::model::component::Component;
 use crate::plan::Context;
-use crate::profile::Component;
 use crate::python;
 
 /// Uses what is known by now: the profile, the source once it is fetched, and the environment once it is made.

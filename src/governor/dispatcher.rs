@@ -11,9 +11,10 @@ use super::history::History;
 use super::outsiders::Outsiders;
 use super::policy::{Cost, Ending, Fate, Held, Order, Policy, Reading, Task, Ticket};
 use super::protocol::{Reply, Report, Request};
+use super::remote::Remote;
 use super::{Inbox, News, Settings};
 use crate::error::Error;
-use crate::model::compile::{Compile, Interruption, Job, Work};
+use crate::model::compile::{Compile, Interruption, Job, Usage, Work};
 use crate::sys::census::{self, Census, Sample};
 use crate::sys::guard::GRACE;
 
@@ -28,6 +29,8 @@ enum State {
     Waiting,
     Running,
     Stopping(Instant),
+    /// On this server, and unknown to the policy.
+    Out(String),
 }
 
 pub struct Dispatcher {
@@ -35,6 +38,7 @@ pub struct Dispatcher {
     inbox: Inbox,
     policy: Policy,
     jobs: HashMap<Ticket, (Request, State)>,
+    remote: Remote,
     history: History,
     census: Census,
     outsiders: Outsiders,
@@ -54,6 +58,7 @@ impl Dispatcher {
             policy: Policy::new(budget.jobs, budget.memory, budget.lookahead),
             history: History::new(settings.history.clone()),
             outsiders: Outsiders::new(budget.unwatched_jobs),
+            remote: Remote::new(&settings.servers),
             jobs: HashMap::new(),
             census: Census::default(),
             beside: 0,
@@ -83,7 +88,9 @@ impl Dispatcher {
 
     pub fn leave(&mut self, ticket: Ticket) {
         self.policy.leave(ticket);
-        self.jobs.remove(&ticket);
+        if let Some((_, State::Out(server))) = self.jobs.remove(&ticket) {
+            self.remote.give_back(&server, false);
+        }
     }
 
     /// Forgets the jobs of a component that have not started, and returns them.
@@ -98,7 +105,16 @@ impl Dispatcher {
     }
 
     pub fn end(&mut self, ticket: Ticket, Report { usage, was_killed }: Report) -> Reply {
-        let Some((request, _)) = self.jobs.remove(&ticket) else { return Reply::Over };
+        let request = match self.jobs.remove(&ticket) {
+            Some((request, State::Out(server))) => {
+                if self.remote.give_back(&server, was_killed) {
+                    self.inbox.post(Some(&request.component), News::ServerFailed(server.clone()));
+                }
+                return self.come_back(ticket, request, usage, server);
+            }
+            Some((request, _)) => request,
+            None => return Reply::Over,
+        };
         let ending = match usage.status {
             0 if usage.cached => Ending::Cached,
             0 => Ending::Done,
@@ -111,8 +127,7 @@ impl Dispatcher {
             self.history.record(&request, Cost { memory, time });
         }
 
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let compile = Compile { job: request.job.clone(), started: now - usage.seconds, usage };
+        let compile = just_ended(&request, usage, None);
         let news = match fate {
             Fate::Over => News::Ended(compile),
             Fate::Stopped => News::Requeued(compile, Interruption::Stopped),
@@ -127,8 +142,20 @@ impl Dispatcher {
         Reply::Over
     }
 
-    /// Takes a reading if one is due, stops what must stop, and returns the jobs that may start.
-    pub fn decide(&mut self) -> Vec<Ticket> {
+    /// Even a compile error is tried again here, since it may be the server's own.
+    fn come_back(&mut self, ticket: Ticket, request: Request, usage: Usage, server: String) -> Reply {
+        let compile = just_ended(&request, usage, Some(server));
+        if usage.status == 0 {
+            self.inbox.post(Some(&request.component), News::Ended(compile));
+            return Reply::Over;
+        }
+        self.inbox.post(Some(&request.component), News::Requeued(compile, Interruption::Remote));
+        self.arrive(ticket, Request { may_go_out: false, ..request });
+        Reply::Again
+    }
+
+    /// Takes a reading if one is due, stops what must stop, and returns the jobs that may start, each with its server.
+    pub fn decide(&mut self) -> Vec<(Ticket, Option<String>)> {
         let (now, mut starting) = (Instant::now(), Vec::new());
         let is_due = now >= self.next_reading;
         if is_due {
@@ -137,12 +164,19 @@ impl Dispatcher {
         for order in self.policy.decide() {
             let (ticket, state) = match order {
                 Order::Start(ticket) => {
-                    starting.push(ticket);
+                    starting.push((ticket, None));
                     (ticket, State::Running)
                 }
                 Order::Stop(ticket) => (ticket, State::Stopping(now)),
             };
             self.jobs.entry(ticket).and_modify(|job| job.1 = state);
+        }
+        let waiting =
+            self.jobs.iter_mut().filter(|(_, (request, state))| request.may_go_out && matches!(state, State::Waiting));
+        for ((ticket, (_, state)), server) in waiting.zip(std::iter::from_fn(|| self.remote.take())) {
+            self.policy.leave(*ticket);
+            *state = State::Out(server.clone());
+            starting.push((*ticket, Some(server)));
         }
         // Only on a fresh census, whose ids cannot have passed to other processes.
         if is_due {
@@ -153,7 +187,7 @@ impl Dispatcher {
 
     fn measure(&mut self, now: Instant) {
         self.census.refresh();
-        let started = self.jobs.iter().filter(|(_, (_, state))| !matches!(state, State::Waiting));
+        let started = self.jobs.iter().filter(|(_, (_, state))| matches!(state, State::Running | State::Stopping(_)));
         let jobs: Vec<_> = started.map(|(ticket, (request, _))| (*ticket, self.held_by(request.pid))).collect();
         let is_round = now >= self.next_round;
         if is_round || self.outsiders.any_paused() {
@@ -220,6 +254,11 @@ impl Drop for Dispatcher {
     fn drop(&mut self) {
         self.history.save();
     }
+}
+
+fn just_ended(request: &Request, usage: Usage, server: Option<String>) -> Compile {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    Compile { job: request.job.clone(), started: now - usage.seconds, server, usage }
 }
 
 fn families(Request { component, job, .. }: &Request) -> [String; 2] {

@@ -21,16 +21,16 @@ impl Lease {
 
     /// Calls `attempt` once the driver has room, and again for as often as the driver asks.
     /// Returns `false` if the job was dismissed.
-    pub fn run(mut self, mut attempt: impl FnMut() -> Result<Report>) -> Result<bool> {
+    pub fn run(mut self, mut attempt: impl FnMut(Option<&str>) -> Result<Report>) -> Result<bool> {
         guard::adopt_orphans()?;
-        while receive(&mut self.replies)? == Reply::Start {
+        while let Reply::Start(server) = receive(&mut self.replies)? {
             let mut replies = self.replies;
             // The driver says nothing until it has the report, so an earlier end means that it is gone.
             let listener = std::thread::spawn(move || {
                 let reply = receive(&mut replies).inspect_err(|_| guard::end_descendants());
                 (reply, replies)
             });
-            let report = attempt()?;
+            let report = attempt(server.as_deref())?;
             if report.usage.status != 0 {
                 // A compiler may outlive the program that started it, and must not run beside its next try.
                 guard::end_descendants();

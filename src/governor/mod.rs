@@ -9,6 +9,7 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod protocol;
+mod remote;
 mod server;
 
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -33,6 +34,7 @@ const LONGEST_SOCKET_PARENT: usize = 70;
 
 pub struct Settings {
     pub budget: Budget,
+    pub servers: Vec<crate::model::server::Server>,
     /// Where the costs of files are kept from build to build.
     pub history: Utf8PathBuf,
     /// Tells the memory that the host could still give.
@@ -42,6 +44,8 @@ pub struct Settings {
 pub enum News {
     Ended(Compile),
     Requeued(Compile, Interruption),
+    /// This distcc server is not used for now.
+    ServerFailed(String),
     /// A job cannot be done in this budget.
     Hopeless(Error),
     Memory {

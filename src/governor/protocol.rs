@@ -17,18 +17,21 @@ pub struct Request {
     pub pid: u32,
     /// Names the precompiled header that the job needs.
     pub header: Option<String>,
+    /// Whether another machine would make the same object.
+    pub may_go_out: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub usage: Usage,
-    /// The tool did not fail by itself: it was killed, or was refused memory.
+    /// The tool did not fail by itself: it was killed, was refused memory, or lost its server.
     pub was_killed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
-    Start,
+    /// Here, or on this distcc server.
+    Start(Option<String>),
     /// Wait for another start.
     Again,
     Over,

@@ -42,7 +42,7 @@ impl Server {
                     self.dispatcher
                         .dismiss(&component)
                         .into_iter()
-                        .for_each(|ticket| self.tell(ticket, Reply::Dismissed));
+                        .for_each(|ticket| self.tell(ticket, &Reply::Dismissed));
                 }
                 Err(TryRecvError::Empty) => {}
                 Err(TryRecvError::Disconnected) => return,
@@ -57,7 +57,7 @@ impl Server {
             if has_caller {
                 self.accept();
             }
-            self.dispatcher.decide().into_iter().for_each(|ticket| self.tell(ticket, Reply::Start));
+            self.dispatcher.decide().into_iter().for_each(|(ticket, server)| self.tell(ticket, &Reply::Start(server)));
         }
     }
 
@@ -96,7 +96,7 @@ impl Server {
             let line = std::mem::take(&mut connection.unread);
             if std::mem::replace(&mut connection.has_asked, true) {
                 let reply = self.dispatcher.end(ticket, serde_json::from_slice(&line).ok()?);
-                self.tell(ticket, reply);
+                self.tell(ticket, &reply);
             } else {
                 self.dispatcher.arrive(ticket, serde_json::from_slice(&line).ok()?);
             }
@@ -104,10 +104,10 @@ impl Server {
         Some(())
     }
 
-    fn tell(&self, ticket: Ticket, reply: Reply) {
+    fn tell(&self, ticket: Ticket, reply: &Reply) {
         if let Some(connection) = self.connections.get(&ticket) {
             // If the launcher is gone, the next round finds that out.
-            let _ = protocol::send(&connection.stream, &reply);
+            let _ = protocol::send(&connection.stream, reply);
         }
     }
 }

@@ -37,7 +37,9 @@ pub struct Compilers {
 
 impl Compilers {
     /// `settings` may choose `CC` and `CXX`. `python_defaults` are the commands that setuptools falls back to.
-    pub fn find(settings: &Variables, python_defaults: &[String], search_path: &str) -> Result<Self> {
+    /// One below `built` is made by another component, and need not be there yet.
+    pub fn find(settings: &Variables, python_defaults: &[String], built: &Utf8Path) -> Result<Self> {
+        let search_path = &settings["PATH"];
         let mut found = Self::default();
         let defaults = python_defaults.iter().filter_map(|command| command.split_whitespace().next());
         for name in USUAL.iter().copied().chain(defaults).filter(|name| !name.contains('/') && !WRAPPERS.contains(name))
@@ -48,6 +50,10 @@ impl Compilers {
         let mut identities = Vec::new();
         for (variable, fallback) in [("CC", "cc"), ("CXX", "c++")] {
             let mut words = match settings.get(variable) {
+                Some(program) if Utf8Path::new(program).starts_with(built) => {
+                    found.add_built(variable, program);
+                    vec![fallback.to_owned()]
+                }
                 Some(command) => found.add_chosen(variable, command, search_path)?,
                 None => vec![fallback.to_owned()],
             };
@@ -61,6 +67,14 @@ impl Compilers {
         }
         found.identity = identities.join("; ");
         Ok(found)
+    }
+
+    /// The component that builds it is among the step's inputs, so its path is identity enough.
+    fn add_built(&mut self, variable: &str, program: &str) {
+        let name = file_name(program);
+        let role = if name == "hipcc" { Role::Hipcc } else { Role::Compiler };
+        self.tools.insert(name.to_owned(), Tool { role, program: program.into(), identity: program.to_owned() });
+        self.variables.insert(variable.to_owned(), name.to_owned());
     }
 
     fn add_chosen(&mut self, variable: &str, command: &str, search_path: &str) -> Result<Vec<String>> {

@@ -5,16 +5,27 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use super::batch;
 use crate::model::budget::Limits;
+use crate::model::env::Variables;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
-pub fn find() -> Limits {
+/// The limits, and where that of cores and that of memory come from.
+pub fn find(shell: &Variables) -> (Limits, [&'static str; 2]) {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     // num_cpus counts the cores in this process's affinity mask.
     let machine = Limits { cores: num_cpus::get(), memory: system.map_or(u64::MAX, |system| system.total_memory()) };
-    within_cgroups(machine, &own_groups(), Utf8Path::new(MOUNT))
+    let group = within_cgroups(machine, &own_groups(), Utf8Path::new(MOUNT));
+    let (cores, of_cores) = tightest((machine.cores, "this process's affinity"), group.cores, batch::cores(shell));
+    let (memory, of_memory) = tightest((machine.memory, "the machine"), group.memory, batch::memory(shell));
+    (Limits { cores, memory }, [of_cores, of_memory])
+}
+
+fn tightest<T: Ord + Copy>(machine: (T, &'static str), group: T, job: Option<(T, &'static str)>) -> (T, &'static str) {
+    let own = if group < machine.0 { (group, "the cgroup") } else { machine };
+    job.filter(|job| job.0 <= own.0).unwrap_or(own)
 }
 
 /// Makes a function that tells how much more memory this process's children could take now.

@@ -1,9 +1,11 @@
 //! Facts about this machine. Nothing here changes it.
 
+pub mod batch;
 pub mod compilers;
 pub mod cuda;
 pub mod gpus;
 pub mod limits;
+pub mod modules;
 pub mod rocm;
 pub mod shell;
 
@@ -27,6 +29,29 @@ impl Toolkit {
         }
     }
 
+    pub fn root(&self) -> &Utf8Path {
+        match self {
+            Self::Rocm(rocm) => &rocm.root,
+            Self::Cuda(cuda) => files::parent(files::parent(&cuda.nvcc)),
+        }
+    }
+
+    pub fn version(&self) -> String {
+        let (Self::Rocm(rocm::Rocm { version, .. }) | Self::Cuda(cuda::Cuda { version, .. })) = self;
+        format!("{}.{}", version.0, version.1)
+    }
+
+    /// The programs that tell its exact version, by their names in a record.
+    pub fn compilers(&self) -> Vec<(&'static str, Utf8PathBuf)> {
+        match self {
+            Self::Cuda(cuda) => vec![("nvcc", cuda.nvcc.clone())],
+            Self::Rocm(rocm) => {
+                let clang = rocm.llvm_tools.iter().find(|tool| rocm::is_clang(tool));
+                clang.map(|clang| ("hip-clang", clang.clone())).into_iter().collect()
+            }
+        }
+    }
+
     /// Changes whenever the toolkit could compile differently.
     pub fn identity(&self) -> String {
         match self {
@@ -43,12 +68,19 @@ pub struct Programs {
     pub cmake: Option<Utf8PathBuf>,
     pub ninja: Option<Utf8PathBuf>,
     pub ccache: Option<Utf8PathBuf>,
+    pub distcc: Option<Utf8PathBuf>,
 }
 
 impl Programs {
     pub fn find(search_path: &str) -> Self {
         let find = |name| env::programs(name, search_path).into_iter().next();
-        Self { uv: find("uv"), cmake: find("cmake"), ninja: find("ninja"), ccache: find("ccache") }
+        Self {
+            uv: find("uv"),
+            cmake: find("cmake"),
+            ninja: find("ninja"),
+            ccache: find("ccache"),
+            distcc: find("distcc"),
+        }
     }
 }
 
@@ -62,6 +94,15 @@ pub fn identity(program: &Utf8Path) -> String {
         }
         Err(_) => real.into(),
     }
+}
+
+/// The line in which a program states its version.
+pub fn version_of(program: &Utf8Path) -> Option<String> {
+    let text = crate::sys::process::Process::new(program).args(["--version"]).env("LC_ALL", "C").probe()?;
+    let has_version = |line: &&str| {
+        line.as_bytes().array_windows().any(|[a, dot, b]| a.is_ascii_digit() && *dot == b'.' && b.is_ascii_digit())
+    };
+    text.lines().find(has_version).map(str::to_owned)
 }
 
 /// The first path below `root` that matches one of `patterns`, tried in order.

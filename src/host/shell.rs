@@ -62,7 +62,22 @@ const BUILD_PREFIXES: &[&str] = &[
     "USE_",
 ];
 
-fn is_allowed(name: &str) -> bool {
+/// The site's, for a build that downloads.
+pub fn proxies(shell: &Variables) -> Variables {
+    const CERTIFICATES: &[&str] =
+        &["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSH_AUTH_SOCK"];
+    let mut kept = shell.clone();
+    kept.retain(|name, _| {
+        name.to_lowercase().ends_with("_proxy")
+            || CERTIFICATES.contains(&name.as_str())
+            || ["GIT_SSL_", "GIT_CONFIG_", "GIT_SSH", "PIP_INDEX", "PIP_EXTRA", "PIP_CERT"]
+                .iter()
+                .any(|start| name.starts_with(start))
+    });
+    kept
+}
+
+pub fn is_allowed(name: &str) -> bool {
     INCIDENTAL.contains(&name) || SEARCH_PATHS.contains(&name)
 }
 

@@ -42,6 +42,10 @@ impl Ccache {
     /// ccache with the compiler, still without the compiler's arguments.
     pub fn process(&self, launch: &Launch, invocation: &Invocation, args: &[OsString]) -> Process {
         let mut key = vec![launch.identity.to_string()];
+        // A compiler that another component builds was not there when the plan was made.
+        if launch.program.starts_with(crate::sys::files::parent(&launch.home)) {
+            key.push(crate::host::identity(&launch.program));
+        }
         let mut process = Process::new(&self.program).args([&launch.program]);
         if launch.role != Role::Compiler {
             key.extend(HIDDEN_OPTIONS.iter().map(|name| env::var(name).unwrap_or_default()));

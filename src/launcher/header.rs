@@ -202,7 +202,7 @@ impl Compile<'_> {
         let failure = std::env::temp_dir().join(Digest::of(header.as_str()).short());
         let _lock = Lock::acquire(&header.with_extension("lock"), || {})?;
         if let Ok(stderr) = std::fs::read_to_string(&failure) {
-            return Ok(Some(Captured { status: 1, stderr }));
+            return Ok(Some(Captured { status: 1, stderr, ..Captured::default() }));
         }
         if depfile::is_up_to_date(&made, &rule) {
             return Ok(None);

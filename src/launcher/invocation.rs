@@ -96,6 +96,12 @@ impl Invocation {
         (!is_probe).then_some(found)
     }
 
+    /// Whether a link compiles too.
+    pub fn has_source(&self) -> bool {
+        let endings = self.inputs.iter().filter_map(|input| input.extension()?.to_str());
+        endings.into_iter().any(|ending| matches!(ending, "c" | "cc" | "cpp" | "cxx" | "cu" | "hip"))
+    }
+
     /// The options that a compile has in common with others, and that could change how a header is read.
     pub fn shared_options(&self, args: &[OsString]) -> Vec<OsString> {
         let mut shared = Vec::new();
@@ -119,7 +125,8 @@ impl Invocation {
     pub fn job(&self, launch: &Launch, cwd: &Path) -> Job {
         let name = |path: &PathBuf| {
             let path = without_dots(&cwd.join(path));
-            path.strip_prefix(&launch.home).unwrap_or(&path).to_string_lossy().into_owned()
+            // setuptools repeats a source's full path below its build folder.
+            path.strip_prefix(&launch.home).unwrap_or(&path).to_string_lossy().replace(launch.home.as_str(), "")
         };
         Job {
             work: self.work,
@@ -138,7 +145,7 @@ fn language(name: Option<&str>) -> Language {
     }
 }
 
-fn expand_response_files(args: &[OsString], cwd: &Path) -> Vec<OsString> {
+pub fn expand_response_files(args: &[OsString], cwd: &Path) -> Vec<OsString> {
     let words =
         |arg: &OsString| shlex::split(&std::fs::read_to_string(cwd.join(arg.to_str()?.strip_prefix('@')?)).ok()?);
     args.iter()

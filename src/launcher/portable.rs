@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::invocation::{Invocation, Language};
 use crate::model::compile::Job;
 use crate::model::digest::Digest;
-use crate::model::launch::{Launch, Role};
+use crate::model::launch::{ANCHOR_HEADER, Launch, Role};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
@@ -39,7 +39,8 @@ pub fn compile(
         process = process.env("CPATH", folders);
     }
     // These go first, so that a project's own choice of the same option wins.
-    let added = added_options(args, launch, invocation, job);
+    let added: Vec<OsString> = added_options(args, launch, invocation, job).into_iter().map(Into::into).collect();
+    let added = rewrite(&added, shorten);
     let args = rewrite(args, shorten).into_iter().map(|arg| respell(arg, launch.role));
     process.args(added).args(args)
 }
@@ -80,7 +81,7 @@ fn relative(path: &Path, root: &Path, cwd: &Path) -> Option<PathBuf> {
     pathdiff::diff_paths(path, cwd).map(|short| if short.as_os_str().is_empty() { ".".into() } else { short })
 }
 
-fn added_options(args: &[OsString], launch: &Launch, invocation: &Invocation, job: &Job) -> Vec<String> {
+pub fn added_options(args: &[OsString], launch: &Launch, invocation: &Invocation, job: &Job) -> Vec<String> {
     let has = |prefix: &str| args.iter().any(|arg| arg.as_bytes().starts_with(prefix.as_bytes()));
     let id = Digest::of_parts(
         [launch.home.file_name().unwrap_or_default(), &job.output]
@@ -97,12 +98,20 @@ fn added_options(args: &[OsString], launch: &Launch, invocation: &Invocation, jo
     if launch.role == Role::Nvcc {
         // Otherwise a temporary file's name, which holds a process id, becomes a symbol.
         options.push("--objdir-as-tempdir".to_owned());
+        // nvcc names anonymous namespaces after the file's full path and its first global, or else after a process id.
+        if invocation.language == Language::Cuda {
+            options.push(format!("-Xcudafe=--orig_src_path_name={MAPPED_ROOT}/{}", id.short()));
+            options.push(format!("-DWHEELKILN_ANCHOR=wheelkiln_{}", id.short()));
+            options.extend(["-include".to_owned(), launch.headers.join(ANCHOR_HEADER.0).into()]);
+        }
         if has_debug_info && !path_map.contains([' ', ',']) {
             options.push(format!("-Xcompiler={path_map}"));
         }
         return options;
     }
     if has_debug_info {
+        // The last that matches wins, and the work folder may be inside one of these.
+        options.extend(launch.aliases.iter().map(|(folder, alias)| format!("-fdebug-prefix-map={folder}={alias}")));
         options.push(path_map);
     }
     if has("-flto") {

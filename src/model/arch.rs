@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Gpu {
     Rocm,
@@ -17,6 +17,11 @@ pub enum Gpu {
 
 impl Gpu {
     pub const NAMES: [(&str, Self); 3] = [("rocm", Self::Rocm), ("cuda", Self::Cuda), ("none", Self::None)];
+
+    /// As a profile spells it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
 }
 
 impl fmt::Display for Gpu {
@@ -29,7 +34,8 @@ impl fmt::Display for Gpu {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
 pub enum Arch {
     /// A processor with its features, such as `gfx90a:xnack-`.
     Amd(String),
@@ -122,6 +128,12 @@ impl Arch {
         }
     }
 
+    /// The processor alone, in letters and digits: `gfx90a`, `sm86`.
+    pub fn short(&self) -> String {
+        let name = self.to_string();
+        name.split([':', '+']).next().unwrap_or_default().replace(['_', '-'], "")
+    }
+
     fn parse_amd(text: &str) -> Option<Self> {
         let mut parts = text.strip_prefix("gfx")?.split(':');
         let processor = parts.next()?;
@@ -167,6 +179,14 @@ impl FromStr for Arch {
     }
 }
 
+impl TryFrom<String> for Arch {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -185,7 +205,7 @@ impl Serialize for Arch {
 }
 
 /// The back end and targets of one build.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
     pub gpu: Gpu,
     pub arch: Vec<Arch>,

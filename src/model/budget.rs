@@ -29,6 +29,8 @@ pub struct Budget {
     pub lookahead: usize,
     /// A count that is safe with no governor.
     pub unwatched_jobs: usize,
+    /// Compiles on other machines, which take none of the above.
+    pub remote_jobs: usize,
 }
 
 impl Budget {
@@ -39,7 +41,11 @@ impl Budget {
         let jobs = jobs.map_or(limits.cores, NonZeroUsize::get);
         let waiting = jobs.saturating_add(4).saturating_mul(16);
         let lookahead = waiting.min(MOST_WAITING).min(count(limits.memory, MEMORY_PER_WAITING)).max(jobs);
-        Self { jobs, memory, lookahead, unwatched_jobs }
+        Self { jobs, memory, lookahead, unwatched_jobs, remote_jobs: 0 }
+    }
+
+    pub fn with_remote_jobs(self, remote_jobs: usize) -> Self {
+        Self { remote_jobs, lookahead: self.lookahead + remote_jobs.min(MOST_WAITING), ..self }
     }
 
     /// Says where this budget asks for more than the process is allowed.

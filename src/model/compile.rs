@@ -48,6 +48,8 @@ pub enum Interruption {
     Stopped,
     /// From outside.
     Killed,
+    /// A compile on another machine failed, so the next try is here.
+    Remote,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -69,6 +71,9 @@ pub struct Compile {
     pub job: Job,
     /// Seconds since 1970.
     pub started: f64,
+    /// The distcc server that was given it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     #[serde(flatten)]
     pub usage: Usage,
 }

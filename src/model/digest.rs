@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "String")]
 pub struct Digest(String);
 
 impl Digest {
@@ -36,9 +36,22 @@ impl Digest {
         &self.0
     }
 
+    pub fn bytes(&self) -> Vec<u8> {
+        hex::decode(&self.0).expect("a digest is hexadecimal")
+    }
+
     /// Enough of the digest to name a folder.
     pub fn short(&self) -> &str {
         self.0.get(..16).unwrap_or(&self.0)
+    }
+}
+
+/// A digest names files, so one that is read must be no other text.
+impl TryFrom<String> for Digest {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("this is not a SHA-256 digest")
     }
 }
 

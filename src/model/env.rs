@@ -11,6 +11,7 @@ pub type Variables = BTreeMap<String, String>;
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     Shell,
+    Module,
     Wheelkiln,
     Budget,
     Target,

@@ -14,6 +14,13 @@ pub const HEADER_FLAG: &str = "--with-header";
 pub const HEADER_PROGRAM: &str = "wheelkiln-with-header";
 /// Names the driver's socket. Without it a launcher asks nobody.
 pub const SOCKET_VARIABLE: &str = "WHEELKILN_SOCKET";
+/// Starts the entry that gives every `RUNPATH` a length that no folder's name can change.
+pub const RUNPATH_PADDING: &str = "/wheelkiln-padding";
+/// The name and text of the header that gives each CUDA file a global of its own.
+pub const ANCHOR_HEADER: (&str, &str) =
+    ("anchor.h", "__attribute__((visibility(\"hidden\"))) char WHEELKILN_ANCHOR = 1;\n");
+/// Names the distcc program. Without it nothing is compiled elsewhere.
+pub const DISTCC_VARIABLE: &str = "WHEELKILN_DISTCC";
 /// Names the ccache program. Without it nothing is cached.
 pub const CCACHE_VARIABLE: &str = "WHEELKILN_CCACHE";
 
@@ -35,6 +42,8 @@ pub struct Launch {
     pub identity: Digest,
     /// The component's folder, whose siblings are the other components'.
     pub home: Utf8PathBuf,
+    /// Folders of this host's, with what debug information calls them.
+    pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.
     pub has_cuid: bool,
     pub precompile: Vec<Precompile>,

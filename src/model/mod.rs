@@ -3,10 +3,17 @@
 pub mod arch;
 pub mod budget;
 pub mod compile;
+pub mod component;
 pub mod digest;
+pub mod drift;
 pub mod env;
+pub mod hints;
 pub mod launch;
 pub mod make;
+pub mod places;
+pub mod record;
+pub mod secrets;
+pub mod server;
 pub mod shell;
 pub mod source;
 pub mod step;

@@ -3,12 +3,12 @@
 use std::fmt;
 
 use camino::Utf8PathBuf;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::digest::Digest;
 
-/// A URL as the user wrote it. Printing or serialising it leaves out the credentials.
-#[derive(Clone, PartialEq, Eq)]
+/// A URL as the user wrote it. Printing or serialising it leaves out the credentials, and the query, where signed links have theirs.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct Url(String);
 
 impl Url {
@@ -29,14 +29,7 @@ impl Url {
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // An ssh user is part of the address, while a name alone in an HTTP URL is often a token.
-        if let Some((scheme, rest)) = self.0.split_once("://")
-            && !scheme.contains("ssh")
-            && let Some(at) = rest.split('/').next().and_then(|authority| authority.rfind('@'))
-        {
-            return write!(f, "{scheme}://{}", &rest[at + 1..]);
-        }
-        f.write_str(&self.0)
+        f.write_str(&super::secrets::Secrets::default().remove(self.0.split('?').next().unwrap_or_default()))
     }
 }
 
@@ -53,7 +46,7 @@ impl Serialize for Url {
 }
 
 /// A source that is fetched into the cache before use.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Remote {
     Git {
@@ -84,7 +77,7 @@ impl fmt::Display for Remote {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Remote(Remote),
@@ -92,6 +85,8 @@ pub enum Source {
     Path(Utf8PathBuf),
     /// Files that travel inside the program, with their text.
     Embedded(Vec<(Utf8PathBuf, String)>),
+    /// A requirement, which the components that need this one install from the package index.
+    Published(String),
 }
 
 impl Source {
@@ -111,36 +106,59 @@ impl fmt::Display for Source {
             Self::Remote(remote) => remote.fmt(f),
             Self::Path(path) => path.fmt(f),
             Self::Embedded(_) => f.write_str("the built-in files"),
+            Self::Published(requirement) => write!(f, "the published {requirement}"),
         }
     }
 }
 
 /// Replaces every occurrence of a text in one file.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     pub file: Utf8PathBuf,
     pub find: String,
+    /// Whether `find` is a regular expression. `replace` is plain text either way.
+    pub is_pattern: bool,
     pub replace: String,
 }
 
-#[derive(Clone, Debug)]
+impl Edit {
+    pub fn matcher(&self) -> Result<regex::bytes::Regex, regex::Error> {
+        let pattern = if self.is_pattern { self.find.clone() } else { regex::escape(&self.find) };
+        regex::bytes::RegexBuilder::new(&pattern).unicode(false).build()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Patch {
     pub name: String,
     pub text: String,
 }
 
 /// How a source is built.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Builder {
     SetupPy,
     Pep517,
     Cmake,
     Script,
+    /// Other components use its source.
+    Nothing,
 }
 
 impl Builder {
-    pub const NAMES: [(&str, Self); 4] =
-        [("setup.py", Self::SetupPy), ("pep517", Self::Pep517), ("cmake", Self::Cmake), ("script", Self::Script)];
+    pub const NAMES: [(&str, Self); 5] = [
+        ("setup.py", Self::SetupPy),
+        ("pep517", Self::Pep517),
+        ("cmake", Self::Cmake),
+        ("script", Self::Script),
+        ("none", Self::Nothing),
+    ];
+
+    /// Whether it runs a Python project's own build, which must leave a wheel.
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::SetupPy | Self::Pep517)
+    }
 
     /// Whether it may install into a prefix, and so need not make a wheel.
     pub fn installs(self) -> bool {

@@ -7,7 +7,9 @@ use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::arch::Arch;
+use super::component::Download;
 use super::env::Environment;
+use super::record::{Pin, Record};
 use super::shell;
 use super::source::{Edit, Remote, Source};
 
@@ -17,12 +19,17 @@ use super::source::{Edit, Remote, Source};
 pub enum Phase {
     Fetch,
     Source,
+    /// Only in `fetch`.
+    Packages,
     Environment,
     Prepare,
     Hipify,
     Build,
+    Repack,
     Check,
     Publish,
+    /// Only in `install`.
+    Install,
 }
 
 impl fmt::Display for Phase {
@@ -110,6 +117,8 @@ pub enum Output {
         out: Utf8PathBuf,
     },
     Nothing,
+    /// Something outside the work folder that cannot be checked, so the step always runs.
+    Elsewhere,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -117,6 +126,12 @@ pub enum Output {
 pub enum Action {
     Fetch {
         source: Remote,
+        /// The state that a lock or record asks for.
+        pin: Option<Pin>,
+    },
+    Download {
+        tree: Utf8PathBuf,
+        download: Download,
     },
     /// Puts a source's files, or a ready wheel, in a new folder.
     Unpack {
@@ -156,11 +171,20 @@ pub enum Action {
         target: Utf8PathBuf,
     },
     Run(Command),
-    /// Moves the wheels that a build made, and checks that they can be read.
+    /// Takes the wheels that a build made, and checks that they can be read.
     Collect {
         from: Utf8PathBuf,
         to: Utf8PathBuf,
         required: bool,
+    },
+    /// Writes wheels again, so that their bytes depend on nothing but their files.
+    Repack {
+        from: Utf8PathBuf,
+        to: Utf8PathBuf,
+        /// Folders of this host's, which leave each `RUNPATH`.
+        local: Vec<Utf8PathBuf>,
+        #[serde(skip)]
+        record: Option<Box<Sheet>>,
     },
     CheckGpuCode {
         wheels: Utf8PathBuf,
@@ -174,6 +198,20 @@ pub enum Action {
         wheels: Utf8PathBuf,
         out: Utf8PathBuf,
     },
+}
+
+/// A record as far as a plan knows it, and where the rest is found once the component is built.
+#[derive(Clone, Debug)]
+pub struct Sheet {
+    pub draft: Record,
+    /// The source as it is fetched.
+    pub remote: Option<Remote>,
+    /// Programs to ask for their versions, under their names in the record.
+    pub tools: BTreeMap<String, Utf8PathBuf>,
+    /// The components that it needs, in build order.
+    pub needs: Vec<String>,
+    /// The wheel was given, and stays as it is.
+    pub is_given: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -204,6 +242,8 @@ pub struct Command {
     pub cwd: Utf8PathBuf,
     /// The whole environment. `None` is the site's own, with its proxies and credentials, which is never shown.
     pub env: Option<Environment>,
+    /// Whether the site's proxies are added to `env` when it runs.
+    pub proxies: bool,
     /// What to try when it fails.
     #[serde(skip)]
     pub help: Option<String>,
@@ -211,7 +251,13 @@ pub struct Command {
 
 impl Command {
     pub fn new<A: Into<Arg>>(argv: impl IntoIterator<Item = A>, cwd: impl Into<Utf8PathBuf>) -> Self {
-        Self { argv: argv.into_iter().map(Into::into).collect(), cwd: cwd.into(), env: None, help: None }
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            cwd: cwd.into(),
+            env: None,
+            proxies: false,
+            help: None,
+        }
     }
 
     pub fn args<A: Into<Arg>>(mut self, args: impl IntoIterator<Item = A>) -> Self {

@@ -6,11 +6,11 @@ use super::Context;
 use super::installer::Installer;
 use super::layout::Home;
 use crate::model::arch::{Arch, Gpu};
+use crate::model::component::Component;
 use crate::model::env::{Environment, Origin};
-use crate::model::source::Builder;
-use crate::model::step::{Action, Command};
-use crate::profile::Component;
-use crate::python::{HOOKS_SCRIPT, PARALLEL_PLUGIN, PARALLEL_VARIABLE};
+use crate::model::source::{Builder, Source};
+use crate::model::step::{Action, Arg, Command};
+use crate::python::{HOOKS_SCRIPT, PACK_SCRIPT, PARALLEL_PLUGIN, PARALLEL_VARIABLE};
 
 /// Back ends that build in a temporary folder unless `build-dir` names one. A kept one lets a rerun go on.
 const TAKE_BUILD_DIR: &[&str] = &["mesonpy", "scikit_build_core.build"];
@@ -22,12 +22,27 @@ pub fn of(context: &Context, component: &Component) -> Option<Builder> {
         // A script cannot look first, and PEP 517 builds every Python project.
         None => context.is_script().then_some(Builder::Pep517),
     };
-    component.builder.or(from_source).filter(|_| !component.source.is_wheel())
+    component.builder.or(from_source).filter(|_| component.has_tree())
 }
 
 /// Whether later components must be shown this one's prefix.
 pub fn installs(context: &Context, component: &Component) -> bool {
-    of(context, component).is_some_and(Builder::installs)
+    of(context, component).is_some_and(Builder::installs) && !is_cmakes_wheel(context, component)
+}
+
+/// Whether it makes or is a wheel. A script may also make none.
+pub fn has_wheels(context: &Context, component: &Component) -> bool {
+    match of(context, component) {
+        _ if matches!(component.source, Source::Published(_)) => false,
+        Some(Builder::Nothing) => component.wheel.pack.is_some(),
+        Some(Builder::Cmake) => component.wheel.pack.is_some() || component.wheel.folder.is_some(),
+        _ => true,
+    }
+}
+
+/// Such a project has the wheel in place of an installation.
+fn is_cmakes_wheel(context: &Context, component: &Component) -> bool {
+    of(context, component) == Some(Builder::Cmake) && component.wheel.folder.is_some()
 }
 
 #[derive(Clone)]
@@ -40,9 +55,37 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    /// They leave any wheels in the tree's `dist`.
+    /// The folder in which the build runs.
+    pub fn project(&self) -> Utf8PathBuf {
+        self.component.project_in(&self.home.tree())
+    }
+
+    /// Where the paths in the component's `wheel` table start.
+    fn results(&self) -> Utf8PathBuf {
+        if of(self.context, self.component) == Some(Builder::Cmake) { self.home.build() } else { self.project() }
+    }
+
+    pub fn wheel_folder(&self) -> Utf8PathBuf {
+        self.component
+            .wheel
+            .folder
+            .as_ref()
+            .map_or_else(|| self.project().join("dist"), |folder| self.results().join(folder))
+    }
+
+    /// Makes a wheel of the loose files that the profile names.
+    pub fn pack(&self) -> Vec<Action> {
+        let Some(pack) = &self.component.wheel.pack else { return Vec::new() };
+        let script = self.home.helpers().join("pack.py");
+        let command = Command::new([self.installer.python(), script.clone(), self.wheel_folder()], self.results())
+            .args([pack.name.as_str(), &pack.version, pack.into.as_deref().map_or("", Utf8Path::as_str)])
+            .args(&pack.files)
+            .env(self.env);
+        vec![Action::Write { path: script, text: PACK_SCRIPT.into(), executable: false }, Action::Run(command)]
+    }
+
     pub fn actions(&self, builder: Builder) -> Vec<Action> {
-        if self.context.is_script() || builder.installs() {
+        if self.context.is_script() || !builder.is_python() {
             return self.commands(builder);
         }
         // It changes no result, so its variables are added here, past the step's inputs.
@@ -50,7 +93,8 @@ impl Build<'_> {
         env.prepend("PYTHONPATH", &folder);
         // Fewer than ninja gets, since setuptools finishes all that it has started before it tells of a failure.
         let budget = self.context.budget;
-        env.set(PARALLEL_VARIABLE, budget.jobs.saturating_mul(4).min(budget.lookahead).to_string(), Origin::Budget);
+        let at_once = budget.jobs.saturating_mul(4).saturating_add(budget.remote_jobs).min(budget.lookahead);
+        env.set(PARALLEL_VARIABLE, at_once.to_string(), Origin::Budget);
         let plugin = PARALLEL_PLUGIN.map(|(name, text)| Action::Write {
             path: folder.join(name),
             text: text.into(),
@@ -66,44 +110,45 @@ impl Build<'_> {
             )],
             Builder::Pep517 => self.pep517(),
             Builder::Cmake => self.cmake(),
+            Builder::Nothing => Vec::new(),
             Builder::Script => {
                 let script = self.component.script.as_deref().unwrap_or_default();
                 vec![Action::Run(
-                    bash(script, &self.home.tree())
-                        .args([&self.component.name])
-                        .args(&self.component.args)
-                        .env(self.env),
+                    bash(script, &self.project()).args([&self.component.name]).args(&self.component.args).env(self.env),
                 )]
             }
         }
     }
 
     fn command<'w>(&self, argv: impl IntoIterator<Item = &'w str>) -> Command {
-        Command::new(argv, self.home.tree()).env(self.env)
+        Command::new(argv, self.project()).env(self.env)
     }
 
     /// Installs what the source's pyproject.toml requires, for a plan that was made without seeing it.
     pub fn install_declared(&self) -> Vec<Action> {
-        self.install_asked("declared", &self.home.source())
+        self.install_asked("declared", &self.component.project_in(&self.home.source()))
     }
 
     fn pep517(&self) -> Vec<Action> {
-        let tree = self.home.tree();
+        let tree = self.project();
         let mut actions = self.install_asked("requires", &tree);
-        actions.push(self.hook("wheel", &tree.join("dist"), &tree));
+        actions.push(self.hook("wheel", &self.wheel_folder(), &tree));
         actions
     }
 
     fn install_asked(&self, hook: &str, tree: &Utf8Path) -> Vec<Action> {
+        let (mut actions, asked) = self.ask(hook, tree);
+        actions.push(
+            self.installer.install(asked, "the build back end asked for these packages: check the package index"),
+        );
+        actions
+    }
+
+    /// What asks the back end for its requirements, and the arguments that hand them to an installer.
+    pub fn ask(&self, hook: &str, tree: &Utf8Path) -> (Vec<Action>, Vec<Arg>) {
         let asked = self.home.helpers().join("requires.txt");
-        vec![
-            Action::Write { path: self.hooks_script(), text: HOOKS_SCRIPT.to_owned(), executable: false },
-            self.hook(hook, &asked, tree),
-            self.installer.install(
-                vec!["-r".into(), asked.into()],
-                "the build back end asked for these packages: check the package index",
-            ),
-        ]
+        let script = Action::Write { path: self.hooks_script(), text: HOOKS_SCRIPT.to_owned(), executable: false };
+        (vec![script, self.hook(hook, &asked, tree)], vec!["-r".into(), asked.into()])
     }
 
     fn hook(&self, name: &str, result: &Utf8Path, tree: &Utf8Path) -> Action {
@@ -127,7 +172,7 @@ impl Build<'_> {
     }
 
     fn cmake(&self) -> Vec<Action> {
-        let (tree, build) = (self.home.tree(), self.home.build());
+        let (tree, build) = (self.project(), self.home.build());
         let mut options = vec![
             "-DCMAKE_BUILD_TYPE=Release".to_owned(),
             format!("-DCMAKE_INSTALL_PREFIX={}", self.home.prefix()),
@@ -140,15 +185,15 @@ impl Build<'_> {
                 ["AMDGPU_TARGETS", "GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"].map(|name| format!("-D{name}={targets}")),
             );
         }
-        [
-            self.command(["cmake", "-S", tree.as_str(), "-B", build.as_str(), "-G", "Ninja"])
-                .args(options)
-                .args(&self.component.args),
-            self.command(["cmake", "--build", build.as_str()]),
-            self.command(["cmake", "--install", build.as_str()]),
-        ]
-        .map(Action::Run)
-        .into()
+        if !self.component.args.iter().any(|arg| arg.starts_with("-G")) {
+            options.push("-GNinja".into());
+        }
+        let configure = self.command(["cmake", "-S", tree.as_str(), "-B", build.as_str()]);
+        let install =
+            installs(self.context, self.component).then(|| self.command(["cmake", "--install", build.as_str()]));
+        let commands =
+            [configure.args(options).args(&self.component.args), self.command(["cmake", "--build", build.as_str()])];
+        commands.into_iter().chain(install).map(Action::Run).collect()
     }
 }
 

@@ -1,24 +1,29 @@
 //! The step that a wheel must pass before it is published.
 
 use super::steps::Planner;
-use super::{environment, installer};
+use super::{builders, environment, installer};
 use crate::model::arch::Gpu;
+use crate::model::component::{GpuCode, Imports};
+use crate::model::env::{Environment, Origin};
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
-use crate::profile::{GpuCode, Imports};
 use crate::python::IMPORTS_SCRIPT;
 
 impl Planner<'_> {
     /// `None` if the profile asks for no check.
     pub(super) fn check(&self) -> Option<Step> {
         let mut step = self.step(Phase::Check, Output::Nothing);
-        let (target, gpu_code) = (&self.context.target, self.component.gpu_code);
+        let (target, gpu_code) = (&self.context.target, self.component.check.gpu_code);
         let mut trials = Vec::from_iter(self.import());
+        trials.extend(self.component.check.commands.iter().map(|code| {
+            let command = builders::bash(code, &self.home.check()).env(&self.trial_environment());
+            command.help(self.help_after("failed a check"))
+        }));
         if target.gpu != Gpu::None && gpu_code != GpuCode::Unchecked {
             let required = gpu_code == GpuCode::Required;
             step.inputs.insert("the targets".into(), format!("{target}{}", if required { "" } else { ", if any" }));
             step.actions.push(Action::CheckGpuCode { wheels: self.home.wheels(), arch: target.arch.clone(), required });
         }
-        if target.gpu != Gpu::None && (gpu_code == GpuCode::Required || self.component.kernel.is_some()) {
+        if target.gpu != Gpu::None && (gpu_code == GpuCode::Required || self.component.check.kernel.is_some()) {
             match self.kernel() {
                 Ok(command) => trials.push(command),
                 Err(why) => step
@@ -29,13 +34,13 @@ impl Planner<'_> {
         if !trials.is_empty() {
             self.try_installed(&mut step, trials);
         }
-        self.follow(&mut step, "the wheel", Phase::Build);
+        self.follow(&mut step, "the wheel", Phase::Repack);
         self.follow_needs(&mut step);
         (!step.actions.is_empty()).then_some(step)
     }
 
     fn import(&self) -> Option<Command> {
-        let modules: Vec<Arg> = match &self.component.imports {
+        let modules: Vec<Arg> = match &self.component.check.imports {
             Imports::Named(names) => names.iter().map(Arg::from).collect(),
             Imports::FromWheel => vec![Arg::WheelsIn(self.home.wheels())],
         };
@@ -44,7 +49,7 @@ impl Planner<'_> {
     }
 
     fn kernel(&self) -> Result<Command, &'static str> {
-        let code = self.component.kernel.as_ref().ok_or("the profile has no `check.kernel`")?;
+        let code = self.component.check.kernel.as_ref().ok_or("the profile has no `check.kernel`")?;
         let has_gpu = self.context.gpus.iter().any(|gpu| self.context.target.arch.iter().any(|arch| arch.serves(gpu)));
         has_gpu
             .then(|| self.trial("failed to run a kernel").args(["-c", code]))
@@ -53,12 +58,20 @@ impl Planner<'_> {
 
     /// Python in the check's own environment, with no arguments yet.
     fn trial(&self, failure: &str) -> Command {
+        let python = Command::new([self.home.check().join("venv/bin/python").as_str(), "-I"], self.home.check());
+        python.env(&self.trial_environment()).help(self.help_after(failure))
+    }
+
+    fn trial_environment(&self) -> Environment {
+        let mut env = environment::for_check(self.context, self.component, &self.home);
+        env.set("TMPDIR", self.home.check(), Origin::Wheelkiln);
+        env.prepend("PATH", self.home.check().join("venv/bin"));
+        env
+    }
+
+    fn help_after(&self, failure: &str) -> String {
         let (folder, wheels) = (self.home.check(), self.home.wheels());
-        Command::new([folder.join("venv/bin/python").as_str(), "-I"], &folder)
-            .env(&environment::for_check(self.context, self.component, &self.home))
-            .help(format!(
-                "the wheel {failure}, so it was not published; it is in {wheels}, and installed in {folder}/venv"
-            ))
+        format!("the wheel {failure}, so it was not published; it is in {wheels}, and installed in {folder}/venv")
     }
 
     /// Runs `trials` beside the wheel in a new environment, which is removed once they have passed.

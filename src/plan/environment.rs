@@ -5,10 +5,11 @@ use super::{Context, builders, toolkit};
 use crate::host::Toolkit;
 use crate::host::shell::INCIDENTAL;
 use crate::model::budget::Budget;
+use crate::model::component::Component;
 use crate::model::env::{Environment, Origin, Variable, Variables};
-use crate::model::launch::CCACHE_VARIABLE;
+use crate::model::launch::{CCACHE_VARIABLE, DISTCC_VARIABLE};
+use crate::model::secrets::is_secret_name;
 use crate::model::step::Inputs;
-use crate::profile::Component;
 use crate::python::PARALLEL_VARIABLE;
 
 /// The stand-in for ninja adds these options.
@@ -25,6 +26,7 @@ const NO_INPUTS: &[&str] = &[
     "NVCC_THREADS",
     NINJA_OPTIONS_VARIABLE,
     CCACHE_VARIABLE,
+    DISTCC_VARIABLE,
 ];
 
 const STEADY: &[(&str, &str)] = &[
@@ -56,14 +58,19 @@ pub fn for_source(context: &Context, home: &Home) -> Environment {
     env
 }
 
-/// For trying a wheel: it has the user's variables and finds the libraries that it was built against, but no more.
-pub fn for_check(context: &Context, component: &Component, home: &Home) -> Environment {
+/// For using a wheel: it has the user's variables and finds the GPU's runtime, but no more.
+pub fn for_use(context: &Context, component: &Component, home: &Home) -> Environment {
     let mut env = base(context, home);
-    env.set("TMPDIR", home.check(), Origin::Wheelkiln);
     set_layers(&mut env, context, component);
     if let Some(libraries) = toolkit::run_time_libraries(context) {
         env.prepend("LD_LIBRARY_PATH", libraries);
     }
+    env
+}
+
+/// For trying a wheel that is not installed with its private prefixes.
+pub fn for_check(context: &Context, component: &Component, home: &Home) -> Environment {
+    let mut env = for_use(context, component, home);
     for installer in context
         .profile
         .all_needs(component)
@@ -81,7 +88,7 @@ pub fn for_build(context: &Context, component: &Component, home: &Home) -> Envir
     env.set("TMPDIR", home.temporary(), Origin::Wheelkiln);
     env.set("VIRTUAL_ENV", home.venv(), Origin::Wheelkiln);
     env.set("WHEELKILN_PREFIX", home.prefix(), Origin::Wheelkiln);
-    set_pace(&mut env, context);
+    set_pace(&mut env, context, home);
     toolkit::set_variables(&mut env, context, component, home);
     set_layers(&mut env, context, component);
 
@@ -109,8 +116,11 @@ pub fn for_probe(context: &Context, component: &Component) -> Variables {
             env.set("HIP_DEVICE_LIB_PATH", folder.as_str(), Origin::Target);
         }
     }
-    set_layers(&mut env, context, component);
-    env.values()
+    let mut own = Environment::default();
+    set_layers(&mut own, context, component);
+    // What other components make is not there yet.
+    let is_built = |value: &String| value.contains(context.folders.components().as_str());
+    env.values().into_iter().chain(own.values().into_iter().filter(|(_, value)| !is_built(value))).collect()
 }
 
 fn set_layers(env: &mut Environment, context: &Context, component: &Component) {
@@ -122,6 +132,7 @@ fn set_layers(env: &mut Environment, context: &Context, component: &Component) {
 fn base(context: &Context, home: &Home) -> Environment {
     let mut env = Environment::default();
     env.set_all(&context.shell, Origin::Shell);
+    env.set_all(&context.modules.variables, Origin::Module);
     for (name, value) in STEADY {
         env.set(name, *value, Origin::Wheelkiln);
     }
@@ -130,7 +141,7 @@ fn base(context: &Context, home: &Home) -> Environment {
     env
 }
 
-fn set_pace(env: &mut Environment, context: &Context) {
+fn set_pace(env: &mut Environment, context: &Context, home: &Home) {
     let budget = context.budget;
     let jobs = if context.is_script() { budget.unwatched_jobs } else { budget.lookahead };
     for name in JOB_COUNTS {
@@ -149,10 +160,18 @@ fn set_pace(env: &mut Environment, context: &Context) {
     env.set(NINJA_OPTIONS_VARIABLE, options, Origin::Budget);
     // Many projects put any ccache that they find before the compiler, and so before the launcher.
     env.set("CCACHE_DISABLE", "1", Origin::Wheelkiln);
+    if let Some(distcc) = context.programs.distcc.as_ref().filter(|_| !context.servers.is_empty()) {
+        env.set(DISTCC_VARIABLE, distcc.as_str(), Origin::Wheelkiln);
+    }
     if let Some(ccache) = &context.programs.ccache {
         env.set(CCACHE_VARIABLE, ccache.as_str(), Origin::Wheelkiln);
         env.set("CCACHE_DIR", context.folders.cache.join(COMPILER_CACHE), Origin::Wheelkiln);
         env.set("CCACHE_MAXSIZE", "20G", Origin::Wheelkiln);
+        if context.is_cache_read_only {
+            env.set("CCACHE_READONLY", "1", Origin::Wheelkiln);
+            env.set("CCACHE_NOSTATS", "1", Origin::Wheelkiln);
+            env.set("CCACHE_TEMPDIR", home.temporary(), Origin::Wheelkiln);
+        }
     }
 }
 
@@ -168,15 +187,20 @@ pub fn without_governor(env: &Environment, budget: Budget) -> Variables {
     kept.map(|(name, variable)| (name.to_owned(), value(name, variable))).collect()
 }
 
+/// Whether a variable can change what is built, and not only how fast.
+pub fn is_input(name: &str) -> bool {
+    !JOB_COUNTS.contains(&name) && !NO_INPUTS.contains(&name) && !name.starts_with("CCACHE_")
+}
+
 /// The variables whose change makes a step run again.
 pub fn inputs(env: &Environment, context: &Context) -> Inputs {
-    let is_no_input =
-        |name: &str| JOB_COUNTS.contains(&name) || NO_INPUTS.contains(&name) || name.starts_with("CCACHE_");
+    let modules = Some(context.modules.names.join(" ")).filter(|names| !names.is_empty());
     let is_incidental =
         |name: &str, origin| INCIDENTAL.contains(&name) && matches!(origin, Origin::Shell | Origin::Wheelkiln);
     env.iter()
-        .filter(|(name, variable)| !is_no_input(name) && !is_incidental(name, variable.origin))
+        .filter(|(name, variable)| is_input(name) && !is_secret_name(name) && !is_incidental(name, variable.origin))
         .map(|(name, variable)| (format!("${name}"), variable.value.clone()))
+        .chain(modules.map(|names| ("the modules".to_owned(), names)))
         .chain(context.toolkit.as_ref().map(|toolkit| ("the GPU toolkit".to_owned(), toolkit.identity())))
         .collect()
 }

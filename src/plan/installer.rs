@@ -3,6 +3,9 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Context;
+use super::layout::PACKAGES;
+use crate::model::component::Component;
+use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
 use crate::python::project::{names_file, option_of};
 
@@ -24,13 +27,17 @@ impl Installer<'_> {
     }
 
     pub fn create(&self) -> [Action; 2] {
+        [Action::Empty { path: self.venv.clone() }, self.create_in_place()]
+    }
+
+    pub fn create_in_place(&self) -> Action {
         let base = self.context.python.executable.as_str();
         let command = match &self.context.programs.uv {
             Some(uv) => Command::new([uv.as_str(), "venv", "--no-project", "--python", base], self.cwd),
             None => Command::new([base, "-m", "venv"], self.cwd)
                 .help("install uv, or this Python's venv module (on Debian and Ubuntu: python3-venv)"),
         };
-        [Action::Empty { path: self.venv.clone() }, Action::Run(command.args([&self.venv]))]
+        Action::Run(command.args([&self.venv]))
     }
 
     pub fn install(&self, packages: Vec<Arg>, help: &str) -> Action {
@@ -38,11 +45,23 @@ impl Installer<'_> {
         let command = match &self.context.programs.uv {
             Some(uv) => Command::new([uv.as_str(), "pip", "install", "--python", python.as_str()], self.cwd)
                 .args(index.offline.then_some("--offline"))
-                .args(index.disabled.then_some("--no-index")),
-            None => Command::new([python.as_str(), "-m", "pip", "install", "--no-user", "--no-compile"], self.cwd)
-                .args(index.offline.then_some("--no-index")),
+                .args((index.disabled && !index.offline).then_some("--no-index")),
+            None => Command::new([python.as_str(), "-m", "pip", "install", "--no-user", "--no-compile"], self.cwd),
         };
-        Action::Run(command.args(packages).help(help))
+        if !index.offline {
+            return Action::Run(command.args(packages).help(help));
+        }
+        let help = "run `wheelkiln fetch` with the same arguments where there is a network; \
+                    if a package is still missing, add it to the component's `requires`";
+        Action::Run(command.args(self.only_fetched()).args(packages).help(help))
+    }
+
+    /// The options for taking packages from what `fetch` has gathered.
+    pub fn only_fetched(&self) -> [String; 3] {
+        // A URL, since installers split a path at spaces.
+        let folder = self.context.folders.cache.join(PACKAGES);
+        let url = url::Url::from_directory_path(&folder).map_or_else(|()| folder.into(), String::from);
+        ["--no-index".into(), "--find-links".into(), url]
     }
 }
 
@@ -59,6 +78,12 @@ pub fn arguments<'a>(requires: impl IntoIterator<Item = &'a String>, source: &st
         None => vec![line.into()],
     };
     requires.into_iter().flat_map(words).collect()
+}
+
+/// For a component that is a published package: its requirement, and where that comes from.
+pub fn published(component: &Component) -> Option<Vec<String>> {
+    let Source::Published(requirement) = &component.source else { return None };
+    Some(index_options(&component.requires).chain([requirement]).cloned().collect())
 }
 
 /// The lines of `requires` that say where packages come from.

@@ -15,17 +15,41 @@ pub const PROBE_RESULTS: &str = "probes-v1";
 /// Where the cache folder keeps what each file cost.
 pub const HISTORY: &str = "history-v1";
 
+/// Where the cache folder keeps the wheels that `fetch` gathers.
+pub const PACKAGES: &str = "packages-v1";
+
+/// Where the cache folder keeps the interpreters that uv downloads.
+pub const PYTHONS: &str = "python-v1";
+
 /// All are absolute and free of links.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Folders {
     pub work: Utf8PathBuf,
     pub out: Utf8PathBuf,
     pub cache: Utf8PathBuf,
+    /// For a cell of a matrix, the folders that the user named.
+    pub outer: Option<Box<Self>>,
 }
 
 impl Folders {
+    /// The three that hold everything.
     pub fn all(&self) -> [&Utf8Path; 3] {
-        [&self.work, &self.out, &self.cache]
+        let top = self.outer.as_deref().unwrap_or(self);
+        [&top.work, &top.out, &top.cache]
+    }
+
+    pub fn cells(&self) -> Utf8PathBuf {
+        self.work.join("cells")
+    }
+
+    pub fn cell(&self, name: &str) -> Self {
+        let (work, out) = (self.cells().join(name), self.out.join(name));
+        Self { work, out, cache: self.cache.clone(), outer: Some(Box::new(self.clone())) }
+    }
+
+    /// The Slurm job that was last submitted for this folder.
+    pub fn job(&self) -> Utf8PathBuf {
+        self.work.join("job.json")
     }
 
     /// Marks the work folder as wheelkiln's, and states its format.
@@ -34,7 +58,7 @@ impl Folders {
     }
 
     pub fn lock(&self) -> Utf8PathBuf {
-        self.work.join("lock")
+        self.work.join("claims")
     }
 
     pub fn digests(&self) -> Utf8PathBuf {
@@ -106,7 +130,14 @@ places! {
     /// Patches and helper scripts.
     helpers = "helpers",
     temporary = "tmp",
+    /// Wheels as the build left them.
+    built = "built",
+    /// Wheels as they are published, and their record.
     wheels = "wheels",
+    /// The environment of auditwheel, and what goes in and comes out.
+    repair = "repair",
+    /// Where `fetch` and `install` make what they need for a moment.
+    scratch = "scratch",
     prefix = "prefix",
     /// The environment in which the wheels are tried.
     check = "check",

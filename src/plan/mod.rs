@@ -3,8 +3,11 @@
 mod builders;
 mod check;
 mod environment;
+mod fetch;
+pub mod install;
 mod installer;
 pub mod layout;
+mod repack;
 pub mod script;
 mod stand_ins;
 mod steps;
@@ -14,23 +17,32 @@ use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 
-pub use self::builders::of as builder;
-pub use self::environment::{for_probe as probe_environment, without_governor};
+pub use self::builders::{has_wheels, installs};
+pub use self::environment::{for_probe as probe_environment, is_input, without_governor};
 use self::layout::Folders;
+pub use self::repack::sheet;
 use crate::error::Result;
 use crate::host::compilers::Compilers;
+use crate::host::modules::Modules;
 use crate::host::{Programs, Toolkit};
 use crate::model::arch::{Arch, Target};
 use crate::model::budget::Budget;
+use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::env::Variables;
+use crate::model::record::Built;
+use crate::model::secrets::Secrets;
+use crate::model::server::Server;
 use crate::model::step::Step;
-use crate::profile::{Component, Profile};
+use crate::profile::Profile;
 use crate::python::project::Project;
 
 /// All that a plan is made from.
 pub struct Context {
     pub profile: Profile,
+    pub portable: Portable,
+    /// What a lock or record pins, by component.
+    pub pinned: BTreeMap<String, Built>,
     pub target: Target,
     pub budget: Budget,
     pub folders: Folders,
@@ -44,12 +56,23 @@ pub struct Context {
     pub launcher: Option<Utf8PathBuf>,
     /// The shell's variables that are allowed into a build.
     pub shell: Variables,
+    pub modules: Modules,
+    pub secrets: Secrets,
+    pub servers: Vec<Server>,
+    pub repair: bool,
+    pub is_cache_read_only: bool,
     /// What `--env` gives.
     pub overrides: Variables,
     pub index: Index,
     pub keep_going: bool,
     /// By component.
     pub facts: BTreeMap<String, Facts>,
+}
+
+/// The profile and `--env` as a record holds them: with no secret, and no folder of this host's.
+pub struct Portable {
+    pub profile: Profile,
+    pub overrides: Variables,
 }
 
 pub struct Python {
@@ -72,6 +95,8 @@ pub struct Facts {
     pub compilers: Compilers,
     /// The state of a source that is on this machine.
     pub contents: Option<Digest>,
+    /// The same, less what says where it is.
+    pub state: Option<Digest>,
     /// `None` until the source is in the work folder.
     pub project: Option<Project>,
 }
@@ -84,6 +109,11 @@ impl Context {
     fn facts(&self, component: &Component) -> &Facts {
         &self.facts[&component.name]
     }
+}
+
+/// The step that downloads a component's Python packages, if it has any.
+pub fn packages(context: &Context, component: &Component) -> Option<Step> {
+    steps::Planner::new(context, component).packages()
 }
 
 /// Every step, each after those whose results it uses.

@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2317,SC2329
 shopt -s nullglob
+# shellcheck disable=SC2034 # for a component that downloads
+mapfile -t proxies < <(env | grep -iE '^[a-z]+_proxy=')
 step() { echo "== $1" >&2; }
 fail() { echo "error: $1" >&2; exit 1; }
 empty() { rm -rf "$1" && mkdir -p "$1"; }
@@ -47,11 +49,16 @@ take() { # FOLDER|ARCHIVE|WHEEL DIR [LEFT_OUT...]
     fi
 }
 
+retrieve() { # URL SHA256 FILE
+    mkdir -p "${3%/*}"
+    "$python" -c 'import sys, urllib.request; urllib.request.urlretrieve(*sys.argv[1:])' "$1" "$3"
+    [[ -z $2 || $(sha256sum <"$3") == "$2 "* ]] || fail "$1 does not have the expected checksum"
+}
+
 download() { # URL SHA256 DIR
     local name=${1%%\?*}
     local file=${3%/*}/${name##*/}
-    "$python" -c 'import sys, urllib.request; urllib.request.urlretrieve(*sys.argv[1:])' "$1" "$file"
-    [[ -z $2 || $(sha256sum <"$file") == "$2 "* ]] || fail "$1 does not have the expected checksum"
+    retrieve "$1" "$2" "$file"
     take "$file" "$3"
 }
 
@@ -60,15 +67,15 @@ download_sdist() { # NAME==VERSION DIR
     take "$2.sdist"/* "$2"
 }
 
-edit() { # FILE FIND REPLACE
+edit() { # FILE text|pattern FIND REPLACE
     "$python" -c '
-import os, pathlib, sys
+import os, pathlib, re, sys
 path = pathlib.Path(sys.argv[1])
-find, replace = map(os.fsencode, sys.argv[2:])
-text = path.read_bytes()
-if find not in text:
+find, replace = map(os.fsencode, sys.argv[3:])
+text, count = re.subn(find if sys.argv[2] == "pattern" else re.escape(find), lambda _: replace, path.read_bytes())
+if not count:
     sys.exit("error: an edit of %s matches nothing" % path)
-path.write_bytes(text.replace(find, replace))' "$@"
+path.write_bytes(text)' "$@"
 }
 
 collect() { # FROM TO required|optional

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Context;
+use crate::model::component::Download;
 use crate::model::env::Environment;
 use crate::model::shell::{join, quote};
 use crate::model::source::{Edit, Remote, Source};
@@ -56,8 +57,21 @@ impl Script<'_> {
         match action {
             Action::Fetch { .. } => self.line("# The next step fetches, since a script has no cache."),
             Action::Unpack { source, into } => self.unpack(source, into),
-            Action::Edit { tree, edit: Edit { file, find, replace } } => {
-                self.run(["edit", tree.join(file).as_str(), find, replace]);
+            Action::Download { tree, download: Download { url, sha256, to } } => {
+                self.run(["retrieve", &url.to_string(), sha256.as_str(), tree.join(to).as_str()]);
+            }
+            Action::Edit { tree, edit: Edit { file, find, is_pattern, replace } } => {
+                self.run([
+                    "edit",
+                    tree.join(file).as_str(),
+                    if *is_pattern { "pattern" } else { "text" },
+                    find,
+                    replace,
+                ]);
+            }
+            Action::Repack { from, to, .. } => {
+                self.line("# Only `wheelkiln build` repacks a wheel, with its record, local version and pins.");
+                self.run(["collect", from.as_str(), to.as_str(), "optional"]);
             }
             Action::Copy { from, to } | Action::Sync { from, to } => self.run(["cp", "-a", from.as_str(), to.as_str()]),
             Action::ClearOutputs { tree, .. } => self.run(["clear_outputs", tree.as_str()]),
@@ -89,6 +103,7 @@ impl Script<'_> {
                 let excluded: Vec<_> = inside.map(|folder| Utf8PathBuf::from(".").join(folder)).collect();
                 self.run(["take", path.as_str(), to].into_iter().chain(excluded.iter().map(|folder| folder.as_str())));
             }
+            Source::Published(_) => {}
             Source::Embedded(embedded) => {
                 for (path, text) in embedded {
                     self.write(&into.join(path), text, false);
@@ -106,8 +121,12 @@ impl Script<'_> {
     }
 
     fn command(&mut self, command: &Command) {
-        let clean =
-            command.env.as_ref().map(|env| self.set_environment(env)).map_or("", |()| "env -i \"${environment[@]}\" ");
+        let start = if command.proxies {
+            "env -i \"${proxies[@]}\" \"${environment[@]}\" "
+        } else {
+            "env -i \"${environment[@]}\" "
+        };
+        let clean = command.env.as_ref().map(|env| self.set_environment(env)).map_or("", |()| start);
         self.line(format!("(cd {} && {clean}{command})", quote(&command.cwd)));
     }
 

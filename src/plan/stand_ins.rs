@@ -8,11 +8,11 @@ use super::Context;
 use super::environment::NINJA_OPTIONS_VARIABLE;
 use super::layout::Home;
 use crate::host::Toolkit;
+use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::launch::{self, Launch, Role};
 use crate::model::shell;
 use crate::model::step::Action;
-use crate::profile::Component;
 
 /// The first major version of HIP whose clang surely knows `-cuid`.
 const HIP_WITH_CUID: u32 = 5;
@@ -74,6 +74,7 @@ fn stand_in(
         program: program.to_owned(),
         identity,
         precompile: component.precompile.clone(),
+        aliases: aliases(context),
         headers: home.headers(),
         home: home.0,
         has_cuid: matches!(&context.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.version.0 >= HIP_WITH_CUID),
@@ -88,6 +89,11 @@ fn stand_in(
         format!("#!/bin/sh\nexec {} {flag} \"$0\" \"$@\"", shell::quote(&launcher))
     };
     Action::Write { path, text: format!("{start}\n{launch}\n"), executable: true }
+}
+
+fn aliases(context: &Context) -> Vec<(Utf8PathBuf, String)> {
+    let home = context.shell.get("HOME").filter(|home| home.len() > 1).map(|home| (home.into(), "/home".into()));
+    home.into_iter().chain(context.python.headers.clone().map(|headers| (headers, "/python".into()))).collect()
 }
 
 fn script(path: Utf8PathBuf, command: &str) -> Action {

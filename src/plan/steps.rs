@@ -8,18 +8,19 @@ use super::layout::Home;
 use super::{Context, Facts, environment, stand_ins, toolkit};
 use crate::error::{Error, Result};
 use crate::model::arch::Gpu;
+use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
+use crate::model::record;
 use crate::model::source::{Builder, Remote, Source};
 use crate::model::step::{Action, Arg, Command, Output, Phase, SOURCE_INPUT, Step, StepId};
-use crate::profile::Component;
 
 const HIPIFY_SCRIPT: &str = "tools/amd_build/build_amd.py";
 
 pub struct Planner<'a> {
     pub(super) context: &'a Context,
     pub(super) component: &'a Component,
-    facts: &'a Facts,
+    pub(super) facts: &'a Facts,
     pub(super) home: Home,
     env: Environment,
 }
@@ -38,7 +39,7 @@ impl<'a> Planner<'a> {
         let mut steps = Vec::from_iter(self.fetch());
         if self.component.source.is_wheel() {
             steps.push(self.take_wheel());
-        } else {
+        } else if self.component.has_tree() {
             steps.extend([self.source(), self.environment()]);
             let mut stage = (Phase::Source, self.home.source());
             if !self.component.prepare.is_empty() {
@@ -51,12 +52,19 @@ impl<'a> Planner<'a> {
             }
             steps.push(self.build(&stage)?);
         }
-        // CMake alone makes no wheel.
-        if builders::of(self.context, self.component) != Some(Builder::Cmake) {
-            steps.extend(self.check());
-            steps.push(self.publish());
+        steps.push(self.repack());
+        steps.extend(self.check().filter(|_| builders::has_wheels(self.context, self.component)));
+        steps.push(self.publish());
+        for action in steps.iter_mut().filter(|step| self.may_download(step)).flat_map(|step| &mut step.actions) {
+            if let Action::Run(command) = action {
+                command.proxies = true;
+            }
         }
         Ok(steps)
+    }
+
+    fn may_download(&self, step: &Step) -> bool {
+        self.component.network.is_some() && matches!(step.id.phase, Phase::Prepare | Phase::Build)
     }
 
     fn fetch(&self) -> Option<Step> {
@@ -65,7 +73,9 @@ impl<'a> Planner<'a> {
         };
         let mut step = self.step(Phase::Fetch, Output::Cached { source: remote.clone() });
         step.inputs.insert("the address".into(), remote.to_string());
-        step.actions.push(Action::Fetch { source: remote.clone() });
+        let pin = self.context.pinned.get(&self.component.name).map(|built| built.source.clone());
+        step.inputs.extend(pin.iter().map(|pin| ("the pinned state".into(), pin.state.clone())));
+        step.actions.push(Action::Fetch { source: remote.clone(), pin });
         Some(step)
     }
 
@@ -74,7 +84,7 @@ impl<'a> Planner<'a> {
         let unpacked = self.home.source();
         self.unpack(&mut step, &unpacked);
         step.actions.push(Action::Empty { path: self.home.prefix() });
-        step.actions.push(Action::Collect { from: unpacked, to: self.home.wheels(), required: true });
+        step.actions.push(Action::Collect { from: unpacked, to: self.home.built(), required: true });
         step
     }
 
@@ -82,6 +92,10 @@ impl<'a> Planner<'a> {
         let tree = self.home.source();
         let mut step = self.step(Phase::Source, Output::Tree { path: tree.clone() });
         self.unpack(&mut step, &tree);
+        for download in &self.component.downloads {
+            step.inputs.insert(format!("the download {}", download.to), download.sha256.to_string());
+            step.actions.push(Action::Download { tree: tree.clone(), download: download.clone() });
+        }
         for (index, patch) in self.component.patches.iter().enumerate() {
             let path = self.home.helpers().join(format!(
                 "{}-{}",
@@ -101,7 +115,9 @@ impl<'a> Planner<'a> {
             .extend(self.component.edits.iter().map(|edit| Action::Edit { tree: tree.clone(), edit: edit.clone() }));
 
         let patches = self.component.patches.iter().map(|patch| &patch.text);
-        let edits = self.component.edits.iter().flat_map(|edit| [edit.file.as_str(), &edit.find, &edit.replace]);
+        let edits = self.component.edits.iter().flat_map(|edit| {
+            [edit.file.as_str(), if edit.is_pattern { "pattern" } else { "text" }, &edit.find, &edit.replace]
+        });
         step.inputs.insert("the patches".into(), Digest::of_parts(patches).to_string());
         step.inputs.insert("the edits".into(), Digest::of_parts(edits).to_string());
         step
@@ -119,10 +135,7 @@ impl<'a> Planner<'a> {
                 }
                 return self.follow(step, SOURCE_INPUT, Phase::Fetch);
             }
-            Source::Path(_) => self.facts.contents.clone(),
-            Source::Embedded(files) => {
-                Some(Digest::of_parts(files.iter().flat_map(|(path, text)| [path.as_str(), text])))
-            }
+            _ => self.facts.contents.clone(),
         };
         step.inputs.extend(contents.map(|digest| (SOURCE_INPUT.to_owned(), digest.to_string())));
     }
@@ -131,6 +144,7 @@ impl<'a> Planner<'a> {
         let mut step = self.step(Phase::Environment, Output::Venv { path: self.home.venv() });
         let installer = self.installer(self.home.venv());
         let requires = self.requirements();
+        let builder = builders::of(self.context, self.component);
         let mut packages = installer::arguments(&requires, "source");
         packages.extend(self.needed_wheels());
         step.actions.extend(installer.create());
@@ -149,7 +163,7 @@ impl<'a> Planner<'a> {
             Some(project) => {
                 step.inputs.insert("the requirement files".into(), project.requirement_files.to_string());
             }
-            None if builders::installs(self.context, self.component) => {}
+            None if builder.is_some_and(|builder| !builder.is_python()) => {}
             None if self.context.is_script() => step.actions.extend(self.builder().install_declared()),
             None => step.unknown = Some("the requirements in the source's pyproject.toml".into()),
         }
@@ -157,10 +171,10 @@ impl<'a> Planner<'a> {
         step
     }
 
-    fn requirements(&self) -> Vec<String> {
+    pub(super) fn requirements(&self) -> Vec<String> {
         let mut requires = self.component.requires.clone();
         let (builder, project) = (builders::of(self.context, self.component), self.facts.project.as_ref());
-        if matches!(builder, Some(Builder::SetupPy | Builder::Pep517)) {
+        if builder.is_some_and(Builder::is_python) {
             requires.extend(project.iter().flat_map(|project| project.requires.clone()));
         }
         let is_setuptools = builder == Some(Builder::Pep517)
@@ -176,7 +190,9 @@ impl<'a> Planner<'a> {
         }
         let lacking =
             [("cmake", &programs.cmake), ("ninja", &programs.ninja)].into_iter().filter(|(_, found)| found.is_none());
-        requires.extend(lacking.map(|(name, _)| name.to_owned()));
+        requires.extend(lacking.map(|(name, _)| name.to_owned()).filter(|_| self.component.compiles()));
+        let pinned = self.context.pinned.get(&self.component.name);
+        requires.extend(pinned.into_iter().flat_map(|built| record::requirements(&built.packages)));
         let mut seen = std::collections::BTreeSet::new();
         requires.retain(|line| !line.is_empty() && seen.insert(line.clone()));
         requires
@@ -223,7 +239,7 @@ impl<'a> Planner<'a> {
         }
         step.actions = vec![
             Action::Sync { from: from.clone(), to: tree.clone() },
-            Action::ClearOutputs { source: from.clone(), tree: tree.clone() },
+            Action::ClearOutputs { source: self.component.project_in(from), tree: self.builder().project() },
             Action::Empty { path: self.home.prefix() },
         ];
         step.actions.extend(self.toolchain());
@@ -241,11 +257,14 @@ impl<'a> Planner<'a> {
             }
             (Some(builder), _) => step.actions.extend(self.builder().actions(builder)),
         }
-        step.actions.push(Action::Collect {
-            from: tree.join("dist"),
-            to: self.home.wheels(),
-            required: !builder.is_some_and(Builder::installs),
-        });
+        step.actions.extend(self.builder().pack());
+        if builder == Some(Builder::Nothing) && self.component.wheel.pack.is_none() {
+            step.actions.push(Action::Empty { path: self.home.built() });
+            step.output = Output::Tree { path: tree };
+        } else {
+            let required = builders::has_wheels(self.context, self.component) && builder != Some(Builder::Script);
+            step.actions.push(Action::Collect { from: self.builder().wheel_folder(), to: self.home.built(), required });
+        }
         self.depend_on_settings(&mut step);
         self.follow(&mut step, SOURCE_INPUT, *from_phase);
         Ok(step)
@@ -278,7 +297,7 @@ impl<'a> Planner<'a> {
         let (wheels, out) = (self.home.wheels(), self.context.folders.out.clone());
         let mut step = self.step(Phase::Publish, Output::Published { wheels: wheels.clone(), out: out.clone() });
         step.actions.push(Action::Publish { wheels, out });
-        self.follow(&mut step, "the wheel", Phase::Build);
+        self.follow(&mut step, "the wheel", Phase::Repack);
         step
     }
 
@@ -287,10 +306,10 @@ impl<'a> Planner<'a> {
     }
 
     fn products(&self) -> Output {
-        Output::Products { wheels: self.home.wheels(), prefix: self.home.prefix() }
+        Output::Products { wheels: self.home.built(), prefix: self.home.prefix() }
     }
 
-    fn builder(&self) -> Build<'_> {
+    pub(super) fn builder(&self) -> Build<'_> {
         Build {
             context: self.context,
             component: self.component,
@@ -311,8 +330,11 @@ impl<'a> Planner<'a> {
     /// What tells an installer to take a component's wheels.
     pub(super) fn wheels_of(&self, component: &Component) -> Vec<Arg> {
         let wheels = Arg::WheelsIn(self.context.folders.home(&component.name).wheels());
+        if let Some(lines) = installer::published(component) {
+            return installer::arguments(&lines, "source");
+        }
         match builders::of(self.context, component) {
-            Some(Builder::Cmake) => Vec::new(),
+            _ if !builders::has_wheels(self.context, component) => Vec::new(),
             // A script may make none, and an installer that is given nothing at all fails.
             Some(Builder::Script) => vec![wheels, "-r".into(), "/dev/null".into()],
             _ => vec![wheels],
@@ -327,7 +349,7 @@ impl<'a> Planner<'a> {
         for need in self.context.profile.all_needs(self.component) {
             step.after.insert(
                 format!("the component {}", need.name),
-                StepId { component: need.name.clone(), phase: Phase::Build },
+                StepId { component: need.name.clone(), phase: Phase::Repack },
             );
         }
     }

@@ -8,10 +8,10 @@ use crate::host::Toolkit;
 use crate::host::cuda::Cuda;
 use crate::host::rocm::{self, Rocm};
 use crate::model::arch::{Arch, Gpu};
+use crate::model::component::Component;
 use crate::model::env::{Environment, Origin};
-use crate::model::launch::Role;
+use crate::model::launch::{ANCHOR_HEADER, Role};
 use crate::model::step::Action;
-use crate::profile::Component;
 use crate::sys::files;
 
 pub fn set_variables(env: &mut Environment, context: &Context, component: &Component, home: &Home) {
@@ -116,7 +116,7 @@ fn rocm_actions(context: &Context, component: &Component, rocm: &Rocm, home: &Ho
         );
         actions.push(write("include/rocm-core/rocm_version.h", header));
     }
-    if !context.is_script() {
+    if !context.is_script() && !context.facts(component).compilers.tools.contains_key("hipcc") {
         actions.push(stand_ins::for_gpu(
             context,
             component,
@@ -145,7 +145,9 @@ fn rocm_actions(context: &Context, component: &Component, rocm: &Rocm, home: &Ho
 fn cuda_actions(context: &Context, component: &Component, cuda: &Cuda, home: &Home) -> Vec<Action> {
     let links =
         cuda.parts.iter().map(|(part, real)| Action::Link { path: home.toolkit().join(part), target: real.clone() });
+    let (name, text) = ANCHOR_HEADER;
     links
+        .chain([Action::Write { path: home.headers().join(name), text: text.into(), executable: false }])
         .chain([stand_ins::for_gpu(context, component, home.toolkit().join("bin/nvcc"), Role::Nvcc, &cuda.nvcc)])
         .collect()
 }

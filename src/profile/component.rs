@@ -1,156 +1,108 @@
 //! Reads one `[component.NAME]` table.
 
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 
 use super::node::{Field, File, Node};
+use super::table::Table;
 use super::template::Templates;
-use super::{Component, GpuCode, HostNeeds, Imports, builtin, locator};
+use super::{builtin, locator};
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
+use crate::model::component::{Checks, Component, Download, GpuCode, HostNeeds, Imports, Pack, WheelSettings, is_name};
 use crate::model::digest::Digest;
 use crate::model::launch::Precompile;
 use crate::model::source::{Builder, Edit, Patch, Remote, Source, Url};
 use crate::sys::files;
 
-pub const SOURCE_KINDS: [&str; 4] = ["git", "path", "url", "sdist"];
+pub const SOURCE_KINDS: [&str; 5] = ["git", "path", "url", "sdist", "published"];
 
 pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
-    let name = &field.key;
-    if name.is_empty() || name.starts_with(['.', '-']) || !name.chars().all(locator::fits_name) {
+    let (name, table) = (&field.key, Table { node: Some(&field.node), templates });
+    if !is_name(name) {
         return Err(Error::input(format!("`{name}` cannot name a component"))
             .at(&field.place)
             .help("use letters, digits, `-` and `_`"));
     }
-    let [
-        source,
-        needs,
-        requires,
-        patches,
-        edits,
-        prepare,
-        hipify,
-        build,
-        args,
-        script,
-        env,
-        precompile,
-        host,
-        check,
-        allow_spaces,
-    ] = field.node.keys([
-        "source",
-        "needs",
-        "requires",
-        "patches",
-        "edits",
-        "prepare",
-        "hipify",
-        "build",
-        "args",
-        "script",
-        "env",
-        "precompile",
-        "host",
-        "check",
-        "allow-spaces",
-    ])?;
-    let source = source.ok_or_else(|| {
-        Error::input(format!("the component `{name}` has no source"))
+    if table.get("source").is_none() {
+        return Err(Error::input(format!("the component `{name}` has no source"))
             .at(&field.place)
-            .help("add one, such as source = { path = \".\" } or source = { git = \"URL\", ref = \"TAG\" }")
-    })?;
-    let [imports, gpu_code, kernel] =
-        check.map(|check| check.keys(["imports", "gpu-code", "kernel"])).transpose()?.unwrap_or_default();
-    let flag = |node: Option<&Node>, default| node.map_or(Ok(default), |node| templates.flag(node));
-
+            .help("add one, such as source = { path = \".\" } or source = { git = \"URL\", ref = \"TAG\" }"));
+    }
     Ok(Component {
         name: name.clone(),
-        source: read_source(source, templates)?,
-        needs: templates.list(needs)?,
-        requires: templates.list(requires)?,
-        patches: each(patches, |node| read_patch(node, templates))?,
-        edits: each(edits, |node| read_edit(node, templates))?,
-        prepare: each(prepare, |node| templates.shell(node))?,
-        hipify: flag(hipify, false)?,
-        builder: read_builder(build, script, templates)?,
-        args: templates.list(args)?,
-        script: script.map(|node| templates.shell(node)).transpose()?,
-        env: templates.env(env)?,
-        precompile: each(precompile, |node| read_precompile(node, templates))?,
-        imports: match imports.and_then(|node| templates.flag(node).ok()) {
-            Some(true) => Imports::FromWheel,
-            Some(false) => Imports::Named(Vec::new()),
-            None => Imports::Named(templates.list(imports)?),
-        },
-        gpu_code: if flag(gpu_code, false)? { GpuCode::Required } else { GpuCode::Unchecked },
-        kernel: kernel.map(|node| node.text().map(str::to_owned)).transpose()?,
-        host: host.map(|table| read_host(table, templates)).transpose()?.unwrap_or_default(),
-        allow_spaces: flag(allow_spaces, true)?,
+        status: table.text("status")?,
+        source: source(table.table("source"))?,
+        subfolder: table.path("subfolder")?,
+        needs: table.names("needs")?,
+        requires: table.list("requires")?,
+        downloads: table.tables("downloads", download)?,
+        network: table.text("network")?,
+        patches: table.each("patches", |node| patch(node, templates))?,
+        edits: table.tables("edits", edit)?,
+        prepare: table.commands("prepare")?,
+        hipify: table.flag("hipify")?.unwrap_or(false),
+        builder: builder(table)?,
+        args: table.list("args")?,
+        script: table.commands("script")?.pop(),
+        env: table.env()?,
+        precompile: table.tables("precompile", precompile)?,
+        wheel: wheel(table.table("wheel"))?,
+        check: checks(table.table("check"))?,
+        host: host(table.table("host"))?,
+        allow_spaces: table.flag("allow-spaces")?.unwrap_or(true),
     })
 }
 
-fn each<T>(list: Option<&Node>, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-    list.map_or(&[][..], Node::items).iter().map(read).collect()
-}
-
-fn read_builder(build: Option<&Node>, script: Option<&Node>, templates: &Templates) -> Result<Option<Builder>> {
-    let Some(build) = build else {
-        return Ok(script.map(|_| Builder::Script));
-    };
-    match build.choice(&templates.text(build)?, "a way to build", &Builder::NAMES)? {
-        Builder::Script if script.is_none() => {
-            Err(build.error("this component has no script to run").help("add script = \"COMMANDS\""))
+fn builder(table: Table) -> Result<Option<Builder>> {
+    match (table.choice("build", "a way to build", &Builder::NAMES)?, table.get("script")) {
+        (Some(Builder::Script), None) => {
+            Err(table.table("build").error("this component has no script to run").help("add script = \"COMMANDS\""))
         }
-        Builder::Script => Ok(Some(Builder::Script)),
-        builder => match script {
-            Some(script) => Err(script
-                .error("this script would never run, since the component has another `build`")
-                .help("set build = \"script\"")),
-            None => Ok(Some(builder)),
-        },
+        (None | Some(Builder::Script), Some(_)) => Ok(Some(Builder::Script)),
+        (Some(_), Some(script)) => Err(script
+            .error("this script would never run, since the component has another `build`")
+            .help("set build = \"script\"")),
+        (builder, None) => Ok(builder),
     }
 }
 
-fn read_source(table: &Node, templates: &Templates) -> Result<Source> {
-    let text = |node| templates.text(node);
-    let remote = match table.keys(["git", "ref", "path", "url", "sha256", "sdist"])? {
-        [Some(git), reference, None, None, None, None] => {
-            let mut url = text(git)?;
-            if let File::Disk(profile) = &*git.file
-                && !locator::is_url(&url)
+fn source(table: Table) -> Result<Source> {
+    let mut given = SOURCE_KINDS.into_iter().filter_map(|kind| Some((kind, table.get(kind)?)));
+    let fits = |kind| (kind == "git" || table.get("ref").is_none()) && (kind == "url" || table.get("sha256").is_none());
+    let Some((kind, node)) = given.next().filter(|(kind, _)| fits(*kind) && given.next().is_none()) else {
+        return Err(table
+            .error("a source is of exactly one kind")
+            .help("write { git, ref }, { path }, { url, sha256 }, { sdist } or { published }"));
+    };
+    let mut text = table.templates.text(node)?;
+    let remote = match kind {
+        "path" => return path(node, Utf8Path::new(&text)),
+        "published" => return Ok(Source::Published(text)),
+        "git" => {
+            if let File::Disk(profile) = &*node.file
+                && !locator::is_url(&text)
             {
-                url = files::resolve(&files::parent(profile).join(url))?.into();
+                text = files::resolve(&files::parent(profile).join(text))?.into();
             }
-            locator::git(&url, reference.map(text).transpose()?)
-                .map_err(|error| error.at(&reference.unwrap_or(git).place))?
+            let reference = table.text("ref")?;
+            locator::git(&text, reference).map_err(|error| error.at(&table.get("ref").unwrap_or(node).place))?
         }
-        [None, None, Some(path), None, None, None] => return read_path(path, Utf8Path::new(&text(path)?)),
-        [None, None, None, Some(url), Some(sha256), None] => {
-            let digest = Digest::parse(&text(sha256)?).ok_or_else(|| {
-                sha256.error("this is not a SHA-256 digest").help("give the 64 digits that `sha256sum FILE` prints")
-            })?;
-            Remote::File { url: Url::new(text(url)?), sha256: Some(digest) }
-        }
-        [None, None, None, Some(url), None, None] => {
-            return Err(url
-                .error("an archive needs a checksum")
-                .help("add sha256 = \"...\", as `sha256sum FILE` prints it"));
-        }
-        [None, None, None, None, None, Some(sdist)] => locator::sdist(&text(sdist)?).ok_or_else(|| {
-            sdist
-                .error("this does not name one release")
+        "url" => Remote::File { url: Url::new(text), sha256: Some(checksum(table)?) },
+        _ => locator::sdist(&text).ok_or_else(|| {
+            node.error("this does not name one release")
                 .help("write it as \"NAME==VERSION\", or \"NAME\" for the newest")
         })?,
-        _ => {
-            return Err(table
-                .error("a source is of exactly one kind")
-                .help("write { git, ref }, { path }, { url, sha256 } or { sdist }"));
-        }
     };
     Ok(Source::Remote(remote))
 }
 
-fn read_path(node: &Node, path: &Utf8Path) -> Result<Source> {
+fn checksum(table: Table) -> Result<Digest> {
+    table.parsed("sha256", |text| locator::digest(&text))?.ok_or_else(|| {
+        table.error("a download needs a checksum").help("add sha256 = \"...\", as `sha256sum FILE` prints it")
+    })
+}
+
+fn path(node: &Node, path: &Utf8Path) -> Result<Source> {
     match &*node.file {
         File::Disk(profile) => Ok(Source::Path(files::resolve(&files::parent(profile).join(path))?)),
         File::Builtin(_) => builtin::folder(path)
@@ -159,7 +111,14 @@ fn read_path(node: &Node, path: &Utf8Path) -> Result<Source> {
     }
 }
 
-fn read_patch(node: &Node, templates: &Templates) -> Result<Patch> {
+fn download(table: Table) -> Result<Download> {
+    let (Some(url), Some(to)) = (table.text("url")?, table.path("to")?) else {
+        return Err(table.error("this download is not complete").help("give it `url`, `sha256` and `to`"));
+    };
+    Ok(Download { url: Url::new(url), sha256: checksum(table)?, to })
+}
+
+fn patch(node: &Node, templates: &Templates) -> Result<Patch> {
     let name = templates.text(node)?;
     let text = match &*node.file {
         File::Disk(profile) => {
@@ -174,34 +133,37 @@ fn read_patch(node: &Node, templates: &Templates) -> Result<Patch> {
             .note(cause)
             .help("a patch is a UTF-8 file, and its path starts at this profile's folder")
     })?;
-    Ok(Patch { name, text })
+    Ok(Patch { name: Utf8Path::new(&name).file_name().unwrap_or_default().to_owned(), text })
 }
 
-fn read_edit(table: &Node, templates: &Templates) -> Result<Edit> {
-    let [Some(file), Some(find), Some(replace)] = table.keys(["file", "find", "replace"])? else {
-        return Err(table.error("this edit is not complete").help("give it `file`, `find` and `replace`"));
+fn edit(table: Table) -> Result<Edit> {
+    let [find, pattern, replace, prepend] = ["find", "pattern", "replace", "prepend"].map(|key| table.text(key));
+    let edit = match (table.path("file")?, find?, pattern?, replace?, prepend?) {
+        (Some(file), Some(find), None, Some(replace), None) => Edit { file, find, is_pattern: false, replace },
+        (Some(file), None, Some(find), Some(replace), None) => Edit { file, find, is_pattern: true, replace },
+        (Some(file), None, None, None, Some(line)) => {
+            Edit { file, find: r"\A".into(), is_pattern: true, replace: line + "\n" }
+        }
+        _ => {
+            return Err(table
+                .error("this edit is not complete")
+                .help("give it `file`, and `replace` with `find` or `pattern`, or else `prepend`"));
+        }
     };
-    let edit = Edit {
-        file: Utf8PathBuf::from(templates.text(file)?),
-        find: templates.text(find)?,
-        replace: templates.text(replace)?,
-    };
-    if !edit.file.components().all(|part| matches!(part, Utf8Component::Normal(_) | Utf8Component::CurDir)) {
-        return Err(file
-            .error("this file is outside the source")
-            .help("give its path from the top of the source, with no `..`"));
+    match edit.matcher() {
+        _ if edit.find.is_empty() => {
+            Err(table.error("there is no text to find").help("give the text that is to be replaced"))
+        }
+        Err(error) => Err(table.error("this is no regular expression").note(error).help("use `find` for plain text")),
+        Ok(_) => Ok(edit),
     }
-    if edit.find.is_empty() {
-        return Err(find.error("there is no text to find").help("give the text that is to be replaced"));
-    }
-    Ok(edit)
 }
 
-fn read_precompile(table: &Node, templates: &Templates) -> Result<Precompile> {
-    let [files @ Some(patterns), include @ Some(_)] = table.keys(["files", "include"])? else {
+fn precompile(table: Table) -> Result<Precompile> {
+    let (Some(patterns), Some(_)) = (table.get("files"), table.get("include")) else {
         return Err(table.error("this group is not complete").help("give it `files` and `include`"));
     };
-    let group = Precompile { files: templates.list(files)?, include: templates.list(include)? };
+    let group = Precompile { files: table.list("files")?, include: table.list("include")? };
     match group.files.iter().find_map(|files| Some((files, glob::Pattern::new(files).err()?))) {
         Some((files, error)) => {
             Err(patterns.error(format!("`{files}` is not a pattern: {}", error.msg)).help("write it like src/**/*.cpp"))
@@ -210,22 +172,58 @@ fn read_precompile(table: &Node, templates: &Templates) -> Result<Precompile> {
     }
 }
 
-fn read_host(table: &Node, templates: &Templates) -> Result<HostNeeds> {
-    let [libraries, python, disk, memory] = table.keys(["libraries", "python", "disk", "memory"])?;
-    let size = |node: &Node| {
-        parse_size(&templates.text(node)?).map_err(|error| error.at(&node.place).help("write it like \"10G\""))
-    };
-    let versions = |node: &Node| {
-        let text = templates.text(node)?;
-        match text.parse::<pep440_rs::VersionSpecifiers>() {
-            Ok(_) => Ok(text),
-            Err(_) => Err(node.error("this is no range of versions").help("write it like \">=3.9,<3.14\"")),
+fn wheel(table: Table) -> Result<WheelSettings> {
+    let local_version = table.parsed("local-version", |text| {
+        let version = format!("0+{text}").parse::<pep440_rs::Version>().map_err(|_| {
+            Error::input(format!("`{text}` cannot be a local version")).help("use letters, digits and dots")
+        })?;
+        Ok(version.to_string()["0+".len()..].to_owned())
+    })?;
+    Ok(WheelSettings {
+        folder: table.path("folder")?,
+        pack: table.tables("pack", pack)?.pop(),
+        local_version,
+        pin: table.names("pin")?,
+        replaces: table.names("replaces")?,
+    })
+}
+
+fn pack(table: Table) -> Result<Pack> {
+    let version = table.text("version")?.and_then(|text| text.parse::<pep440_rs::Version>().ok());
+    match (table.text("name")?.filter(|name| is_name(name)), version, table.list("files")?) {
+        (Some(name), Some(version), files) if !files.is_empty() => {
+            Ok(Pack { name, version: version.to_string(), files, into: table.path("into")? })
         }
+        _ => Err(table
+            .error("this wheel is not complete")
+            .help("give it a `name`, a `version` such as 1.0, and `files`")),
+    }
+}
+
+fn checks(table: Table) -> Result<Checks> {
+    let imports = match table.flag("imports") {
+        Ok(Some(true)) => Imports::FromWheel,
+        Ok(_) => Imports::Named(Vec::new()),
+        Err(_) => Imports::Named(table.names("imports")?),
+    };
+    Ok(Checks {
+        imports,
+        gpu_code: if table.flag("gpu-code")? == Some(true) { GpuCode::Required } else { GpuCode::Unchecked },
+        kernel: table.get("kernel").map(|node| node.text().map(str::to_owned)).transpose()?,
+        commands: table.commands("commands")?,
+    })
+}
+
+fn host(table: Table) -> Result<HostNeeds> {
+    let size = |text: String| parse_size(&text).map_err(|error| error.help("write it like \"10G\""));
+    let versions = |text: String| match text.parse::<pep440_rs::VersionSpecifiers>() {
+        Ok(_) => Ok(text),
+        Err(_) => Err(Error::input("this is no range of versions").help("write it like \">=3.9,<3.14\"")),
     };
     Ok(HostNeeds {
-        libraries: templates.list(libraries)?,
-        python: python.map(versions).transpose()?,
-        disk: disk.map(size).transpose()?,
-        memory: memory.map(size).transpose()?,
+        libraries: table.names("libraries")?,
+        python: table.parsed("python", versions)?,
+        disk: table.parsed("disk", size)?,
+        memory: table.parsed("memory", size)?,
     })
 }

@@ -1,47 +1,74 @@
 //! Reads a profile's file and merges in those that it extends.
 
+use std::io::Read;
+
 use camino::Utf8Path;
 
-use super::builtin;
 use super::component::SOURCE_KINDS;
 use super::node::{File, Node, Value};
+use super::{builtin, keys};
 use crate::error::{Error, Result};
 use crate::sys::files;
 
 const SCHEMA: u32 = 1;
+const LARGEST_FILE: u64 = 256 << 10;
+/// This bounds the depth of `extends` too.
+const MOST_FILES: usize = 32;
 
 pub fn load(file: &File) -> Result<Node> {
-    let mut chain = vec![file.clone()];
-    let mut merged = read(file)?;
-    let mut extends = merged.get("extends").cloned();
-    while let Some(node) = extends {
-        let file = parent(&node)?;
-        if chain.contains(&file) {
-            return Err(node.error("these profiles extend each other in a circle").help("remove one `extends`"));
-        }
-        let mut parent = read(&file)?;
-        extends = parent.get("extends").cloned();
-        // What was built with the parent says nothing of the child.
+    let mut lineage = Lineage::default();
+    let own = lineage.visit(file)?;
+    let mut merged = Node { value: Value::Table(Vec::new()), ..own.clone() };
+    for (_, mut parent) in lineage.parents {
+        // What was built with a parent says nothing of the child.
         if let Value::Table(fields) = &mut parent.value {
             fields.retain(|field| field.key != "status");
         }
-        merge(&mut parent, merged);
-        merged = parent;
-        chain.push(file);
+        merge(&mut merged, parent);
     }
-    Ok(merged)
+    merge(&mut merged, own);
+    keys::PROFILE.check(&merged).map(|()| merged)
+}
+
+#[derive(Default)]
+struct Lineage {
+    /// Each once, after its own parents.
+    parents: Vec<(File, Node)>,
+    open: Vec<File>,
+}
+
+impl Lineage {
+    fn visit(&mut self, file: &File) -> Result<Node> {
+        let root = read(file)?;
+        self.open.push(file.clone());
+        for extends in root.get("extends").map_or(&[][..], Node::items) {
+            let file = parent(extends)?;
+            if self.open.contains(&file) {
+                return Err(extends.error("these profiles extend each other in a circle").help("remove one `extends`"));
+            }
+            if self.parents.iter().any(|(known, _)| *known == file) {
+                continue;
+            }
+            if self.open.len() + self.parents.len() == MOST_FILES {
+                let error = extends.error(format!("a profile can be made of {MOST_FILES} files"));
+                return Err(error.help("merge some of them"));
+            }
+            let node = self.visit(&file)?;
+            self.parents.push((file, node));
+        }
+        self.open.pop();
+        Ok(root)
+    }
 }
 
 fn read(file: &File) -> Result<Node> {
     let text = match file {
         File::Builtin(name) => builtin::text(name).unwrap_or_default().to_owned(),
-        File::Disk(path) => {
-            fs_err::read(path).map_err(|error| error.to_string()).and_then(|bytes| decode(&bytes)).map_err(|cause| {
-                Error::input(format!("cannot read the profile {path}"))
-                    .note(cause)
-                    .help("a profile is a TOML file in UTF-8")
-            })?
-        }
+        File::Disk(path) => read_text(path).map_err(|cause| {
+            Error::input(format!("cannot read the profile {path}"))
+                .note(cause)
+                .help("a profile is a TOML file in UTF-8")
+        })?,
     };
     let root = Node::parse(&text, file.clone())?;
     if let Some(schema) = root.get("schema") {
@@ -56,6 +83,17 @@ fn read(file: &File) -> Result<Node> {
         }
     }
     Ok(root)
+}
+
+fn read_text(path: &Utf8Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    match fs_err::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 > LARGEST_FILE => {
+            Err(format!("it is past the limit of {} KiB", LARGEST_FILE >> 10))
+        }
+        Ok(_) => decode(&bytes),
+        Err(error) => Err(error.to_string()),
+    }
 }
 
 /// Text as editors save it: UTF-8, or UTF-16 behind a byte-order mark, with either kind of line end.

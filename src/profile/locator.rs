@@ -5,6 +5,7 @@ use camino::Utf8Path;
 use super::node::File;
 use super::{DEFAULT_FILE, builtin};
 use crate::error::{Error, Result};
+use crate::model::component::fits_name;
 use crate::model::digest::Digest;
 use crate::model::source::{Remote, Source, Url};
 use crate::sys::files;
@@ -43,13 +44,7 @@ pub fn source(argument: &str) -> Result<Source> {
     if is_url(argument) && file_stem(Url::new(argument).file_name()).is_some() {
         let (url, sha256) =
             argument.split_once("#sha256=").map_or((argument, None), |(url, digest)| (url, Some(digest)));
-        let sha256 = sha256.map(|digest| {
-            Digest::parse(digest).ok_or_else(|| {
-                Error::input(format!("`{digest}` is not a SHA-256 digest"))
-                    .help("give the 64 digits that `sha256sum FILE` prints")
-            })
-        });
-        return Ok(Source::Remote(Remote::File { url: Url::new(url), sha256: sha256.transpose()? }));
+        return Ok(Source::Remote(Remote::File { url: Url::new(url), sha256: sha256.map(digest).transpose()? }));
     }
     let (location, reference) = split_reference(argument);
     if is_url(location) {
@@ -101,8 +96,11 @@ pub fn sdist(requirement: &str) -> Option<Remote> {
         .then(|| Remote::Sdist { name: name.to_owned(), version: version.map(str::to_owned) })
 }
 
-pub fn fits_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "-_.".contains(c)
+pub fn digest(text: &str) -> Result<Digest> {
+    Digest::parse(text).ok_or_else(|| {
+        Error::input(format!("`{text}` is not a SHA-256 digest"))
+            .help("give the 64 digits that `sha256sum FILE` prints")
+    })
 }
 
 /// The name of an archive or wheel without its ending.
@@ -116,7 +114,7 @@ pub fn component_name(source: &Source) -> String {
         Source::Path(path) => path.file_name().unwrap_or_default(),
         Source::Remote(Remote::Git { url, .. } | Remote::File { url, .. }) => url.file_name().trim_end_matches(".git"),
         Source::Remote(Remote::Sdist { name, .. }) => name,
-        Source::Embedded(_) => "",
+        Source::Embedded(_) | Source::Published(_) => "",
     };
     let words = file_stem(file).unwrap_or(file).split(|c| c == '-' || !fits_name(c)).filter(|word| !word.is_empty());
     let name = words.take_while(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join("-");

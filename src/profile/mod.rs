@@ -1,25 +1,58 @@
 //! Profiles: from a name, a file or a project to the components that a build consists of.
 
 pub mod builtin;
+mod choice;
 mod component;
 mod document;
+mod keys;
+pub mod likeness;
 mod locator;
 mod node;
 mod order;
 mod resolve;
 pub mod starter;
+mod table;
 mod template;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
+pub use self::keys::json_schema;
 pub use self::locator::source as locate_source;
+use self::node::Node;
+use self::template::Templates;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
+use crate::model::component::Component;
 use crate::model::env::Variables;
-use crate::model::launch::Precompile;
-use crate::model::source::{Builder, Edit, Patch, Source};
+use crate::model::record::Record;
 
 pub const DEFAULT_FILE: &str = "wheelkiln.toml";
+
+/// The variables that wheelkiln defines.
+pub type Facts = serde_json::Map<String, serde_json::Value>;
+
+/// A profile before the host has been looked at.
+pub struct Draft {
+    pub name: String,
+    content: Content,
+}
+
+enum Content {
+    Document { root: Node, variables: Variables },
+    Ready(Box<(Settings, Profile)>),
+}
+
+/// What a profile says before it can be filled in, since the facts follow from it.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// `None` lets the targets decide.
+    pub gpu: Option<Gpu>,
+    pub arch: Vec<Arch>,
+    pub python: Option<String>,
+    pub toolkit: Option<Utf8PathBuf>,
+    pub modules: Vec<String>,
+    pub matrix: Vec<(String, Vec<String>)>,
+}
 
 /// A profile with its parents merged in and its variables filled in.
 #[derive(Clone, Debug, Default)]
@@ -28,111 +61,84 @@ pub struct Profile {
     pub description: String,
     /// What of it has really been built.
     pub status: Option<String>,
-    /// `None` lets the targets decide.
-    pub gpu: Option<Gpu>,
-    pub arch: Vec<Arch>,
-    pub python: Option<String>,
     pub env: Variables,
     /// Each comes after those that it needs.
     pub components: Vec<Component>,
+    pub install: Install,
 }
 
-#[derive(Clone, Debug)]
-pub struct Component {
-    pub name: String,
-    pub source: Source,
-    pub needs: Vec<String>,
-    pub requires: Vec<String>,
-    pub patches: Vec<Patch>,
-    pub edits: Vec<Edit>,
-    /// Shell commands that change the source.
-    pub prepare: Vec<String>,
-    pub hipify: bool,
-    /// `None` is read from the source.
-    pub builder: Option<Builder>,
-    pub args: Vec<String>,
-    pub script: Option<String>,
-    pub env: Variables,
-    pub precompile: Vec<Precompile>,
-    pub imports: Imports,
-    pub gpu_code: GpuCode,
-    /// Python code that runs a kernel, for where a GPU of one of the targets is present.
-    pub kernel: Option<String>,
-    pub host: HostNeeds,
-    pub allow_spaces: bool,
-}
-
-/// What a component asks of the host.
 #[derive(Clone, Debug, Default)]
-pub struct HostNeeds {
-    pub libraries: Vec<String>,
-    /// Versions, as in `>=3.9,<3.14`.
-    pub python: Option<String>,
-    pub disk: Option<u64>,
-    /// For its largest file.
-    pub memory: Option<u64>,
+pub struct Install {
+    pub requires: Vec<String>,
+    /// Shell commands.
+    pub checks: Vec<String>,
 }
 
-/// What follows if a wheel lacks code for a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GpuCode {
-    Required,
-    /// With no profile to say whether the project has kernels, a note.
-    Expected,
-    Unchecked,
-}
-
-/// The modules that must import before a wheel is published.
-#[derive(Clone, Debug)]
-pub enum Imports {
-    Named(Vec<String>),
-    /// Those that the wheel holds.
-    FromWheel,
-}
-
-impl Component {
-    fn new(name: &str, source: Source) -> Self {
-        Self {
-            name: name.to_owned(),
-            source,
-            needs: Vec::new(),
-            requires: Vec::new(),
-            patches: Vec::new(),
-            edits: Vec::new(),
-            prepare: Vec::new(),
-            hipify: false,
-            builder: None,
-            args: Vec::new(),
-            script: None,
-            env: Variables::new(),
-            precompile: Vec::new(),
-            imports: Imports::FromWheel,
-            gpu_code: GpuCode::Expected,
-            kernel: None,
-            host: HostNeeds::default(),
-            allow_spaces: true,
-        }
-    }
-}
-
-impl Profile {
+impl Draft {
     /// Loads what the `PROFILE` argument names, with the variables that `--set` gives.
-    pub fn load(argument: Option<&str>, settings: &Variables) -> Result<Self> {
+    pub fn load(argument: Option<&str>, variables: &Variables) -> Result<Self> {
         let fallback = if Utf8Path::new(DEFAULT_FILE).exists() { DEFAULT_FILE } else { "hello" };
         let argument = argument.unwrap_or(fallback);
         match locator::profile(argument)? {
-            locator::Named::Profile(file) => resolve::profile(argument, &document::load(&file)?, settings),
-            locator::Named::Project(source) if !settings.is_empty() => {
+            locator::Named::Profile(file) => {
+                let content = Content::Document { root: document::load(&file)?, variables: variables.clone() };
+                Ok(Self { name: argument.to_owned(), content })
+            }
+            locator::Named::Project(source) if !variables.is_empty() => {
                 Err(Error::input(format!("{source} is built with no profile, so it has no variables to set"))
                     .help("give the build an environment variable with --env NAME=VALUE"))
             }
             locator::Named::Project(source) => {
                 let name = locator::component_name(&source);
-                Ok(Self { components: vec![Component::new(&name, source)], name, ..Self::default() })
+                let components = vec![Component::new(&name, source)];
+                Ok(Self::ready(Settings::default(), Profile { name, components, ..Profile::default() }))
             }
         }
     }
 
+    pub fn of_record(record: &Record) -> Self {
+        let settings =
+            Settings { gpu: Some(record.target.gpu), arch: record.target.arch.clone(), ..Settings::default() };
+        let components = record.all().map(|built| built.recipe.clone()).collect();
+        let (name, env) = (record.name().to_owned(), record.env.clone());
+        Self::ready(settings, Profile { name, env, components, ..Profile::default() })
+    }
+
+    fn ready(settings: Settings, profile: Profile) -> Self {
+        Self { name: profile.name.clone(), content: Content::Ready(Box::new((settings, profile))) }
+    }
+
+    /// Also those that a condition may leave out.
+    pub fn component_names(&self) -> Vec<&str> {
+        match &self.content {
+            Content::Document { root, .. } => {
+                let fields = resolve::fields(root.get("component")).unwrap_or_default();
+                fields.iter().map(|field| field.key.as_str()).collect()
+            }
+            Content::Ready(ready) => ready.1.components.iter().map(|component| component.name.as_str()).collect(),
+        }
+    }
+
+    pub fn settings(&self, facts: &Facts) -> Result<Settings> {
+        match &self.content {
+            Content::Document { root, variables } => {
+                resolve::settings(root, &Templates::new(root.get("vars"), variables, facts)?)
+            }
+            Content::Ready(ready) => Ok(ready.0.clone()),
+        }
+    }
+
+    pub fn resolve(&self, facts: &Facts) -> Result<Profile> {
+        match &self.content {
+            Content::Document { root, variables } => {
+                resolve::profile(&self.name, root, &Templates::new(root.get("vars"), variables, facts)?)
+            }
+            Content::Ready(ready) => Ok(ready.1.clone()),
+        }
+    }
+}
+
+impl Profile {
     pub fn component_mut(&mut self, name: &str) -> Result<&mut Component> {
         let index = self.position(name)?;
         Ok(&mut self.components[index])

@@ -113,14 +113,13 @@ impl Node {
         }
     }
 
-    /// The values of `keys` in a table that may hold no others.
-    pub fn keys<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&Self>; N]> {
-        if let Some(unknown) = self.fields()?.iter().find(|field| !keys.contains(&field.key.as_str())) {
-            return Err(Error::input(format!("unknown key `{}`", unknown.key))
-                .at(&unknown.place)
-                .suggest(&unknown.key, keys));
+    /// Every text in it, at any depth.
+    pub fn texts(&self) -> Vec<&str> {
+        match &self.value {
+            Value::Text(text) => vec![text],
+            Value::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Value::Table(fields) => fields.iter().flat_map(|field| field.node.texts()).collect(),
         }
-        Ok(keys.map(|key| self.get(key)))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {

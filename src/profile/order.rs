@@ -1,8 +1,8 @@
 //! Puts components in an order in which they can be built.
 
-use super::Component;
 use super::node::Field;
 use crate::error::{Error, Result};
+use crate::model::component::Component;
 
 /// Each component after those that it needs, and otherwise as written. `fields` are their tables.
 pub fn by_needs(mut open: Vec<Component>, fields: &[Field]) -> Result<Vec<Component>> {

@@ -1,57 +1,80 @@
-//! Turns the top of a merged profile into a [`Profile`].
+//! Turns a merged document into a [`Profile`].
 
-use super::node::Node;
+use super::node::{Field, File, Node};
+use super::table::Table;
 use super::template::Templates;
-use super::{Profile, component, order};
-use crate::error::Result;
+use super::{Install, Profile, Settings, choice, component, keys, order};
+use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
-use crate::model::env::Variables;
 use crate::sys::files;
 
-pub fn profile(name: &str, root: &Node, settings: &Variables) -> Result<Profile> {
-    let [_, _, description, status, vars, target, env, components] =
-        root.keys(["schema", "extends", "description", "status", "vars", "target", "env", "component"])?;
-    let templates = Templates::new(vars, settings)?;
-    let text = |node: Option<&Node>| node.map(|node| templates.text(node)).transpose();
+/// Each component takes a thread while it is built.
+const MOST_COMPONENTS: usize = 256;
 
-    let fields = components.map(Node::fields).transpose()?.unwrap_or_default();
-    if fields.is_empty() {
+pub fn settings(root: &Node, templates: &Templates) -> Result<Settings> {
+    let (target, matrix) = (settled(root, "target", templates)?, settled(root, "matrix", templates)?);
+    let (target, matrix) = (Table { node: target.as_ref(), templates }, Table { node: matrix.as_ref(), templates });
+    let path = |key: &str| -> Result<Option<String>> {
+        Ok(target.get(key).zip(target.text(key)?).map(|(node, text)| match &*node.file {
+            File::Disk(file) if text.contains('/') => files::parent(file).join(text).into(),
+            _ => text,
+        }))
+    };
+    let arch = Arch::parse_list(&target.list("arch")?.join(","));
+    let axis = |field: &Field| Ok((field.key.clone(), matrix.list(&field.key)?));
+    Ok(Settings {
+        gpu: target.choice("gpu", "a GPU back end", &Gpu::NAMES)?,
+        arch: arch.map_err(|error| error.at(&target.get("arch").unwrap_or(root).place))?,
+        python: path("python")?,
+        toolkit: path("toolkit")?.map(Into::into),
+        modules: target.names("modules")?,
+        matrix: fields(matrix.node)?.iter().map(axis).collect::<Result<_>>()?,
+    })
+}
+
+pub fn profile(name: &str, root: &Node, templates: &Templates) -> Result<Profile> {
+    refuse(settled(root, "refuse", templates)?.as_ref(), templates)?;
+    let settled = choice::settle(root, keys::PROFILE, templates)?;
+    let top = Table { node: settled.as_ref(), templates };
+    let (declared, chosen) = (fields(root.get("component"))?, fields(top.get("component"))?);
+    if chosen.is_empty() {
         return Err(root
             .error("this profile has nothing to build")
             .help("add a [component.NAME] with a `source`, or `extends`"));
     }
-    let components = fields.iter().map(|field| component::read(field, &templates)).collect::<Result<_>>()?;
-    let mut profile = Profile {
-        name: name.to_owned(),
-        description: text(description)?.unwrap_or_default(),
-        status: text(status)?,
-        env: templates.env(env)?,
-        components: order::by_needs(components, fields)?,
-        ..Profile::default()
-    };
-    if let Some(target) = target {
-        read_target(target, &templates, &mut profile)?;
+    if let Some(extra) = chosen.get(MOST_COMPONENTS) {
+        let error = Error::input(format!("a profile can have {MOST_COMPONENTS} components")).at(&extra.place);
+        return Err(error.help("split it in two"));
     }
-    Ok(profile)
+
+    let mut components = chosen.iter().map(|field| component::read(field, templates)).collect::<Result<Vec<_>>>()?;
+    let has = |fields: &[Field], name: &String| fields.iter().any(|field| field.key == *name);
+    for component in &mut components {
+        component.needs.retain(|need| has(chosen, need) || !has(declared, need));
+    }
+    let install = top.table("install");
+    Ok(Profile {
+        name: name.to_owned(),
+        description: top.text("description")?.unwrap_or_default(),
+        status: top.text("status")?,
+        env: top.env()?,
+        components: order::by_needs(components, chosen)?,
+        install: Install { requires: install.list("requires")?, checks: install.commands("checks")? },
+    })
 }
 
-fn read_target(table: &Node, templates: &Templates, profile: &mut Profile) -> Result<()> {
-    let [gpu, arch, python, modules] = table.keys(["gpu", "arch", "python", "modules"])?;
-    profile.gpu = gpu.map(|node| node.choice(&templates.text(node)?, "a GPU back end", &Gpu::NAMES)).transpose()?;
-    if let Some(node) = arch {
-        profile.arch = Arch::parse_list(&templates.list(arch)?.join(",")).map_err(|error| error.at(&node.place))?;
-    }
-    if let Some(node) = python {
-        let python = templates.text(node)?;
-        profile.python = Some(match &*node.file {
-            super::node::File::Disk(file) if python.contains('/') => files::parent(file).join(python).into(),
-            _ => python,
-        });
-    }
-    if let Some(node) = modules.filter(|node| !node.items().is_empty()) {
-        return Err(node
-            .error("this version of wheelkiln cannot load modules")
-            .help("run `module load` first: the search paths that it sets reach the build"));
-    }
-    Ok(())
+/// Fails with the first rule whose condition holds.
+fn refuse(rules: Option<&Node>, templates: &Templates) -> Result<()> {
+    let Some(rule) = fields(rules)?.first() else { return Ok(()) };
+    let table = Table { node: Some(&rule.node), templates };
+    let message = table.text("message")?.unwrap_or_else(|| format!("the profile's rule `{}` refuses this", rule.key));
+    Err(Error::input(message).help(table.text("help")?.unwrap_or("change a variable with --set".into())))
+}
+
+fn settled(root: &Node, key: &str, templates: &Templates) -> Result<Option<Node>> {
+    root.get(key).zip(keys::PROFILE.of(key)).map_or(Ok(None), |(node, shape)| choice::settle(node, shape, templates))
+}
+
+pub fn fields(table: Option<&Node>) -> Result<&[Field]> {
+    table.map_or(Ok(&[]), Node::fields)
 }

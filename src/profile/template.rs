@@ -1,56 +1,85 @@
 //! Fills `{{ variables }}` into a profile's values.
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, UndefinedBehavior};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::node::Node;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, Value};
+
+use super::node::{Field, Node};
+use super::{Facts, choice, keys};
 use crate::error::{Error, Result};
-use crate::model::env::{self, Variables};
-use crate::model::shell;
+use crate::model::env::Variables;
+use crate::model::places;
+
+/// Variables that double each other, or loops in loops, would otherwise take all memory or time.
+const LONGEST_VALUE: usize = 256 << 10;
+const MOST_INSTRUCTIONS: u64 = 100_000;
+const FLAGS: [(&str, bool); 8] = [
+    ("true", true),
+    ("false", false),
+    ("on", true),
+    ("off", false),
+    ("yes", true),
+    ("no", false),
+    ("1", true),
+    ("0", false),
+];
 
 pub struct Templates {
     plain: Environment<'static>,
     quoting: Environment<'static>,
-    variables: Variables,
+    variables: BTreeMap<String, Value>,
 }
 
 impl Templates {
     /// Reads `[vars]`, where a value may use other variables. What `--set` gives is taken as it is.
-    pub fn new(table: Option<&Node>, settings: &Variables) -> Result<Self> {
+    pub fn new(table: Option<&Node>, settings: &Variables, facts: &Facts) -> Result<Self> {
         let fields = table.map(Node::fields).transpose()?.unwrap_or_default();
         let names = || fields.iter().map(|field| &field.key);
         if let Some(unknown) = settings.keys().find(|name| !names().any(|known| known == *name)) {
-            return Err(Error::input(format!("--set names `{unknown}`, which is no variable of this profile"))
-                .suggest(unknown, names()));
+            return Err(Error::input(format!("`{unknown}` is no variable of this profile")).suggest(unknown, names()));
+        }
+        if let Some(field) = fields.iter().find(|field| facts.contains_key(&field.key)) {
+            let message = format!("wheelkiln itself defines the variable `{}`", field.key);
+            return Err(Error::input(message).at(&field.place).help("choose another name"));
         }
 
-        let mut templates = Self::with(settings.clone());
-        let mut open: Vec<_> = fields.iter().filter(|field| !settings.contains_key(&field.key)).collect();
-        while let Some(first) = open.first() {
-            let waits =
-                |node: &Node| templates.used_by(node).iter().any(|name| open.iter().any(|field| field.key == *name));
-            let Some(ready) = open.iter().position(|field| !waits(&field.node)) else {
-                return Err(first
-                    .node
-                    .error("these variables use each other in a circle")
-                    .help("give one of them a plain value"));
+        let given = settings.iter().map(|(name, value)| (name.clone(), Value::from(value.as_str())));
+        let facts = facts.iter().map(|(name, value)| (name.clone(), Value::from(Serde(value))));
+        let mut templates = Self::with(given.chain(facts).collect());
+        let open = fields.iter().filter(|field| !settings.contains_key(&field.key));
+        let mut open: Vec<_> = open.map(|field| (field, templates.used_by(&field.node))).collect();
+        while let Some((first, _)) = open.first() {
+            let is_open = |name: &String| !templates.variables.contains_key(name) && names().any(|known| known == name);
+            let Some(ready) = open.iter().position(|(_, used)| !used.iter().any(is_open)) else {
+                let circle = first.node.error("these variables use each other in a circle");
+                return Err(circle.help("give one of them a plain value"));
             };
-            let field = open.remove(ready);
-            let value = templates.text(&field.node)?;
-            templates.variables.insert(field.key.clone(), value);
+            templates.define(open.remove(ready).0)?;
         }
         Ok(templates)
     }
 
-    fn with(variables: Variables) -> Self {
+    fn with(variables: BTreeMap<String, Value>) -> Self {
         let mut plain = Environment::new();
         plain.set_undefined_behavior(UndefinedBehavior::Strict);
+        plain.set_fuel(Some(MOST_INSTRUCTIONS));
+        plain.add_test("version", |value: String, range: String| choice::matches(&value, &range));
+        plain.add_test("on", |value: String| FLAGS.contains(&(&value.to_lowercase(), true)));
         // The usual comment mark would take bash's `${#list[@]}` for the start of a comment.
         let syntax = SyntaxConfig::builder().keep_trailing_newline(true).comment_delimiters("{##", "##}").build();
         plain.set_syntax(syntax.expect("these delimiters are valid"));
         let mut quoting = plain.clone();
-        quoting.set_formatter(|out, _, value| Ok(out.write_str(&shell::quote(value.to_string()))?));
+        quoting.set_formatter(|out, _, value| Ok(out.write_str(&places::quote_around(&value.to_string()))?));
         Self { plain, quoting, variables }
+    }
+
+    fn define(&mut self, field: &Field) -> Result<()> {
+        let node = choice::settle(&field.node, keys::Shape::One, self)?;
+        let words = node.iter().flat_map(Node::items).map(|item| self.text(item)).collect::<Result<Vec<_>>>()?;
+        self.variables.insert(field.key.clone(), words.join(" ").into());
+        Ok(())
     }
 
     pub fn text(&self, node: &Node) -> Result<String> {
@@ -63,46 +92,40 @@ impl Templates {
     }
 
     pub fn flag(&self, node: &Node) -> Result<bool> {
-        node.choice(&self.text(node)?, "true or false", &[("true", true), ("false", false)])
+        node.choice(self.text(node)?.trim(), "true or false", &FLAGS)
     }
 
-    pub fn list(&self, node: Option<&Node>) -> Result<Vec<String>> {
-        node.map_or(&[][..], Node::items).iter().map(|item| self.text(item)).collect()
-    }
-
-    /// A table of environment variables.
-    pub fn env(&self, table: Option<&Node>) -> Result<Variables> {
-        let mut variables = Variables::new();
-        for field in table.map(Node::fields).transpose()?.unwrap_or_default() {
-            if !env::is_name(&field.key) {
-                return Err(Error::input(format!("`{}` cannot name an environment variable", field.key))
-                    .at(&field.place)
-                    .help("use letters, digits and underscores"));
-            }
-            variables.insert(field.key.clone(), self.text(&field.node)?);
-        }
-        Ok(variables)
-    }
-
-    fn used_by(&self, node: &Node) -> Vec<String> {
-        let template = node.text().ok().and_then(|text| self.plain.template_from_str(text).ok());
-        template.map(|template| template.undeclared_variables(false).into_iter().collect()).unwrap_or_default()
+    fn used_by(&self, node: &Node) -> BTreeSet<String> {
+        let templates = node.texts().into_iter().filter_map(|text| self.plain.template_from_str(text).ok());
+        templates.flat_map(|template| template.undeclared_variables(false)).collect()
     }
 
     fn render(&self, engine: &Environment<'static>, node: &Node) -> Result<String> {
-        engine.render_str(node.text()?, self.variables.clone()).map_err(|error| {
-            match self.used_by(node).into_iter().filter(|name| !self.variables.contains_key(name)).min() {
-                Some(name) if self.variables.is_empty() => {
-                    node.error(format!("unknown variable `{name}`")).help("define it in [vars]")
-                }
-                Some(name) => node.error(format!("unknown variable `{name}`")).suggest(&name, self.variables.keys()),
-                None => node
-                    .error(format!(
-                        "cannot fill in this value: {}",
-                        error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
-                    ))
-                    .help("write a variable as {{ name }}, and literal braces between {% raw %} and {% endraw %}"),
-            }
-        })
+        let text = node.text()?;
+        if !text.contains('{') {
+            return Ok(text.to_owned());
+        }
+        let mut output = vec![0; LONGEST_VALUE];
+        let mut room = &mut output[..];
+        let template = engine.template_from_str(text).map_err(|error| self.explain(node, &error))?;
+        template.render_captured_to(self.variables.clone(), &mut room).map_err(|error| self.explain(node, &error))?;
+        let length = LONGEST_VALUE - room.len();
+        Ok(String::from_utf8_lossy(&output[..length]).into_owned())
+    }
+
+    fn explain(&self, node: &Node, error: &minijinja::Error) -> Error {
+        use minijinja::ErrorKind::{OutOfFuel, WriteFailure};
+        if matches!(error.kind(), OutOfFuel | WriteFailure) {
+            return node
+                .error("this value is past a limit")
+                .note(format!("a value may take {MOST_INSTRUCTIONS} steps, and grow to {LONGEST_VALUE} bytes"))
+                .help("put long text in a patch or a script of the source's");
+        }
+        if let Some(name) = self.used_by(node).into_iter().find(|name| !self.variables.contains_key(name)) {
+            return node.error(format!("unknown variable `{name}`")).suggest(&name, self.variables.keys());
+        }
+        let cause = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+        node.error(format!("cannot fill in this value: {cause}"))
+            .help("write a variable as {{ name }}, and literal braces between {% raw %} and {% endraw %}")
     }
 }

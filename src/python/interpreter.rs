@@ -24,18 +24,20 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// `wanted` is a version such as `3.11`, a program's name or a path.
-    pub fn find(wanted: Option<&str>) -> Result<Self> {
+    /// `downloads` is the folder of those that uv has fetched for wheelkiln.
+    pub fn find(wanted: Option<&str>, downloads: &Utf8Path) -> Result<Self> {
         match wanted {
             None => Self::at("python3").or_else(|| Self::at("python")).ok_or_else(|| {
                 Error::host("there is no python3 on PATH")
                     .lacks("python")
                     .help("install Python 3, or name one with --python PATH")
             }),
-            Some(version) if is_version(version) => Self::with_version(version).ok_or_else(|| {
+            Some(version) if is_version(version) => Self::with_version(version, downloads).ok_or_else(|| {
                 Error::host(format!("Python {version} was not found"))
                     .note("looked on PATH, among pyenv's versions and among uv's")
                     .help(format!(
-                        "install it (with no root: `uv python install {version}`), or name it with --python PATH"
+                        "get it with no root from uv (`pip install uv`, and wheelkiln asks it) or from conda-forge \
+                         (`micromamba create -p DIR python={version}`), or name one with --python PATH"
                     ))
             }),
             Some(program) => Self::at(program).ok_or_else(|| {
@@ -43,6 +45,14 @@ impl Interpreter {
                     .help("give --python a version such as 3.11, or an interpreter's path")
             }),
         }
+    }
+
+    /// Asks uv for a version that the host lacks. Fails with uv's own words.
+    pub fn download(uv: &Utf8Path, version: &str, downloads: &Utf8Path) -> Result<()> {
+        let install = Process::new(uv).args(["python", "install", "--install-dir", downloads.as_str(), version]);
+        // It would also put a link in the home folder.
+        let answer = install.env("UV_PYTHON_INSTALL_BIN", "0").capture()?;
+        if answer.status == 0 { Ok(()) } else { Err(Error::host(format!("uv could not get it: {}", answer.stderr))) }
     }
 
     fn at(program: impl AsRef<Utf8Path>) -> Option<Self> {
@@ -59,7 +69,7 @@ impl Interpreter {
         })
     }
 
-    fn with_version(version: &str) -> Option<Self> {
+    fn with_version(version: &str, downloads: &Utf8Path) -> Option<Self> {
         let fitting = |program: Utf8PathBuf| {
             Self::at(program).filter(|found| format!("{}.", found.version).starts_with(&format!("{version}.")))
         };
@@ -70,12 +80,13 @@ impl Interpreter {
         let in_pyenv = env::xdg_folder("PYENV_ROOT", ".pyenv")
             .into_iter()
             .flat_map(|root| files::matching(&root, &format!("versions/{version}*/bin/python")));
-        on_path.chain(in_pyenv).find_map(fitting).or_else(|| {
+        let downloaded = files::matching(downloads, &format!("*-{version}*/bin/python3"));
+        on_path.chain(in_pyenv).chain(downloaded).find_map(fitting).or_else(|| {
             fitting(Process::new("uv").args(["python", "find", "--no-project", "--offline", version]).probe()?.into())
         })
     }
 }
 
-fn is_version(text: &str) -> bool {
+pub fn is_version(text: &str) -> bool {
     text.split('.').all(|part| part.parse::<u32>().is_ok())
 }

@@ -1,6 +1,7 @@
 //! Interpreters, their environments, and what a source says of how it is built.
 
 pub mod interpreter;
+pub mod packages;
 pub mod pip;
 pub mod project;
 
@@ -12,6 +13,11 @@ use crate::sys::files;
 pub const HOOKS_SCRIPT: &str = include_str!("hooks.py");
 /// Imports modules from installed wheels.
 pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");
+
+/// Packs loose files as a wheel.
+pub const PACK_SCRIPT: &str = include_str!("pack.py");
+/// Loads a private prefix's libraries for the modules that need them.
+pub const PRELOAD_MODULE: &str = include_str!("preload.py");
 
 /// A setuptools plugin, as the files of a folder for `PYTHONPATH`.
 pub const PARALLEL_PLUGIN: [(&str, &str); 3] = [

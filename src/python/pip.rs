@@ -49,6 +49,11 @@ impl Settings {
         Self { options: options.collect(), shell: shell.clone() }
     }
 
+    /// The options under their names, to be searched for secrets.
+    pub fn options(&self) -> &Variables {
+        &self.options
+    }
+
     pub fn no_index(&self) -> bool {
         self.options
             .get("no-index")

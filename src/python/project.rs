@@ -6,6 +6,7 @@ use camino::Utf8Path;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
+use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::source::Builder;
 use crate::sys::tree::Listing;
@@ -21,6 +22,8 @@ pub struct Project {
     pub backend_path: Vec<String>,
     pub requires: Vec<String>,
     pub requires_python: Option<String>,
+    /// What its wheel will require, as far as the source states it.
+    pub dependencies: Vec<String>,
     /// Stands for the requirement files that the profile names, those that they name, and the packages in local files.
     pub requirement_files: Digest,
 }
@@ -35,6 +38,8 @@ struct PyProject {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Metadata {
+    #[serde(default)]
+    dependencies: Vec<String>,
     requires_python: Option<String>,
 }
 
@@ -47,8 +52,16 @@ struct BuildSystem {
 }
 
 impl Project {
-    /// `requires` is the profile's list, which may name files in the tree.
-    pub fn read(tree: &Utf8Path, requires: &[String]) -> Result<Self> {
+    pub fn read(source: &Utf8Path, component: &Component) -> Result<Self> {
+        let tree = &component.project_in(source);
+        if !tree.is_dir() {
+            return Err(Error::input(format!(
+                "the source of {} has no folder {}",
+                component.name,
+                tree.strip_prefix(source).unwrap_or(tree)
+            ))
+            .help("correct the component's `subfolder`"));
+        }
         let text =
             |name: &str| std::fs::read(tree.join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let pyproject: PyProject = toml::from_str(&text("pyproject.toml").unwrap_or_default()).map_err(|error| {
@@ -73,17 +86,21 @@ impl Project {
         } else {
             tree.join("CMakeLists.txt").is_file().then_some(Builder::Cmake)
         };
-        let requirement_files = digest_requirement_files(tree, requires)?;
-        let in_sdist = || {
-            Some(text("PKG-INFO")?.lines().find_map(|line| line.strip_prefix("Requires-Python:"))?.trim().to_owned())
-        };
-        let requires_python = pyproject.project.and_then(|project| project.requires_python).or_else(in_sdist);
+        let requirement_files = digest_requirement_files(source, &component.requires)?;
+        let of_sdist = text("PKG-INFO").unwrap_or_default();
+        let in_sdist =
+            |field| of_sdist.lines().filter_map(move |line| Some(line.strip_prefix(field)?.trim().to_owned()));
+        let (mut dependencies, requires_python) =
+            pyproject.project.map(|project| (project.dependencies, project.requires_python)).unwrap_or_default();
+        dependencies.extend(in_sdist("Requires-Dist:").filter(|requirement| !requirement.contains("extra ==")));
+        let requires_python = requires_python.or_else(|| in_sdist("Requires-Python:").next());
         Ok(Self {
             builder,
             backend,
             backend_path: system.backend_path,
             requires: system.requires,
             requires_python,
+            dependencies,
             requirement_files,
         })
     }

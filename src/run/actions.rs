@@ -5,7 +5,7 @@ use camino::Utf8Path;
 use super::command::{Execution, Log};
 use super::runner::Runner;
 use super::session::Session;
-use super::tree;
+use super::{records, tree};
 use crate::error::{Error, Kind, Result};
 use crate::model::arch::Arch;
 use crate::model::source::Source;
@@ -33,8 +33,15 @@ impl Performer<'_> {
         for action in &self.step.actions {
             self.runner.check()?;
             match action {
-                Action::Fetch { source } => {
-                    let fetched = self.session.cache.fetch(source, last_result)?;
+                Action::Download { tree, download } => self.session.cache.supply(download, tree)?,
+                Action::Repack { from, to, local, record } => {
+                    records::repack(self.runner, [from, to], local, record.as_deref())?;
+                }
+                Action::Fetch { source, pin: recorded } => {
+                    let fetched = match recorded {
+                        Some(recorded) => self.session.cache.fetch_recorded(source, recorded)?,
+                        None => self.session.cache.fetch(source, last_result)?,
+                    };
                     self.log.say(format_args!("{source} is {fetched}"))?;
                     pin = Some(fetched);
                 }
@@ -73,6 +80,7 @@ impl Performer<'_> {
                 Snapshot::take(folder, &session.folders.all(), &session.memo)?.copy(into)
             }
             Source::Path(file) => source::unpack_file(file, into),
+            Source::Published(_) => Ok(()),
             Source::Embedded(embedded) => {
                 files::empty(into)?;
                 embedded.iter().try_for_each(|(path, text)| files::write(&into.join(path), text, false))
@@ -113,17 +121,23 @@ impl Performer<'_> {
 
     fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
         let wheels = wheel::list(from);
-        let prefix = self.session.folders.home(&self.step.id.component).prefix();
-        if wheels.is_empty() && (required || files::matching(&prefix, "*").is_empty()) {
+        let home = self.session.folders.home(&self.step.id.component);
+        if wheels.is_empty() && (required || files::matching(&home.prefix(), "*").is_empty()) {
             return Err(Error::failed(format!("{} ended without making anything", self.step.id))
                 .note(format!("the log is at {}", self.log.path))
-                .help("a build must leave a wheel in dist/, or install files into $WHEELKILN_PREFIX"));
+                .help(format!("a build must leave a wheel in {from}/, or install files into $WHEELKILN_PREFIX")));
         }
         files::empty(to)?;
         for made in wheels {
             self.check_soundness(&made, files::parent(to))
                 .map_err(|error| if error.kind == Kind::Input { error.kind(Kind::Failed) } else { error })?;
-            fs_err::rename(&made, to.join(wheel::file_name(&made)))?;
+            // CMake would not make a wheel again that had gone from its folder.
+            let taken = to.join(wheel::file_name(&made));
+            if from.ends_with("dist") && !from.starts_with(home.build()) {
+                fs_err::rename(&made, taken)?;
+            } else {
+                fs_err::copy(&made, taken)?;
+            }
         }
         Ok(())
     }

@@ -2,9 +2,15 @@
 
 mod actions;
 mod command;
+pub mod facts;
 mod failure;
+mod install;
 pub mod journal;
+mod locked;
+pub mod matrix;
+mod portable;
 mod progress;
+pub mod records;
 pub mod request;
 mod runner;
 mod session;
@@ -19,7 +25,9 @@ pub mod workspace;
 use std::sync::Mutex;
 
 pub use self::command::Surroundings;
+pub use self::install::install;
 use self::journal::Journal;
+use self::locked::Locked;
 use self::request::{Purpose, Request};
 use self::runner::Runner;
 use self::session::Session;
@@ -29,10 +37,11 @@ use self::workspace::Workspace;
 use crate::doctor::{self, Findings};
 use crate::error::Result;
 use crate::event::Events;
-use crate::model::source::Builder;
+use crate::model::component::Component;
 use crate::model::step::{Phase, Step};
+use crate::plan::layout::PACKAGES;
 use crate::plan::{self, Context};
-use crate::profile::Component;
+use crate::sys::claim::Claim;
 use crate::sys::lock::hold;
 
 pub fn build(request: &Request, events: &Events) -> Result<()> {
@@ -41,6 +50,9 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
     doctor::examine(&context, &mut findings)?;
     let mut gate = Gate { findings, told: 0, force: request.force, events };
     gate.pass()?;
+
+    let locked = request.locked.then(|| Locked::read(&context.folders)).transpose()?;
+    locked.iter().try_for_each(|locked| locked.check_settings(&context))?;
 
     let runner = bring_sources(request, &mut context, events)?;
     doctor::examine_sources(&context, &mut gate.findings);
@@ -56,11 +68,19 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
                 doctor::examine_environment(&context, component, &mut gate.findings);
                 gate.pass()?;
             }
+            match (&locked, step.id.phase) {
+                (Some(locked), Phase::Environment) => locked.check_inputs(&context, component, &runner.session)?,
+                (Some(locked), Phase::Repack) => locked.check_result(&context, component)?,
+                _ => {}
+            }
         }
         Ok(())
     })?;
-    if let Some(last) =
-        context.profile.components.last().filter(|last| plan::builder(&context, last) == Some(Builder::Cmake))
+    if let Some(last) = context
+        .profile
+        .components
+        .last()
+        .filter(|last| plan::installs(&context, last) && !plan::has_wheels(&context, last))
     {
         events.note(format!(
             "{} makes no wheel; its files are in {}",
@@ -71,29 +91,31 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
     runner.finish()
 }
 
-/// Fetches every source, and makes the environments that wait for no other component's wheel.
+/// Brings every source and Python package into the cache.
 pub fn fetch(request: &Request, events: &Events) -> Result<()> {
     let (mut context, _) = survey::context(request, Purpose::Fetch, events)?;
     let runner = bring_sources(request, &mut context, events)?;
-    let steps = plan::steps(&context)?;
-    together::each(&runner, &context.profile.components, Start::AtOnce, |component| {
-        match own(&steps, component).find(|step| step.id.phase == Phase::Environment) {
-            Some(step) if step.after.is_empty() => runner.bring_up_to_date(step)?,
-            Some(_) => events.note(format!(
-                "the Python packages of {} were not fetched, as they depend on what it needs",
-                component.name
-            )),
-            None => {}
+    // One at a time, and on one node at a time: pip does not write its files atomically.
+    let waiting = |node: &str| events.note(format!("waiting for another fetch of packages, on {node}"));
+    let _claim = Claim::acquire(&context.folders.cache.join(PACKAGES).join(".claims"), waiting)?;
+    for component in &context.profile.components {
+        if let Some(step) = plan::packages(&context, component).filter(|_| !request.offline) {
+            runner.bring_up_to_date(&step)?;
         }
-        Ok(())
-    })?;
-    events.note("packages that a build back end asks for late, or that the wheels require, are fetched by the build");
+        if let Some(what) = component.network.as_ref().filter(|_| component.has_tree()) {
+            events.note(format!("{} cannot be built offline: it downloads {what}", component.name));
+        }
+    }
     runner.finish()
 }
 
 /// Every source comes first, so that a wrong ref or patch shows before hours of compiling.
 fn bring_sources(request: &Request, context: &mut Context, events: &Events) -> Result<Runner> {
     let workspace = Workspace::open(&context.folders, events)?;
+    if request.offline {
+        // uv fails at a folder of links that is not there. With a read-only cache it may still need none.
+        let _ = std::fs::create_dir_all(context.folders.cache.join(PACKAGES));
+    }
     let session = Session::new(request, events)?;
     sources::read_local(context, &session.memo)?;
     // Now, so that a build that is stopped need not read its sources again.

@@ -12,11 +12,12 @@ use super::workspace::Workspace;
 use crate::error::{Error, Kind, Result};
 use crate::event::Event;
 use crate::governor::{Governor, Settings};
-use crate::host::limits;
+use crate::host::{batch, limits};
 use crate::model::budget::Budget;
+use crate::model::secrets::Secrets;
 use crate::model::step::{Output, Step};
 use crate::plan::Context;
-use crate::sys::{files, signal};
+use crate::sys::{env, files, signal};
 use crate::wheel;
 
 /// The threads of all components share one.
@@ -24,6 +25,9 @@ pub struct Runner {
     pub session: Session,
     pub budget: Budget,
     pub governor: Governor,
+    /// In a batch job, where compilers keep their temporary files.
+    pub node_scratch: Option<tempfile::TempDir>,
+    secrets: Secrets,
     /// Last, so that the folder is held until the governor is done.
     pub workspace: Workspace,
     is_halted: AtomicBool,
@@ -33,10 +37,22 @@ impl Runner {
     pub fn new(session: Session, workspace: Workspace, context: &Context) -> Result<Self> {
         let governor = Governor::start(Settings {
             budget: context.budget,
+            servers: context.servers.clone(),
             history: context.folders.history(&context.target),
             available: Box::new(limits::available_memory()),
         })?;
-        Ok(Self { session, budget: context.budget, governor, workspace, is_halted: AtomicBool::new(false) })
+        let scratch = || tempfile::Builder::new().prefix("wheelkiln-").tempdir();
+        let node_scratch = batch::is_inside(&env::all()).then(scratch).transpose()?;
+        let secrets = context.secrets.clone();
+        Ok(Self {
+            session,
+            budget: context.budget,
+            governor,
+            node_scratch,
+            secrets,
+            workspace,
+            is_halted: AtomicBool::new(false),
+        })
     }
 
     /// Stops the commands that run, and lets no step start.
@@ -72,10 +88,10 @@ impl Runner {
 
     fn run(&self, step: &Step, verdict: &Verdict) -> Result<()> {
         let (folders, start) = (self.session.folders.clone(), Instant::now());
-        let log = Log::create(folders.log(&step.id))?;
+        let log = Log::create(folders.log(&step.id), self.secrets.clone())?;
         self.session.events.send(Event::StepStarted {
             step: step.id.clone(),
-            reason: verdict.to_string(),
+            reason: self.secrets.mask(&verdict.to_string()),
             log: log.path.clone(),
         });
         log.say(format_args!("{}: {verdict}", step.id))?;

@@ -69,6 +69,9 @@ impl Session {
 
     pub fn judge(&self, step: &Step) -> Result<Verdict> {
         hold(&self.results).remove(&step.id);
+        if matches!(step.output, Output::Elsewhere) {
+            return Ok(Verdict::Asked);
+        }
         let Some(mut entry) = Journal::entry(&self.folders, &step.id)? else {
             return Ok(Verdict::NeverRan);
         };
@@ -103,7 +106,7 @@ impl Session {
             Output::Venv { path } => python::installed(path).is_some(),
             Output::Products { .. } => self.measure(output)? == result,
             Output::Published { wheels, out } => wheel::publish::published(wheels, out, &self.memo)?.is_some(),
-            Output::Nothing => true,
+            Output::Nothing | Output::Elsewhere => true,
         })
     }
 
@@ -119,7 +122,9 @@ impl Session {
                 }
                 Digest::of_parts(parts)
             }
-            Output::Cached { .. } | Output::Published { .. } | Output::Nothing => return Ok(String::new()),
+            Output::Cached { .. } | Output::Published { .. } | Output::Nothing | Output::Elsewhere => {
+                return Ok(String::new());
+            }
         };
         Ok(digest.to_string())
     }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::runner::Runner;
 use crate::error::{Error, Result};
-use crate::profile::Component;
+use crate::model::component::Component;
 use crate::sys::lock::hold;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,6 +16,8 @@ pub enum Verdict {
     Changed(Vec<Change>),
     OutputChanged,
     Update,
+    /// It has no output by which to tell.
+    Asked,
     /// In a forecast: it depends on what this step will make.
     After(StepId),
 }
@@ -56,6 +58,7 @@ impl fmt::Display for Verdict {
             Self::NeverRan => f.write_str("it has not run yet"),
             Self::Unfinished => f.write_str("the last run did not finish"),
             Self::OutputChanged => f.write_str("its output is missing or was changed"),
+            Self::Asked => f.write_str("it was asked for"),
             Self::Update => f.write_str("--update was given"),
             Self::After(step) => write!(f, "it depends on the result of {step}"),
             Self::Changed(changes) => {

@@ -27,6 +27,8 @@ pub struct Watch<'a> {
     log: &'a Log,
     reader: BufReader<File>,
     line: Vec<u8>,
+    /// Where `line` starts in the log.
+    offset: u64,
     tracker: Tracker,
     back_end: Option<BackEndWatch>,
 }
@@ -35,9 +37,9 @@ impl<'a> Watch<'a> {
     /// Starts at the log's present end.
     pub fn new(runner: &'a Runner, step: &'a StepId, log: &'a Log, back_end: Option<BackEndWatch>) -> Result<Self> {
         let mut file = fs_err::File::open(&log.path)?.into_file();
-        file.seek(SeekFrom::End(0))?;
+        let offset = file.seek(SeekFrom::End(0))?;
         let reader = BufReader::new(file);
-        Ok(Self { runner, step, log, reader, line: Vec::new(), tracker: Tracker::default(), back_end })
+        Ok(Self { runner, step, log, reader, line: Vec::new(), offset, tracker: Tracker::default(), back_end })
     }
 
     /// Fails if the command is to be stopped.
@@ -82,6 +84,9 @@ impl<'a> Watch<'a> {
                     Interruption::Stopped => {
                         self.log.say(format_args!("{name} made room for older jobs, and waits again"))?;
                     }
+                    Interruption::Remote => {
+                        self.log.say(format_args!("{name} came back from its server, and runs here"))?
+                    }
                     Interruption::Killed => {
                         let message =
                             format!("{name} was ended from outside at {memory}, and runs again with more room");
@@ -92,13 +97,18 @@ impl<'a> Watch<'a> {
                 self.send(Event::Requeued { component, reason, compile });
             }
             News::Memory { used, limit } => self.send(Event::Memory { used, limit }),
+            News::ServerFailed(server) => self.runner.session.events.note(format!(
+                "the distcc server {server} does not answer, or its compiler is another; it is tried again each minute"
+            )),
             News::Hopeless(error) => return Err(error),
         }
         Ok(())
     }
 
     fn take_line(&mut self) -> Result<()> {
-        let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).trim_end().to_owned();
+        let (line, offset) = (std::mem::take(&mut self.line), self.offset);
+        self.offset += line.len() as u64;
+        let line = self.log.mask(&line, offset)?.trim_end().to_owned();
         self.tracker.read(&line, Instant::now());
         // Otherwise it would wait for every job that it has asked for, and a failure would show minutes late.
         if is_giving_up(&line) && !self.runner.session.keep_going {

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::plan::layout::{COMPILER_CACHE, Folders, HISTORY, PROBE_RESULTS};
+use crate::plan::layout::{COMPILER_CACHE, Folders, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS};
 use crate::source::CACHE_FOLDERS;
+use crate::sys::claim::Claim;
 use crate::sys::files::{self, PARTIAL_PREFIX};
-use crate::sys::lock::Lock;
 use crate::sys::store;
 
 /// They keep git and backup programs out of the work folder.
@@ -19,7 +19,7 @@ struct Marker {}
 
 pub struct Workspace {
     folders: Folders,
-    pub lock: Lock,
+    pub claim: Claim,
 }
 
 impl Workspace {
@@ -30,6 +30,7 @@ impl Workspace {
     /// Fails if the folders cannot be used, and changes nothing.
     pub fn check(folders: &Folders) -> Result<()> {
         let work = &folders.work;
+        folders.outer.as_deref().map_or(Ok(()), Self::check)?;
         for (folder, option) in folders.all().into_iter().zip(["--work", "--out", "--cache"]) {
             if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
                 return Err(Error::input(format!("{file} is a file, so {folder} cannot be a folder"))
@@ -54,23 +55,27 @@ impl Workspace {
     /// Makes the folder if need be, and waits for any other wheelkiln in it.
     pub fn open(folders: &Folders, events: &Events) -> Result<Self> {
         Self::check(folders)?;
-        let work = &folders.work;
-        if store::load::<Marker>(&folders.marker())?.is_none() {
-            store::save(&folders.marker(), &Marker {})?;
+        for folders in folders.outer.as_deref().into_iter().chain([folders]) {
+            if store::load::<Marker>(&folders.marker())?.is_none() {
+                store::save(&folders.marker(), &Marker {})?;
+            }
+            NOTICES.iter().try_for_each(|(name, text)| files::write(&folders.work.join(name), text, false))?;
         }
-        let lock = Lock::acquire(&folders.lock(), || {
-            events.note(format!("waiting for another wheelkiln that works in {work}"));
+        let claim = Claim::acquire(&folders.lock(), |node| {
+            events.note(format!("waiting for another wheelkiln, on {node}, that works in {}", folders.work));
         })?;
-        for (name, text) in NOTICES {
-            files::write(&work.join(name), text, false)?;
-        }
-        Ok(Self { folders: folders.clone(), lock })
+        Ok(Self { folders: folders.clone(), claim })
     }
 
     /// Removes the folder too, unless somebody has put other files in it.
-    pub fn remove(self) -> Result<()> {
+    pub fn remove(self, events: &Events) -> Result<()> {
         let folders = &self.folders;
-        [folders.components(), folders.for_scripts(), folders.launcher(), folders.digests()]
+        for cell in cells(folders) {
+            Self::open(&folders.cell(&cell), events)?.remove(events)?;
+        }
+        // It stays if a cell holds somebody's files.
+        let _ = std::fs::remove_dir(folders.cells());
+        [folders.components(), folders.for_scripts(), folders.launcher(), folders.digests(), folders.job()]
             .iter()
             .try_for_each(files::remove)?;
         let mut own = NOTICES.map(|(name, _)| folders.work.join(name)).to_vec();
@@ -87,6 +92,10 @@ impl Workspace {
 /// The components that have been in this work folder.
 pub fn components(folders: &Folders) -> Vec<String> {
     files::matching(&folders.components(), "*").iter().filter_map(|home| Some(home.file_name()?.to_owned())).collect()
+}
+
+pub fn cells(folders: &Folders) -> Vec<String> {
+    files::matching(&folders.cells(), "*").iter().filter_map(|cell| Some(cell.file_name()?.to_owned())).collect()
 }
 
 /// Fails unless a component of this name has been in the work folder.
@@ -106,6 +115,6 @@ pub fn require_component(folders: &Folders, name: &str) -> Result<()> {
 pub fn empty_cache(folders: &Folders) -> Result<()> {
     CACHE_FOLDERS
         .into_iter()
-        .chain([COMPILER_CACHE, HISTORY, PROBE_RESULTS])
+        .chain([COMPILER_CACHE, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS])
         .try_for_each(|name| files::remove(folders.cache.join(name)))
 }

@@ -2,10 +2,17 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use bytesize::{ByteSize, GIB, MIB};
 use camino::Utf8Path;
 
 use crate::error::{Error, Kind, Result};
 use crate::sys::files;
+
+/// PyTorch's whole source has 100,000 files and unpacks to 1 GiB, at five to one.
+const MOST_ENTRIES: usize = 1_000_000;
+const MOST_UNPACKED: u64 = 64 * GIB;
+const HIGHEST_RATIO: u64 = 100;
+const RATIO_COUNTS_FROM: u64 = 256 * MIB;
 
 /// Puts an archive's files in a new folder, less the one top folder that most have. A wheel is copied whole.
 pub fn unpack_file(file: &Utf8Path, into: &Utf8Path) -> Result<()> {
@@ -36,12 +43,44 @@ pub fn unpack_file(file: &Utf8Path, into: &Utf8Path) -> Result<()> {
 
 fn extract(file: &Utf8Path, into: &Utf8Path) -> io::Result<()> {
     let mut reader = BufReader::new(fs_err::File::open(file)?);
+    let most = fs_err::metadata(file)?.len().saturating_mul(HIGHEST_RATIO).clamp(RATIO_COUNTS_FROM, MOST_UNPACKED);
+    let check = |entries: usize, size: u128| {
+        if entries > MOST_ENTRIES || size > most.into() {
+            let limits =
+                format!("it is past the limits for its size: {MOST_ENTRIES} files, and {} unpacked", ByteSize(most));
+            return Err(io::Error::other(limits));
+        }
+        Ok(())
+    };
     let tar: Box<dyn Read> = match reader.fill_buf()? {
-        [b'P', b'K', 3, 4, ..] => return Ok(zip::ZipArchive::new(reader)?.extract(into)?),
+        [b'P', b'K', 3, 4, ..] => {
+            let (mut archive, mut size) = (zip::ZipArchive::new(reader)?, 0);
+            // Measured first, since an archive can state less than it holds.
+            for index in 0..archive.len() {
+                size += u128::from(io::copy(&mut archive.by_index(index)?.take(most + 1), &mut io::sink())?);
+                check(archive.len(), size)?;
+            }
+            return Ok(archive.extract(into)?);
+        }
         [0x1F, 0x8B, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
         [0xFD, b'7', b'z', b'X', b'Z', ..] => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(reader)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
         _ => Box::new(reader),
     };
-    tar::Archive::new(tar).unpack(into)
+    // The headers count too: a long name is read into memory.
+    let (mut archive, mut size) = (tar::Archive::new(tar.take(most)), 0);
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry?;
+        size += u128::from(entry.size());
+        check(count, size)?;
+        entry.unpack_in(into)?;
+        // A folder that is read-only in the archive must still be filled.
+        if entry.header().entry_type().is_dir() {
+            let folder = into.as_std_path().join(entry.path()?);
+            if folder.canonicalize().is_ok_and(|real| real.starts_with(into)) {
+                fs_err::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+            }
+        }
+    }
+    if archive.into_inner().limit() == 0 { check(0, u128::MAX) } else { Ok(()) }
 }

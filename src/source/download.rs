@@ -39,16 +39,14 @@ pub fn cached(cache: &Cache, pin: &str) -> Option<Utf8PathBuf> {
     files::matching(&cache.root.join(FILES).join(pin), "*").pop()
 }
 
-/// The cached file, once its contents are known to be the same as when it arrived.
-pub fn verified(cache: &Cache, pin: &str) -> Result<Utf8PathBuf> {
-    match cached(cache, pin) {
-        Some(file) if hashing::file(&file)?.as_str() == pin => Ok(file),
-        _ => {
-            files::remove(cache.root.join(FILES).join(pin))?;
-            Err(Error::failed("a download in the cache was damaged, and has been removed")
-                .help("run the same command again to fetch it"))
-        }
-    }
+/// The cached file, if its contents are the same as when it arrived.
+pub fn verified(cache: &Cache, pin: &str) -> Result<Option<Utf8PathBuf>> {
+    let Some(file) = cached(cache, pin) else { return Ok(None) };
+    Ok((hashing::file(&file)?.as_str() == pin).then_some(file))
+}
+
+pub fn discard(cache: &Cache, pin: &str) -> Result<()> {
+    files::remove(cache.root.join(FILES).join(pin))
 }
 
 /// An error of kind [`Kind::Input`] means that there is no such file.

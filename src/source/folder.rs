@@ -52,6 +52,12 @@ impl Snapshot {
         Digest::of_parts(history.chain([self.listing.digest().to_string()]))
     }
 
+    /// The same for every copy of the folder, wherever it is.
+    pub fn state(&self) -> Digest {
+        let head = self.history.iter().map(|history| history.head.to_string());
+        Digest::of_parts(head.chain([self.listing.digest().to_string()]))
+    }
+
     pub fn copy(&self, into: &Utf8Path) -> Result<()> {
         self.listing.copy(&self.root, into)?;
         if let Some(history) = &self.history {

@@ -2,7 +2,8 @@
 //!
 //! The `git` program does the network's part, since credential helpers, `insteadOf` and proxies live there.
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use git2::{Oid, Repository};
@@ -13,8 +14,9 @@ use super::{Cache, GIT};
 use crate::error::{Error, Kind, Result};
 use crate::model::digest::Digest;
 use crate::model::source::Url;
+use crate::sys::claim::Claim;
 use crate::sys::files;
-use crate::sys::lock::Lock;
+use crate::sys::lock::hold;
 use crate::sys::process::Process;
 
 const PARALLEL_FETCHES: usize = 8;
@@ -49,25 +51,49 @@ pub fn fetch(cache: &Cache, url: &Url, reference: Option<&str>, pin: Option<&str
     Ok(commit.to_string())
 }
 
+pub fn discard(cache: &Cache, url: &Url, pin: &str) -> Result<()> {
+    let modules = all_modules(cache, url, pin).unwrap_or_default();
+    modules.iter().map(|module| &module.url).chain([url]).try_for_each(|url| files::remove(Mirror::of(cache, url).path))
+}
+
 pub fn holds(cache: &Cache, url: &Url, pin: &str) -> bool {
     all_modules(cache, url, pin).is_ok()
+}
+
+/// Says that `name` was a tag of this commit, wherever it points now.
+pub fn remember_tag(cache: &Cache, url: &Url, name: &str, pin: &str) -> Result<()> {
+    let (repository, commit) = (Mirror::of(cache, url).open()?, pin.parse()?);
+    if repository.refname_to_id(&tag_ref(commit, name)).is_err() {
+        repository.reference(&tag_ref(commit, name), commit, true, "")?;
+    }
+    Ok(())
+}
+
+/// Whether `reference` was a tag, and the submodules' commits by path.
+pub fn describe(
+    cache: &Cache,
+    url: &Url,
+    reference: Option<&str>,
+    pin: &str,
+) -> Result<(bool, BTreeMap<String, String>)> {
+    let modules = all_modules(cache, url, pin)?.into_iter().skip(1);
+    let is_tag = Mirror::of(cache, url).tag(pin.parse()?, reference).is_some();
+    Ok((is_tag, modules.map(|module| (module.path.into(), module.commit.to_string())).collect()))
 }
 
 pub fn check_out(cache: &Cache, url: &Url, reference: Option<&str>, pin: &str, into: &Utf8Path) -> Result<()> {
     files::remove(into)?;
     for module in all_modules(cache, url, pin)? {
         let mirror = Mirror::of(cache, &module.url);
-        let repository = mirror.open()?;
-        let tag = reference.and_then(|name| {
-            Some((format!("refs/tags/{name}"), repository.refname_to_id(&tag_ref(module.commit, name)).ok()?))
-        });
-        let history = History {
-            objects: mirror.path.join("objects"),
-            head: module.commit,
-            tags: Vec::from_iter(tag),
-            shallow: format!("{}\n", module.commit),
-        };
-        history.lend_to(&into.join(&module.path))?.checkout_head(Some(git2::build::CheckoutBuilder::new().force()))?;
+        let shallow = format!("{}\n", module.commit);
+        let history = History { objects: mirror.path.join("objects"), head: module.commit, tags: Vec::new(), shallow };
+        let repository = history.lend_to(&into.join(&module.path))?;
+        repository.checkout_head(Some(git2::build::CheckoutBuilder::new().force()))?;
+        // Always a tag of wheelkiln's own, since upstream's may be gone when the commit is fetched again.
+        if let Some(name) = mirror.tag(module.commit, reference) {
+            let tagger = git2::Signature::new("wheelkiln", "wheelkiln", &git2::Time::new(0, 0))?;
+            repository.tag(name, &repository.find_object(module.commit, None)?, &tagger, name, true)?;
+        }
     }
     Ok(())
 }
@@ -88,18 +114,18 @@ fn all_modules(cache: &Cache, url: &Url, pin: &str) -> Result<Vec<Module>> {
 fn in_parallel(modules: Vec<Module>, work: impl Fn(&Module) -> Result<Vec<Module>> + Sync) -> Result<Vec<Module>> {
     let workers = modules.len().min(PARALLEL_FETCHES);
     let (queue, outcomes) = (Mutex::new(modules), Mutex::new(Vec::new()));
-    let take = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    let take = || hold(&queue).pop();
     std::thread::scope(|scope| {
         for _ in 0..workers {
             scope.spawn(|| {
                 while let Some(module) = take() {
                     let outcome = work(&module);
-                    outcomes.lock().unwrap_or_else(PoisonError::into_inner).push(outcome);
+                    hold(&outcomes).push(outcome);
                 }
             });
         }
     });
-    let found: Result<Vec<_>> = outcomes.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
+    let found: Result<Vec<_>> = hold(&outcomes).drain(..).collect();
     Ok(found?.into_iter().flatten().collect())
 }
 
@@ -128,9 +154,13 @@ impl<'a> Mirror<'a> {
         Ok(Repository::open_bare(&self.path)?)
     }
 
+    fn tag<'n>(&self, commit: Oid, name: Option<&'n str>) -> Option<&'n str> {
+        name.filter(|name| self.open().is_ok_and(|repository| repository.refname_to_id(&tag_ref(commit, name)).is_ok()))
+    }
+
     fn fetch(&self, name: &str, is_from_user: bool) -> Result<Oid> {
-        let waiting = || self.cache.events.note(format!("waiting for another fetch of {}", self.url));
-        let _lock = Lock::acquire(&self.path.with_extension("lock"), waiting)?;
+        let waiting = |_: &str| self.cache.events.note(format!("waiting for another fetch of {}", self.url));
+        let _claim = Claim::acquire(&self.path.with_extension("claims"), waiting)?;
         let repository = Repository::init_bare(&self.path)?;
         let could_be_commit = name.len() >= 7 && name.chars().all(|c| c.is_ascii_hexdigit());
         if could_be_commit && let Ok(commit) = repository.refname_to_id(&format!("refs/wheelkiln/commits/{name}")) {

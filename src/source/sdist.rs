@@ -9,6 +9,7 @@ use pep440_rs::Version;
 
 use super::{Cache, download};
 use crate::error::{Error, Kind, Result};
+use crate::model::component::normalise;
 use crate::model::digest::Digest;
 use crate::model::source::Url;
 use crate::sys::files;
@@ -19,7 +20,7 @@ struct Link {
     yanked: bool,
 }
 
-pub fn fetch(cache: &Cache, name: &str, version: Option<&str>) -> Result<Digest> {
+pub fn fetch(cache: &Cache, name: &str, version: Option<&str>, pin: Option<&Digest>) -> Result<Digest> {
     let project = normalise(name);
     let wanted = version.and_then(|version| version.parse::<Version>().ok());
     let mut releases = Vec::new();
@@ -35,7 +36,8 @@ pub fn fetch(cache: &Cache, name: &str, version: Option<&str>) -> Result<Digest>
     let fits = |(version, link): &&(Version, Link)| {
         wanted.as_ref().map_or(!version.any_prerelease() && !link.yanked, |wanted| wanted == version)
     };
-    let Some((_, link)) = releases.iter().find(fits) else {
+    let pinned = releases.iter().find(|(_, link)| pin.is_some() && link.sha256.as_ref() == pin);
+    let Some((_, link)) = pinned.or(releases.iter().find(fits)) else {
         let newest: Vec<_> = releases.iter().take(5).map(|(version, _)| version.to_string()).collect();
         let error = Error::input(format!("the package index has no sdist of {name} {}", version.unwrap_or("at all")));
         return Err(if newest.is_empty() {
@@ -44,7 +46,7 @@ pub fn fetch(cache: &Cache, name: &str, version: Option<&str>) -> Result<Digest>
             error.help(format!("its newest are {}", newest.join(", ")))
         });
     };
-    download::fetch(cache, &link.url, link.sha256.as_ref())
+    download::fetch(cache, &link.url, pin.or(link.sha256.as_ref()))
 }
 
 /// The files in a folder, or those that a page links to.
@@ -78,8 +80,4 @@ fn version_of(file: &str, project: &str) -> Option<Version> {
     let stem = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz"].iter().find_map(|ending| file.strip_suffix(ending))?;
     let (name, version) = stem.rsplit_once('-')?;
     version.replace("%2B", "+").parse().ok().filter(|_| normalise(name) == project)
-}
-
-fn normalise(name: &str) -> String {
-    name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
 }

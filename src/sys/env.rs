@@ -28,17 +28,33 @@ pub fn current_exe() -> Result<Utf8PathBuf> {
     utf8(std::env::current_exe()?)
 }
 
+/// This machine's name, fit for a file's.
+pub fn node_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    name.trim().replace(|c| !crate::model::component::fits_name(c), "_")
+}
+
 /// `TMPDIR` or the first usual folder that can be written to. From now on this process's temporary files go there.
 pub fn temporary_folder() -> Result<Utf8PathBuf> {
-    let candidates = var("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(str::to_owned));
-    let usable =
-        candidates.map(Utf8PathBuf::from).find(|folder| folder.is_absolute() && tempfile::tempfile_in(folder).is_ok());
+    let named = ["SLURM_TMPDIR", "TMPDIR"].into_iter().filter_map(var);
+    let candidates = named.chain(["/tmp", "/var/tmp", "/dev/shm"].map(str::to_owned)).map(Utf8PathBuf::from);
+    // Sockets go there, so one on this node comes first.
+    let usable = candidates.filter(|folder| folder.is_absolute() && tempfile::tempfile_in(folder).is_ok());
+    let (shared, local): (Vec<_>, Vec<_>) = usable.partition(|folder| is_on_network(folder));
+    let usable = local.into_iter().chain(shared).next();
     let folder = usable.ok_or_else(|| {
         Error::host("there is no place for temporary files").help("set TMPDIR to a folder that you can write to")
     })?;
     // It can be set only once, and a second call would choose the same.
     let _ = tempfile::env::override_temp_dir(folder.as_std_path());
     Ok(folder)
+}
+
+fn is_on_network(folder: &Utf8Path) -> bool {
+    /// NFS, Lustre, GPFS, BeeGFS, CephFS, PanFS and CIFS, as `statfs` calls them.
+    const KINDS: [i128; 7] = [0x6969, 0x0BD0_0BD0, 0x4750_4653, 0x1983_0326, 0x00C3_6400, 0xAAD7_AAEA, 0xFF53_4D42];
+    nix::sys::statfs::statfs(folder.as_std_path())
+        .is_ok_and(|system| KINDS.contains(&system.filesystem_type().0.into()))
 }
 
 /// An XDG base folder: `variable`, else `fallback` in the home folder.

@@ -50,6 +50,23 @@ pub fn write(path: &Utf8Path, bytes: impl AsRef<[u8]>, executable: bool) -> Resu
     partial.commit(path)
 }
 
+pub fn read_if_there(path: &Utf8Path) -> Result<Option<Vec<u8>>> {
+    match fs_err::read(path) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if is_absent(&error) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Gives a file that is never changed in place a second name, or else a copy.
+pub fn share(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
+    remove(to)?;
+    if fs_err::hard_link(from, to).is_err() {
+        fs_err::copy(from, to)?;
+    }
+    Ok(())
+}
+
 /// Makes or replaces a link in one move.
 pub fn link(path: &Utf8Path, target: &Utf8Path) -> Result<()> {
     fs_err::create_dir_all(parent(path))?;
@@ -79,6 +96,12 @@ pub fn empty(folder: &Utf8Path) -> Result<()> {
 
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// Whether this folder can be written to, or else be made.
+pub fn is_writable(folder: &Utf8Path) -> bool {
+    let nearest = folder.ancestors().find(|folder| folder.exists());
+    nearest.is_some_and(|folder| nix::unistd::access(folder.as_std_path(), nix::unistd::AccessFlags::W_OK).is_ok())
 }
 
 pub fn is_executable(metadata: &std::fs::Metadata) -> bool {

@@ -7,8 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use camino::Utf8PathBuf;
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use camino::{Utf8Path, Utf8PathBuf};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
@@ -35,6 +34,8 @@ pub struct Process {
 #[derive(Default)]
 pub struct Captured {
     pub status: u8,
+    /// Only [`Process::output`] keeps it.
+    pub stdout: String,
     pub stderr: String,
 }
 
@@ -83,7 +84,7 @@ impl Process {
         let stderr = tempfile::tempfile()?;
         let expression = self.guarded().stdin_null().stdout_null().stderr_file(stderr.try_clone()?);
         let status = supervise(&expression, || Ok(()))?;
-        Ok(Captured { status, stderr: read_back(stderr)? })
+        Ok(Captured { status, stderr: read_back(stderr)?, ..Captured::default() })
     }
 
     /// Runs it under a guard with its output in `log`, and calls `tick` while it runs. An error of `tick` stops it.
@@ -96,7 +97,7 @@ impl Process {
     /// Runs it with no guard of its own, and keeps its messages.
     pub fn output(&self) -> Result<Captured> {
         let output = self.command().output().map_err(|error| cannot_start(&self.program, &error))?;
-        Ok(Captured { status: status_code(output.status), stderr: text(&output.stderr) })
+        Ok(Captured { status: status_code(output.status), stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
 
     /// Runs it on this process's own streams.
@@ -105,14 +106,12 @@ impl Process {
         Ok(status_code(status))
     }
 
-    /// Runs it on this process's own input and output, and keeps its messages.
-    pub fn run_keeping_messages(&self) -> Result<Captured> {
-        // In memory, since a build's temporary folder may be on a network file system.
-        let stderr =
-            memfd_create("messages", MFdFlags::MFD_CLOEXEC).map(Into::into).or_else(|_| tempfile::tempfile())?;
+    /// Runs it on this process's own input and output, and keeps its messages, in `scratch` while it runs.
+    pub fn run_keeping_messages(&self, scratch: &Utf8Path) -> Result<Captured> {
+        let stderr = tempfile::tempfile_in(scratch)?;
         let status = self.command().stderr(stderr.try_clone()?).status();
         let status = status_code(status.map_err(|error| cannot_start(&self.program, &error))?);
-        Ok(Captured { status, stderr: read_back(stderr)? })
+        Ok(Captured { status, stderr: read_back(stderr)?, ..Captured::default() })
     }
 
     /// Becomes the program. It returns only if that fails.

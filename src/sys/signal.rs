@@ -1,10 +1,10 @@
-//! Turns INT, TERM and HUP into an error that unwinds the run.
+//! Turns INT, TERM, HUP and a scheduler's USR1 into an error that unwinds the run.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 
 use crate::error::{Error, Result};
 
@@ -12,7 +12,7 @@ static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// The signals that ask a run to stop. Under `nohup` a hang-up is not one of them.
 pub(super) fn stop_signals() -> Vec<i32> {
-    let mut signals = vec![SIGINT, SIGTERM];
+    let mut signals = vec![SIGINT, SIGTERM, SIGUSR1];
     if !is_ignored(SIGHUP) {
         signals.push(SIGHUP);
     }

@@ -25,11 +25,7 @@ struct Header {
 
 /// A missing or damaged file reads as `None`, which costs only the work that it stood for.
 pub fn load<T: DeserializeOwned>(path: &Utf8Path) -> Result<Option<T>> {
-    let bytes = match fs_err::read(path) {
-        Ok(bytes) => bytes,
-        Err(error) if files::is_absent(&error) => return Ok(None),
-        Err(error) => return Err(error.into()),
-    };
+    let Some(bytes) = files::read_if_there(path)? else { return Ok(None) };
     match serde_json::from_slice(&bytes) {
         Ok(Header { format }) if format > FORMAT => {
             Err(Error::input(format!("{path} has format {format}, from a newer wheelkiln"))

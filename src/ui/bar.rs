@@ -18,9 +18,14 @@ impl Bars {
         Bar(bar)
     }
 
-    /// Lets `print` write above the bars.
-    pub fn above(&self, print: impl FnOnce()) {
-        self.0.suspend(print);
+    /// Writes a message above the bars. `suspend` would panic once the terminal is closed.
+    pub fn say(&self, line: &str) {
+        let _ = self.0.println(line);
+    }
+
+    /// Takes the bars away until their next tick.
+    pub fn clear(&self) {
+        let _ = self.0.clear();
     }
 }
 

@@ -4,13 +4,14 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use console::style;
 
 use crate::error::Error;
+use crate::model::secrets::Secrets;
 
 pub fn print_error(error: &Error) {
     let colour = super::wants_colour();
     match &error.place {
         Some(place) => {
             let span = place.span.start.min(place.text.len())..place.span.end.min(place.text.len());
-            let text = without_credentials(&place.text);
+            let text = Secrets::default().mask(&place.text);
             let snippet = Snippet::source(&text).path(&*place.file).annotation(AnnotationKind::Primary.span(span));
             let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
             super::message(renderer.render(&[Level::ERROR.primary_title(&error.message).element(snippet)]));
@@ -25,17 +26,4 @@ pub fn print_error(error: &Error) {
     if let Some(help) = &error.help {
         super::message(format_args!("  {}: {help}", style("help").cyan().bold().force_styling(colour)));
     }
-}
-
-/// Stars out what URLs have before their host, and keeps every offset.
-fn without_credentials(text: &str) -> String {
-    let mut shown = text.to_owned();
-    for (scheme_end, _) in text.match_indices("://") {
-        let start = scheme_end + 3;
-        let authority = text[start..].split(['/', '"', '\'', '\n']).next().unwrap_or_default();
-        if let Some(length) = authority.rfind('@') {
-            shown.replace_range(start..start + length, &"*".repeat(length));
-        }
-    }
-    shown
 }

@@ -1,8 +1,10 @@
 //! The only place that prints. Results go to standard output; progress and messages to standard error.
 
 mod bar;
+pub mod diff;
 mod error;
 pub mod plan;
+pub mod record;
 mod reporter;
 mod tally;
 mod timeline;
@@ -43,6 +45,10 @@ pub fn result_stream(mut from: impl std::io::Read) -> bool {
     std::io::copy(&mut from, &mut std::io::stdout()).is_ok()
 }
 
+pub fn message_stream(mut from: impl std::io::Read) {
+    let _ = std::io::copy(&mut from, &mut std::io::stderr());
+}
+
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<_> = rows.into_iter().collect();
     let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
@@ -54,6 +60,15 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
 
 pub fn message(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// `None` if there is nobody to ask.
+pub fn confirm(question: &str) -> Option<bool> {
+    let mut answer = String::new();
+    std::io::stdin().is_terminal().then(|| {
+        let _ = write!(std::io::stderr(), "{question} [y/N] ");
+        std::io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    })
 }
 
 fn is_terminal() -> bool {

@@ -64,7 +64,9 @@ pub fn print(Forecast { context, steps, .. }: &Forecast) {
 /// `None` for the many small files and links, which `--json` and `--script` show.
 fn describe(action: &Action) -> Option<String> {
     Some(match action {
-        Action::Fetch { source } => format!("fetch {source}"),
+        Action::Fetch { source, .. } => format!("fetch {source}"),
+        Action::Download { download, .. } => format!("fetch {} as {}", download.url, download.to),
+        Action::Repack { record: Some(_), .. } => "write the record, and repack any wheel with it".to_owned(),
         Action::Unpack { source, into } => format!("put {source} in {into}"),
         Action::Edit { edit, .. } => {
             format!("in {}, replace {} with {}", edit.file, quote(&edit.find), quote(&edit.replace))

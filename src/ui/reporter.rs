@@ -1,12 +1,14 @@
 //! Shows a run's events: live on a terminal, as plain lines in a job's log, or as JSON.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::bar::{Bar, Bars};
 use super::tally::Tally;
 use super::{duration, message, result, result_json};
 use crate::event::{Event, Progress};
+use crate::host::batch;
+use crate::sys::env;
 
 /// How often a job's log hears of progress.
 const PLAIN_PACE: Duration = Duration::from_secs(30);
@@ -25,9 +27,13 @@ pub struct Reporter {
     /// By component.
     running: BTreeMap<String, Running>,
     has_run_a_step: bool,
+    /// A batch job's log is read long after, so its lines say when.
+    has_times: bool,
 }
 
 struct Running {
+    step: String,
+    began: Instant,
     bar: Option<Bar>,
     last_line: Instant,
     tally: Tally,
@@ -35,14 +41,19 @@ struct Running {
 
 impl Reporter {
     pub fn new(style: Style) -> Self {
-        Self { style, bars: super::is_terminal().then(Bars::default), running: BTreeMap::new(), has_run_a_step: false }
+        let bars = super::is_terminal().then(Bars::default);
+        let has_times = bars.is_none() && batch::is_inside(&env::all());
+        Self { style, bars, running: BTreeMap::new(), has_run_a_step: false, has_times }
     }
 
     pub fn show(&mut self, event: &Event) {
         match event {
             Event::Output { .. } | Event::Memory { .. } if !self.style.verbose => {}
             _ if self.style.json => result_json(event),
-            Event::Wheel { path, .. } => self.above_bars(|| result(path)),
+            Event::Wheel { path, .. } => {
+                self.bars.iter().for_each(Bars::clear);
+                result(path);
+            }
             _ if self.style.quiet => {}
             Event::Output { component, line } if self.running.len() > 1 => self.say(&format!("{component} | {line}")),
             Event::Output { line, .. } => self.say(line),
@@ -52,7 +63,13 @@ impl Reporter {
                 self.say(&format!("{step}: starting, as {reason}"));
                 self.has_run_a_step = true;
                 let bar = self.bars.as_ref().map(|bars| bars.add(step.to_string()));
-                let running = Running { bar, last_line: Instant::now(), tally: Tally::default() };
+                let running = Running {
+                    step: step.to_string(),
+                    began: Instant::now(),
+                    bar,
+                    last_line: Instant::now(),
+                    tally: Tally::default(),
+                };
                 self.running.insert(step.component.clone(), running);
             }
             Event::Progress { step, progress } => match self.running.get_mut(&step.component) {
@@ -70,6 +87,15 @@ impl Reporter {
                 let tally = tally.filter(|tally| !tally.is_empty()).map(|tally| format!(" ({tally})"));
                 self.say(&format!("{step}: done in {}{}", duration(*seconds), tally.unwrap_or_default()));
             }
+            Event::Cell { name } => self.say(&format!("cell {name}")),
+            Event::Heartbeat if self.bars.is_none() => {
+                let steps = self
+                    .running
+                    .values()
+                    .map(|running| format!("{} for {}", running.step, duration(running.began.elapsed().as_secs_f64())));
+                let steps = steps.collect::<Vec<_>>().join(", ");
+                self.say(&if steps.is_empty() { "still waiting".into() } else { format!("still running: {steps}") });
+            }
             Event::Timeline { path } => self.say(&format!("timeline: {path}")),
             Event::StepFailed { step, .. } => drop(self.running.remove(&step.component)),
             Event::Finished { status, seconds, .. } => {
@@ -80,7 +106,7 @@ impl Reporter {
                     _ => {}
                 }
             }
-            Event::StepSkipped { .. } | Event::Memory { .. } => {}
+            Event::StepSkipped { .. } | Event::Memory { .. } | Event::Heartbeat => {}
         }
     }
 
@@ -91,13 +117,13 @@ impl Reporter {
     }
 
     fn say(&self, line: &str) {
-        self.above_bars(|| message(line));
-    }
-
-    fn above_bars(&self, print: impl FnOnce()) {
-        match &self.bars {
-            Some(bars) => bars.above(print),
-            None => print(),
+        if self.has_times {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            return message(format_args!("[{:02}:{:02}:{:02}Z] {line}", now / 3600 % 24, now / 60 % 60, now % 60));
+        }
+        match self.bars.as_ref().filter(|_| !self.running.is_empty()) {
+            Some(bars) => bars.say(line),
+            None => message(line),
         }
     }
 }

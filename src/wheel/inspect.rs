@@ -9,8 +9,8 @@ use camino::Utf8Path;
 use sha2::digest::DynDigest;
 
 use super::library::Library;
-use super::record::Record;
-use super::{Archive, damaged};
+use super::manifest::Manifest;
+use super::{Archive, ELF_64, damaged, read_metadata};
 use crate::error::{Error, Kind, Result};
 use crate::sys::signal;
 
@@ -19,10 +19,8 @@ const MOST_FILES: usize = 500_000;
 const MOST_UNPACKED: u64 = 100 * GIB;
 const HIGHEST_RATIO: u64 = 200;
 const RATIO_COUNTS_FROM: u64 = 256 * MIB;
-const LARGEST_METADATA: u64 = 32 * MIB;
 /// The libraries of a real wheel name a few kilobytes of other libraries, folders and symbol versions.
 const MOST_NAME_BYTES: u64 = 8 * MIB;
-const ELF_64: &[u8] = b"\x7fELF\x02";
 
 #[derive(Default)]
 pub struct Contents {
@@ -42,8 +40,7 @@ pub struct Contents {
 
 /// Each library is unpacked into `scratch` while it is read.
 pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
-    let mut archive = super::open(wheel)?;
-    check_limits(wheel, &archive)?;
+    let mut archive = open_within_limits(wheel)?;
     let info = super::metadata_folder(wheel, &archive)?;
     let mut contents = Contents::default();
 
@@ -56,7 +53,7 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
         contents.faults.push(format!("{info}/METADATA is missing"));
     }
     let record_path = format!("{info}/RECORD");
-    let record = read_metadata(&mut archive, &record_path).and_then(|text| Record::parse(&text));
+    let record = read_metadata(&mut archive, &record_path).and_then(|text| Manifest::parse(&text));
     let mut record = record.map_err(|fault| contents.faults.push(fault)).ok();
 
     for index in 0..archive.len() {
@@ -69,7 +66,7 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
             continue;
         }
         let row = record.as_mut().and_then(|record| record.take(&name));
-        let mut hasher = row.as_ref().and_then(super::record::Row::hasher);
+        let mut hasher = row.as_ref().and_then(super::manifest::Row::hasher);
         let size = entry.size();
         match unpack(&mut entry, size, hasher.as_deref_mut(), scratch) {
             Ok(Some(file)) => contents.add_library(&name, file),
@@ -103,7 +100,10 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
         }
     }
     contents.faults.extend(
-        record.into_iter().flat_map(Record::into_rest).map(|name| format!("{name} is in RECORD but not in the wheel")),
+        record
+            .into_iter()
+            .flat_map(Manifest::into_rest)
+            .map(|name| format!("{name} is in RECORD but not in the wheel")),
     );
     Ok(contents)
 }
@@ -121,7 +121,8 @@ impl Contents {
     }
 }
 
-fn check_limits(wheel: &Utf8Path, archive: &Archive) -> Result<()> {
+pub(super) fn open_within_limits(wheel: &Utf8Path) -> Result<Archive> {
+    let archive = super::open(wheel)?;
     let (packed, unpacked) =
         (fs_err::metadata(wheel)?.len(), archive.decompressed_size().and_then(|size| u64::try_from(size).ok()));
     let most = packed.saturating_mul(HIGHEST_RATIO).clamp(RATIO_COUNTS_FROM, MOST_UNPACKED);
@@ -130,23 +131,11 @@ fn check_limits(wheel: &Utf8Path, archive: &Archive) -> Result<()> {
         Some(size) if size > most => {
             format!("it unpacks to {}, and the limit for its size is {}", ByteSize(size), ByteSize(most))
         }
-        _ => return Ok(()),
+        _ => return Ok(archive),
     };
     Err(Error::input(format!("{wheel} is too large to be a real wheel"))
         .note(excess)
         .help("get it again from where it was published"))
-}
-
-fn read_metadata(archive: &mut Archive, name: &str) -> Result<Vec<u8>, String> {
-    let mut text = Vec::new();
-    let entry = archive.by_name(name).map_err(|error| format!("{name} cannot be read: {error}"))?;
-    match entry.take(LARGEST_METADATA + 1).read_to_end(&mut text) {
-        Ok(length) if length as u64 > LARGEST_METADATA => {
-            Err(format!("{name} is larger than {}", ByteSize(LARGEST_METADATA)))
-        }
-        Ok(_) => Ok(text),
-        Err(error) => Err(format!("{name} cannot be read: {error}")),
-    }
 }
 
 /// Reads an entry to its end, which checks its CRC. A library is returned as a file, since its index is at its end.

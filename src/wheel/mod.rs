@@ -1,22 +1,34 @@
-//! Wheel files: reading them, and publishing them.
+//! Wheel files: reading, repacking, comparing and publishing them.
 
 mod bundle;
 pub mod coverage;
+pub mod diff;
 mod fatbin;
+pub mod foreign;
 pub mod inspect;
 pub mod library;
+mod manifest;
+mod metadata;
 pub mod portability;
 pub mod publish;
-mod record;
+pub mod repack;
+mod runpath;
+mod sbom;
 mod section;
 
-use std::io::BufReader;
+use std::io::{BufReader, Read};
+
+use bytesize::{ByteSize, MIB};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use zip::ZipArchive;
 
 use crate::error::{Error, Result};
+use crate::model::record::{self, Record};
 use crate::sys::files;
+
+const ELF_64: &[u8] = b"\x7fELF\x02";
+const LARGEST_METADATA: u64 = 32 * MIB;
 
 type Archive = ZipArchive<BufReader<fs_err::File>>;
 
@@ -35,6 +47,42 @@ pub fn check_shape(wheel: &Utf8Path) -> Result<()> {
         return Err(damaged(wheel, "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl"));
     }
     metadata_folder(wheel, &open(wheel)?).map(drop)
+}
+
+/// The name and version in a wheel's file name.
+pub fn name_and_version(wheel: &Utf8Path) -> (&str, &str) {
+    let mut parts = file_name(wheel).split('-');
+    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// `None` for a wheel that wheelkiln did not build.
+pub fn record_in(wheel: &Utf8Path) -> Result<Option<Record>> {
+    let mut archive = open(wheel)?;
+    let name = format!("{}/{}", metadata_folder(wheel, &archive)?, record::FILE);
+    if archive.index_for_name(&name).is_none() {
+        return Ok(None);
+    }
+    let bytes = read_metadata(&mut archive, &name).map_err(|cause| damaged(wheel, cause))?;
+    Record::parse(&bytes, &format!("the record in {wheel}")).map(Some)
+}
+
+/// The modules at its top.
+pub fn top_modules(wheel: &Utf8Path) -> Result<Vec<String>> {
+    let archive = open(wheel)?;
+    let names = archive.file_names().flatten().filter_map(|name| name.split(['/', '.']).next().map(str::to_owned));
+    Ok(names.filter(|name| !name.contains('-')).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+}
+
+fn read_metadata(archive: &mut Archive, name: &str) -> Result<Vec<u8>, String> {
+    let mut text = Vec::new();
+    let entry = archive.by_name(name).map_err(|error| format!("{name} cannot be read: {error}"))?;
+    match entry.take(LARGEST_METADATA + 1).read_to_end(&mut text) {
+        Ok(length) if length as u64 > LARGEST_METADATA => {
+            Err(format!("{name} is larger than {}", ByteSize(LARGEST_METADATA)))
+        }
+        Ok(_) => Ok(text),
+        Err(error) => Err(format!("{name} cannot be read: {error}")),
+    }
 }
 
 fn open(wheel: &Utf8Path) -> Result<Archive> {

@@ -1,4 +1,4 @@
-//! The output folder: whole wheels at its top, one for each project, and their `SHA256SUMS`.
+//! The output folder: whole wheels at its top, one for each project, their `SHA256SUMS`, and the lock.
 
 use std::fmt::Write;
 
@@ -6,17 +6,31 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{file_name, list};
 use crate::error::Result;
+use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::model::record::{self, LockFile, Record};
+use crate::sys::claim::Claim;
 use crate::sys::files::{self, PARTIAL_PREFIX, Partial};
 use crate::sys::hashing::{self, Memo};
-use crate::sys::lock::Lock;
 
 const SUMS: &str = "SHA256SUMS";
+pub const LOCK: &str = "wheelkiln.lock";
+
+pub fn read_lock(path: &Utf8Path) -> Result<Option<LockFile>> {
+    files::read_if_there(path)?.map(|bytes| LockFile::parse(&bytes, path.as_str())).transpose()
+}
+
+/// The record beside a component's wheels in the work folder.
+pub fn read_record(wheels: &Utf8Path) -> Result<Record> {
+    let path = wheels.join(record::FILE);
+    Record::parse(&fs_err::read(&path)?, path.as_str())
+}
 
 /// Copies the wheels in `from` to `out`. Those that they replace move to `superseded/`.
 pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     // Builds with different work folders may share this one.
-    let _lock = Lock::acquire(&out.join("logs/.publish.lock"), || {})?;
+    let _claim = Claim::acquire(&out.join("logs/.publishing"), |_| {})?;
+    let lock = lock_with(read_record(from)?, out)?;
     for leftover in files::matching(out, &format!("{PARTIAL_PREFIX}*")) {
         files::remove(leftover)?;
     }
@@ -38,10 +52,23 @@ pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
             files::remove(old)?;
         }
     }
+    files::write(&out.join(LOCK), lock, false)?;
     files::write(&out.join(SUMS), sums(out, memo)?, false)
 }
 
-/// The copies in `out` of the wheels in `from`, or `None` if one is missing, differs or is not in the sums.
+/// The text of the lock in `out`, with `record` in place of those whose component or wheels it replaces.
+fn lock_with(record: Record, out: &Utf8Path) -> Result<String> {
+    let lock = read_lock(&out.join(LOCK)).map_err(|error| error.note("move it away to start a new lock"))?;
+    let projects =
+        |record: &Record| -> Vec<_> { record.component.wheels.keys().map(|name| project(name.as_ref())).collect() };
+    let (mut records, new) = (lock.map(|lock| lock.records).unwrap_or_default(), projects(&record));
+    records.retain(|old| old.name() != record.name() && !projects(old).iter().any(|name| new.contains(name)));
+    records.push(record);
+    records.sort_by(|first, second| first.name().cmp(second.name()));
+    Ok(record::to_json(&LockFile { format: record::FORMAT, records }))
+}
+
+/// The copies in `out` of the wheels in `from`, or `None` if one is missing, differs or is not listed.
 pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<Option<Vec<(Utf8PathBuf, Digest)>>> {
     let mut copies = Vec::new();
     for wheel in list(from) {
@@ -51,8 +78,8 @@ pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<Option<
         }
         copies.push((copy, digest));
     }
-    let written = std::fs::read_to_string(out.join(SUMS)).ok();
-    Ok((written == Some(sums(out, memo)?)).then_some(copies))
+    let holds = |name, text| std::fs::read_to_string(out.join(name)).ok() == Some(text);
+    Ok((holds(SUMS, sums(out, memo)?) && holds(LOCK, lock_with(read_record(from)?, out)?)).then_some(copies))
 }
 
 fn sums(out: &Utf8Path, memo: &Memo) -> Result<String> {
@@ -70,15 +97,10 @@ fn sums(out: &Utf8Path, memo: &Memo) -> Result<String> {
 /// Leaves the wheel where it is, so that there is no moment without one.
 fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     let folder = out.join("superseded").join(memo.digest(wheel)?.short());
-    let copy = folder.join(file_name(wheel));
     fs_err::create_dir_all(&folder)?;
-    files::remove(&copy)?;
-    if fs_err::hard_link(wheel, &copy).is_err() {
-        fs_err::copy(wheel, &copy)?;
-    }
-    Ok(())
+    files::share(wheel, &folder.join(file_name(wheel)))
 }
 
 fn project(wheel: &Utf8Path) -> String {
-    file_name(wheel).split('-').next().unwrap_or_default().to_lowercase().replace('.', "_")
+    normalise(super::name_and_version(wheel).0)
 }

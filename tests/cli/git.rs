@@ -61,7 +61,7 @@ fn after_fetch_another_work_folder_builds_without_the_origin() {
     let (sandbox, _) = origin();
     sandbox.demo_profile("{ git = 'source', ref = 'v1' }", "");
     sandbox.run(&["build", "--offline"]).fails(1, &["not in the cache", "wheelkiln fetch"]);
-    assert_eq!(sandbox.run(&["fetch", "--json"]).success().ran(), ["fetch", "source", "environment"]);
+    assert_eq!(sandbox.run(&["fetch", "--json"]).success().ran(), ["fetch", "source"]);
     sandbox.sh("rm -rf source");
     sandbox.build(&["--offline", "--work", "other"]);
     assert_eq!(sandbox.packed_text("demo.py"), "value = 1");

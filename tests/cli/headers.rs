@@ -34,7 +34,10 @@ fn outcomes(build: &Outcome) -> Vec<String> {
 fn made_once_and_never_stale(options: &[&str]) -> Sandbox {
     let sandbox = project();
     let first = sandbox.build(&[options, &["-j1"]].concat());
-    assert_eq!(outcomes(&first), ["failed", "made", "used"]);
+    // The file that fails may be the one that makes it.
+    let outcomes = outcomes(&first);
+    assert!(outcomes == ["failed", "made", "used"] || outcomes == ["failed", "used", "used"], "{outcomes:?}");
+    assert_eq!(sandbox.sh("ls .wheelkiln/components/p/headers/*/*.?ch | wc -l"), "1");
     assert!(sandbox.read("artifacts/logs/p/build.log").contains("compiling without the precompiled header"));
     assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "111");
 

@@ -27,12 +27,17 @@ fn a_replaced_wheel_is_kept_below_and_other_projects_stay() {
 fn a_lost_or_damaged_result_is_made_again_from_the_nearest_step() {
     let sandbox = Sandbox::with_demo("");
     sandbox.build(&[]);
-    let damages: [(&str, &[&str]); 5] = [
+    let damages: [(&str, &[&str]); 7] = [
         ("rm -r artifacts", &["publish"]),
         ("echo x >> artifacts/*.whl", &["publish"]),
         ("rm artifacts/SHA256SUMS", &["publish"]),
-        ("rm .wheelkiln/components/demo/wheels/*", &["build"]),
-        ("echo '{' > .wheelkiln/components/demo/journal.json", &["source", "environment", "build", "publish"]),
+        ("rm .wheelkiln/components/demo/wheels/*", &["repack"]),
+        ("rm .wheelkiln/components/demo/built/*", &["build"]),
+        ("rm artifacts/wheelkiln.lock", &["publish"]),
+        (
+            "echo '{' > .wheelkiln/components/demo/journal.json",
+            &["source", "environment", "build", "repack", "publish"],
+        ),
     ];
     for (damage, steps) in damages {
         sandbox.sh(damage);

@@ -29,12 +29,12 @@ fn a_changed_target_and_switch_reach_the_wheel() {
     let sandbox = minitorch();
     let targets = || amd_targets(&sandbox.packed("minitorch/libminitorch.so"));
     let first = sandbox.build(&[]);
-    assert_eq!(first.ran(), ["fetch", "source", "environment", "hipify", "build", "check", "publish"]);
+    assert_eq!(first.ran(), ["fetch", "source", "environment", "hipify", "build", "repack", "check", "publish"]);
     assert_eq!(targets(), ["gfx900", "gfx906"]);
     assert_eq!(sandbox.python(FACTS), "5 0 1");
 
     let changed = sandbox.build(&["--arch", "gfx900,gfx1030", "--env", "USE_FLASH_ATTENTION=ON"]);
-    assert_eq!(changed.ran(), ["build", "check", "publish"]);
+    assert_eq!(changed.ran(), ["build", "repack", "check", "publish"]);
     assert!(changed.reason("build").contains("PYTORCH_ROCM_ARCH changed from `gfx900;gfx906` to `gfx1030;gfx900`"));
     assert!(changed.reason("build").contains("USE_FLASH_ATTENTION changed from `OFF` to `ON`"));
     assert_eq!(targets(), ["gfx103", "gfx900"]);

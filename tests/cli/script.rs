@@ -20,7 +20,7 @@ fn builds_hello_for_a_gpu() {
 }
 
 #[test]
-fn makes_the_same_wheel_as_the_driver_and_leaves_its_work_alone() {
+fn makes_the_same_files_as_the_driver_and_leaves_its_work_alone() {
     needs!("git");
     let sandbox = Sandbox::with_demo("");
     sandbox.write("inner/file", "inner\n");
@@ -34,11 +34,12 @@ fn makes_the_same_wheel_as_the_driver_and_leaves_its_work_alone() {
          script = 'python pack.py demo demo.py copy'\ncheck.imports = ['demo']",
     );
     sandbox.build(&[]);
-    let sums = sandbox.read("artifacts/SHA256SUMS");
+    let files = || ["demo.py", "copy"].map(|name| sandbox.packed_text(name));
+    assert_eq!(files(), ["value = '$2'", "patched"]);
     sandbox.sh("rm -r artifacts");
     run_script(&sandbox, &[]);
-    assert_eq!(sandbox.read("artifacts/SHA256SUMS"), sums);
-    assert!(sandbox.build(&[]).ran().is_empty());
+    assert_eq!(files(), ["value = '$2'", "patched"]);
+    assert_eq!(sandbox.build(&[]).ran(), ["publish"]);
 }
 
 #[test]

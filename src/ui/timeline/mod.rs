@@ -92,7 +92,7 @@ impl Timeline {
         files::write(path, page, false).map(|()| true)
     }
 
-    fn add_job(&mut self, component: &str, Compile { job, started, usage }: &Compile, kind: &'static str) {
+    fn add_job(&mut self, component: &str, Compile { job, started, usage, .. }: &Compile, kind: &'static str) {
         let (component, name) = (component.to_owned(), job.name().to_owned());
         let (start, seconds, memory) = (started - self.began, usage.seconds, usage.peak_memory);
         self.jobs.push(Span { component, name, kind, start, seconds, memory });

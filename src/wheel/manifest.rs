@@ -8,7 +8,7 @@ use sha2::digest::DynDigest;
 use sha2::{Sha256, Sha384, Sha512};
 
 /// The rows that no file has been checked against yet.
-pub struct Record(BTreeMap<String, Row>);
+pub struct Manifest(BTreeMap<String, Row>);
 
 #[derive(PartialEq)]
 pub struct Row {
@@ -16,7 +16,7 @@ pub struct Row {
     size: String,
 }
 
-impl Record {
+impl Manifest {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text);
         let rows = reader.deserialize().map(|row| row.map(|(path, hash, size)| (path, Row { hash, size })));
@@ -38,6 +38,16 @@ impl Record {
     pub fn into_rest(self) -> impl Iterator<Item = String> {
         self.0.into_keys().filter(|path| !path.ends_with('/'))
     }
+}
+
+/// The text of a `RECORD` at `own_path`, from each file's path, SHA-256 digest and size.
+pub fn write<'a>(files: impl Iterator<Item = (&'a str, &'a [u8], u64)>, own_path: &str) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for (path, digest, size) in files {
+        writer.write_record([path, &format!("sha256={}", URL_SAFE_NO_PAD.encode(digest)), &size.to_string()])?;
+    }
+    writer.write_record([own_path, "", ""])?;
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 impl Row {

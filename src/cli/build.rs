@@ -1,0 +1,64 @@
+//! `wheelkiln build` and `wheelkiln fetch`
+
+use std::num::NonZeroU32;
+
+use clap::Args;
+
+use super::cells;
+use super::follow::follow_to_end;
+use super::options::{Global, Selection};
+use crate::error::{Error, Kind, Result};
+use crate::event::Event;
+use crate::model::secrets::Secrets;
+use crate::model::shell;
+use crate::model::step::Phase;
+use crate::run;
+use crate::slurm::requeue::Try;
+
+#[derive(Args)]
+pub struct Build {
+    #[command(flatten)]
+    selection: Selection,
+    /// In a Slurm job, requeue it on USR1 or preemption, for up to this many tries in all
+    #[arg(long, value_name = "TRIES")]
+    requeue: Option<NonZeroU32>,
+}
+
+impl Build {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let this_try = self.requeue.map(|most| Try::begin(most.get())).transpose()?;
+        let mut made_progress = false;
+        let mut watch = |event: &Event| {
+            made_progress |= match event {
+                Event::Compiled { compile, .. } => compile.usage.status == 0 && !compile.usage.cached,
+                Event::StepFinished { step, .. } => step.phase != Phase::Fetch,
+                _ => false,
+            };
+        };
+        let cells = cells::of(global, self.selection)?;
+        let outcome = cells::each(global, cells, |request| follow_to_end(global, request, &mut watch, run::build));
+        outcome.map_err(with_way_on).map_err(|error| match &this_try {
+            Some(this_try) => this_try.end(error, made_progress),
+            None => error,
+        })
+    }
+}
+
+pub fn fetch(global: &Global, selection: Selection) -> Result<()> {
+    cells::each(global, cells::of(global, selection)?, |request| follow_to_end(global, request, |_| {}, run::fetch))
+}
+
+/// Adds the command that takes a failed build on from where it was.
+fn with_way_on(error: Error) -> Error {
+    if error.kind != Kind::Failed {
+        return error;
+    }
+    let words: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let pairs = words.iter().filter_map(|word| word.trim_start_matches("--env=").split_once('='));
+    let pairs: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let secrets = Secrets::among(pairs.iter().map(|(name, value)| (name, value)));
+    error.note(format!(
+        "to go on once it is mended: wheelkiln {}",
+        shell::join(words.iter().map(|word| secrets.remove(word)))
+    ))
+}

@@ -1,0 +1,46 @@
+//! `wheelkiln completions`, `wheelkiln man` and `wheelkiln schema`
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use super::Cli;
+use crate::error::Result;
+use crate::model::record::to_json;
+use crate::{profile, ui};
+
+pub fn completions(shell: Shell) -> Result<()> {
+    let mut text = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "wheelkiln", &mut text);
+    Ok(ui::whole_result(&String::from_utf8_lossy(&text))?)
+}
+
+/// One page, with a section for each command.
+pub fn man() -> Result<()> {
+    let (top, mut text) = (Cli::command(), Vec::new());
+    let page = Man::new(top.clone());
+    page.render_title(&mut text)?;
+    page.render_name_section(&mut text)?;
+    page.render_synopsis_section(&mut text)?;
+    page.render_options_section(&mut text)?;
+    let mut text = String::from_utf8_lossy(&text).into_owned();
+    for command in top.get_subcommands() {
+        text += &section(command)?;
+    }
+    Ok(ui::whole_result(&text)?)
+}
+
+fn section(command: &Command) -> Result<String> {
+    let name = command.get_name();
+    let (page, mut text) = (Man::new(command.clone().bin_name(format!("wheelkiln {name}"))), Vec::new());
+    page.render_synopsis_section(&mut text)?;
+    page.render_description_section(&mut text)?;
+    page.render_options_section(&mut text)?;
+    page.render_extra_section(&mut text)?;
+    let body = String::from_utf8_lossy(&text).replace(".SH EXTRA", ".PP").replace(".SH ", ".SS ");
+    Ok(format!(".SH \"WHEELKILN {}\"\n{body}", name.to_uppercase()))
+}
+
+pub fn schema() -> Result<()> {
+    Ok(ui::whole_result(&to_json(&profile::json_schema()))?)
+}

@@ -1,0 +1,27 @@
+//! `wheelkiln install`
+
+use camino::Utf8PathBuf;
+use clap::Args;
+
+use super::cells;
+use super::follow::follow_to_end;
+use super::options::{Global, Selection};
+use crate::error::Result;
+use crate::run;
+use crate::sys::files;
+
+#[derive(Args)]
+pub struct Install {
+    #[command(flatten)]
+    selection: Selection,
+    /// The environment to make or update
+    #[arg(long, value_name = "VENV")]
+    into: Utf8PathBuf,
+}
+
+impl Install {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let (request, venv) = (cells::one(global, self.selection)?, files::resolve(&self.into)?);
+        follow_to_end(global, request, |_| {}, move |request, events| run::install(request, &venv, events))
+    }
+}

@@ -1,0 +1,81 @@
+//! `wheelkiln reproduce`
+
+use std::sync::Arc;
+
+use camino::Utf8PathBuf;
+use clap::Args;
+use serde_json::json;
+
+use super::cells;
+use super::follow::{follow_notes, follow_to_end};
+use super::options::{Global, Means};
+use crate::error::{Error, Result};
+use crate::reproduce::{self, Outcome};
+use crate::sys::env;
+use crate::wheel::diff;
+use crate::{run, ui};
+
+#[derive(Args)]
+pub struct Reproduce {
+    /// A wheel that wheelkiln built, or a wheelkiln.lock
+    #[arg(value_name = "WHEEL|LOCK")]
+    path: Utf8PathBuf,
+    /// Run what the record says without asking
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    means: Means,
+}
+
+impl Reproduce {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let base = self.means.request(global)?;
+        let tasks: Vec<_> = reproduce::tasks(&self.path, &base)?.into_iter().map(Arc::new).collect();
+        tasks.iter().try_for_each(|task| cells::load_modules(&task.request))?;
+        for task in &tasks {
+            let own = Arc::clone(task);
+            ui::record::print(&task.record, &follow_notes(global, move |events| own.host_differences(events))?);
+        }
+        if !self.yes && ui::confirm("This runs the code above and that of its sources. Go on?") != Some(true) {
+            return Err(Error::input("nothing was run").help("a record runs code: if you trust this one, give --yes"));
+        }
+
+        let mut all_are_same = true;
+        for task in &tasks {
+            follow_to_end(global, task.request.clone(), |_| {}, run::build)?;
+            for outcome in task.outcomes()? {
+                all_are_same &= outcome.is_same;
+                report(global, &outcome)?;
+            }
+        }
+        if all_are_same {
+            return Ok(());
+        }
+        Err(Error::failed("the bytes are not the same")
+            .help("the likely cause is above; docs/reproducing.md lists what breaks a reproduction"))
+    }
+}
+
+fn report(global: &Global, outcome: &Outcome) -> Result<()> {
+    let difference = match (&outcome.original, &outcome.rebuilt) {
+        (Some(original), Some(rebuilt)) if !outcome.is_same => {
+            Some(diff::compare([original, rebuilt], &env::temporary_folder()?)?)
+        }
+        _ => None,
+    };
+    if global.json {
+        let Outcome { name, is_same, rebuilt, .. } = outcome;
+        ui::result_json(
+            &json!({ "event": "compared", "wheel": name, "same": is_same, "path": rebuilt, "difference": difference }),
+        );
+    } else if outcome.is_same {
+        ui::result(format_args!("{}: the same bytes", outcome.name));
+    } else {
+        ui::result(format_args!("{}: other bytes", outcome.name));
+        match &difference {
+            Some(difference) => ui::diff::print(difference),
+            None => ui::diff::print_list("the records differ", &outcome.drift),
+        }
+    }
+    Ok(())
+}

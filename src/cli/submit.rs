@@ -1,0 +1,138 @@
+//! `wheelkiln submit`
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use clap::Args;
+use serde_json::json;
+
+use super::follow::{follow_notes, follow_to_end};
+use super::options::{Global, Selection};
+use super::{cells, wait};
+use crate::error::{Error, Result};
+use crate::model::budget::parse_size;
+use crate::run::matrix::Cell;
+use crate::run::request::{Purpose, Request};
+use crate::slurm::script::{self, Script};
+use crate::slurm::{self, Job};
+use crate::sys::env;
+use crate::{run, ui};
+
+#[derive(Args)]
+pub struct Submit {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The job")]
+struct JobOptions {
+    /// Slurm's partition
+    #[arg(short, long)]
+    partition: Option<String>,
+    /// The account to charge
+    #[arg(short = 'A', long)]
+    account: Option<String>,
+    /// The time limit of one try, as sbatch reads it
+    #[arg(short, long)]
+    time: Option<String>,
+    /// Cores to ask for
+    #[arg(short, long, value_name = "N", alias = "cpus-per-task")]
+    cpus: Option<NonZeroUsize>,
+    /// Memory to ask for, such as 64G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    mem: Option<u64>,
+    /// How often the job may run, requeued at each time limit
+    #[arg(long, value_name = "N", default_value = "10")]
+    tries: NonZeroU32,
+    /// Print the job script, and fetch and submit nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Follow the job, and exit with its status
+    #[arg(long, conflicts_with = "dry_run")]
+    wait: bool,
+    /// More options for sbatch
+    #[arg(last = true, value_name = "SBATCH_OPTION")]
+    others: Vec<String>,
+}
+
+impl Submit {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let (arguments, job) = (self.selection.arguments(), self.job);
+        let cells = cells::of(global, self.selection)?;
+        let scripts = cells.iter().map(|cell| job.script(global, cell, &arguments)).collect::<Result<Vec<_>>>()?;
+        if job.dry_run {
+            return Ok(ui::whole_result(&scripts.iter().map(Script::text).collect::<Vec<_>>().join("\n"))?);
+        }
+        scripts.first().map_or(Ok(()), slurm::check)?;
+        cells.iter().try_for_each(|cell| refuse_early(global, &cell.request))?;
+
+        let mut jobs = Vec::new();
+        for (Cell { name, request }, script) in cells.iter().zip(&scripts) {
+            let fetched = follow_to_end(global, request.clone(), |_| {}, run::fetch);
+            let submitted = match fetched.and_then(|()| slurm::submit(script, &request.folders)) {
+                Err(error) if error.is_stop() || cells.len() == 1 => return Err(error),
+                submitted => submitted.inspect_err(ui::print_error),
+            };
+            let submitted = submitted.map(|job| (script::log(&request.folders, &job.id), job));
+            match &submitted {
+                Ok((log, job)) if global.json => {
+                    ui::result_json(&json!({ "event": "submitted", "job": job.id, "cell": name, "log": log }))
+                }
+                Ok((log, job)) => ui::result(format_args!("submitted job {}; its log is {log}", job.id)),
+                Err(_) => {}
+            }
+            jobs.push((name.clone().unwrap_or_default(), submitted));
+        }
+        if job.wait {
+            return wait::for_jobs(global, jobs);
+        }
+        jobs.into_iter()
+            .find_map(|(name, job)| Some(job.err()?.note(format!("so {name} was not submitted"))))
+            .map_or(Ok(()), Err)
+    }
+}
+
+/// What would only show after the wait in the queue.
+fn refuse_early(global: &Global, request: &Request) -> Result<()> {
+    if let Some(job) = Job::of(&request.folders)?
+        && job.standing().is_ok_and(|standing| standing.is_some_and(|standing| standing.status.is_none()))
+    {
+        return Err(Error::input(format!("job {} already builds in {}", job.id, request.folders.work))
+            .help(format!("wait for it, end it with `scancel {}`, or choose another folder with --work", job.id)));
+    }
+    let request = request.clone();
+    let context = follow_notes(global, move |events| run::forecast(&request, Purpose::Fetch, events))?.context;
+    let online = context.profile.components.iter().filter(|component| component.has_tree());
+    online.filter_map(|component| Some((&component.name, component.network.as_ref()?))).next().map_or(Ok(()), |(name, what)| {
+        Err(Error::input(format!("{name} cannot be built offline: it downloads {what}"))
+            .help("where the nodes have a network, take --offline out of the script that --dry-run prints, and give it to sbatch"))
+    })
+}
+
+impl JobOptions {
+    fn script(&self, global: &Global, cell: &Cell, arguments: &[String]) -> Result<Script> {
+        let chosen = [
+            ("partition", self.partition.clone()),
+            ("account", self.account.clone()),
+            ("time", self.time.clone()),
+            ("cpus-per-task", self.cpus.or(cell.request.jobs).map(|count| count.to_string())),
+            ("mem", self.mem.map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
+        ];
+        let chosen = chosen.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        let chosen: Vec<_> = chosen.chain(self.others.clone()).collect();
+
+        let folders = &cell.request.folders;
+        let mut command =
+            vec![env::current_exe()?.into(), "build".into(), "--offline".into(), format!("--requeue={}", self.tries)];
+        command.extend(
+            ["work", "out", "cache"].iter().zip(folders.all()).map(|(name, folder)| format!("--{name}={folder}")),
+        );
+        command.extend(cell.name.iter().map(|name| format!("--cell={name}")));
+        command.extend(global.style().verbose.then(|| "--verbose".into()));
+        command.extend_from_slice(arguments);
+        let name = cell.name.as_ref().map_or("wheelkiln".into(), |name| format!("wheelkiln-{name}"));
+        Ok(Script::new(&name, folders, &chosen, &env::current_dir()?, command))
+    }
+}

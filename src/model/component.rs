@@ -1,0 +1,191 @@
+//! One thing to build, with its variables filled in. Records hold these, so their fields are a stored format.
+
+use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+use super::env::Variables;
+use super::launch::Precompile;
+use super::source::{Builder, Edit, Patch, Source, Url};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Component {
+    pub name: String,
+    /// What of it has really been built.
+    #[serde(skip)]
+    pub status: Option<String>,
+    pub source: Source,
+    /// Where in the source the project is.
+    pub subfolder: Option<Utf8PathBuf>,
+    pub needs: Vec<String>,
+    pub requires: Vec<String>,
+    pub downloads: Vec<Download>,
+    /// What its build downloads by itself.
+    pub network: Option<String>,
+    pub patches: Vec<Patch>,
+    pub edits: Vec<Edit>,
+    /// Shell commands that change the source.
+    pub prepare: Vec<String>,
+    pub hipify: bool,
+    /// `None` is read from the source.
+    pub builder: Option<Builder>,
+    pub args: Vec<String>,
+    pub script: Option<String>,
+    pub env: Variables,
+    pub precompile: Vec<Precompile>,
+    pub wheel: WheelSettings,
+    pub check: Checks,
+    pub host: HostNeeds,
+    pub allow_spaces: bool,
+}
+
+/// A file that upstream would download during its build.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Download {
+    pub url: Url,
+    pub sha256: Digest,
+    /// Its path in the source.
+    pub to: Utf8PathBuf,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WheelSettings {
+    /// Where the build leaves its wheels, if not in `dist`.
+    pub folder: Option<Utf8PathBuf>,
+    pub pack: Option<Pack>,
+    pub local_version: Option<String>,
+    /// Packages that the wheel requires at exactly the version that it was built with.
+    pub pin: Vec<String>,
+    /// Packages whose modules it brings under another name.
+    pub replaces: Vec<String>,
+}
+
+/// Loose files that become a wheel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pack {
+    pub name: String,
+    pub version: String,
+    pub files: Vec<String>,
+    /// Their folder in the wheel.
+    pub into: Option<Utf8PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checks {
+    pub imports: Imports,
+    pub gpu_code: GpuCode,
+    /// Python code that runs a kernel, for where a GPU of one of the targets is present.
+    pub kernel: Option<String>,
+    /// Shell commands.
+    pub commands: Vec<String>,
+}
+
+/// What a component asks of the host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HostNeeds {
+    pub libraries: Vec<String>,
+    /// Versions, as in `>=3.9,<3.14`.
+    pub python: Option<String>,
+    pub disk: Option<u64>,
+    /// For its largest file.
+    pub memory: Option<u64>,
+}
+
+/// What follows if a wheel lacks code for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GpuCode {
+    Required,
+    /// With no profile to say whether the project has kernels, a note.
+    Expected,
+    Unchecked,
+}
+
+/// The modules that must import before a wheel is published.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Imports {
+    Named(Vec<String>),
+    /// Those that the wheel holds.
+    FromWheel,
+}
+
+impl Component {
+    /// A project that has no profile.
+    pub fn new(name: &str, source: Source) -> Self {
+        let check =
+            Checks { imports: Imports::FromWheel, gpu_code: GpuCode::Expected, kernel: None, commands: Vec::new() };
+        Self {
+            name: name.to_owned(),
+            status: None,
+            source,
+            subfolder: None,
+            needs: Vec::new(),
+            requires: Vec::new(),
+            downloads: Vec::new(),
+            network: None,
+            patches: Vec::new(),
+            edits: Vec::new(),
+            prepare: Vec::new(),
+            hipify: false,
+            builder: None,
+            args: Vec::new(),
+            script: None,
+            env: Variables::new(),
+            precompile: Vec::new(),
+            wheel: WheelSettings::default(),
+            check,
+            host: HostNeeds::default(),
+            allow_spaces: true,
+        }
+    }
+
+    /// Whether its source is files, and not a ready package.
+    pub fn has_tree(&self) -> bool {
+        !self.source.is_wheel() && !matches!(self.source, Source::Published(_))
+    }
+
+    pub fn compiles(&self) -> bool {
+        self.has_tree() && self.builder != Some(Builder::Nothing)
+    }
+
+    /// The project's folder in one of the copies of its source.
+    pub fn project_in(&self, tree: &Utf8Path) -> Utf8PathBuf {
+        self.subfolder.as_ref().map_or_else(|| tree.to_owned(), |subfolder| tree.join(subfolder))
+    }
+
+    /// Calls `change` on each text that may name a folder, and tells it whether that text is shell code.
+    pub fn change_texts(&mut self, mut change: impl FnMut(&mut String, bool)) {
+        let replacements = self.edits.iter_mut().map(|edit| &mut edit.replace);
+        for text in self.requires.iter_mut().chain(&mut self.args).chain(self.env.values_mut()).chain(replacements) {
+            change(text, false);
+        }
+        for code in self.prepare.iter_mut().chain(&mut self.script).chain(&mut self.check.commands) {
+            change(code, true);
+        }
+    }
+}
+
+pub fn fits_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
+}
+
+/// Whether it can name a component or a package, and so a folder.
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty() && !text.starts_with(['.', '-']) && text.chars().all(fits_name)
+}
+
+/// Whether a path stays inside the folder that it is joined to.
+pub fn is_inside(path: &Utf8Path) -> bool {
+    path.components().all(|part| matches!(part, Utf8Component::Normal(_) | Utf8Component::CurDir))
+}
+
+/// A package's name as indexes compare it.
+pub fn normalise(name: &str) -> String {
+    name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+/// The package that a requirement such as `Torch>=2; os_name == "posix"` names.
+pub fn package_of(requirement: &str) -> String {
+    normalise(requirement.trim_start().split(|c| !fits_name(c)).next().unwrap_or_default())
+}

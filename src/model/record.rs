@@ -1,0 +1,183 @@
+//! A build's inputs, with nothing that varies from run to run. Wheels and locks hold these: it is a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::arch::Target;
+use super::component::{Component, is_inside, is_name};
+use super::digest::Digest;
+use super::env::{self, Variables};
+use super::source::{Remote, Source};
+use crate::error::{Error, Result};
+
+pub const FORMAT: u32 = 1;
+/// The record's name in a wheel's `.dist-info`, and beside a component's wheels in the work folder.
+pub const FILE: &str = "wheelkiln-record.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub target: Target,
+    pub python: String,
+    pub modules: Vec<String>,
+    /// The profile's, for every component.
+    pub env: Variables,
+    /// What `--env` gave.
+    pub overrides: Variables,
+    pub repair: bool,
+    /// What it was built against, in build order.
+    pub needs: Vec<Built>,
+    pub component: Built,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Built {
+    /// A source that cannot be fetched again has lost its path.
+    pub recipe: Component,
+    pub source: Pin,
+    /// Each tool's own words for its version.
+    pub toolchain: BTreeMap<String, String>,
+    pub packages: Packages,
+    /// Those of the environment in which auditwheel ran.
+    pub repair_packages: Packages,
+    /// By file name. A wheel cannot hold its own digest, so the record in it has none for its component.
+    pub wheels: BTreeMap<String, Digest>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pin {
+    /// A commit, or the digest of a file or folder.
+    pub state: String,
+    /// Whether the ref was a tag, which the build could see.
+    pub is_tag: bool,
+    /// Commits, by path.
+    pub submodules: BTreeMap<String, String>,
+}
+
+pub type Packages = BTreeMap<String, Package>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Package {
+    pub version: String,
+    /// Over the paths and digests of its files.
+    pub sha256: Digest,
+    /// It came from a file or a URL, so no index can be asked for it.
+    pub is_direct: bool,
+}
+
+/// The records of the components in an output folder, with the digests of their wheels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LockFile {
+    pub format: u32,
+    pub records: Vec<Record>,
+}
+
+impl Record {
+    /// `origin` names the bytes in an error. They may be anyone's.
+    pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
+        let record: Self = parse(bytes, origin)?;
+        record.check(origin).map(|()| record)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.component.recipe.name
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Built> {
+        self.needs.iter().chain([&self.component])
+    }
+
+    fn check(&self, origin: &str) -> Result<()> {
+        let mut earlier = Vec::new();
+        for built in self.all() {
+            let Component { name, needs, env, .. } = &built.recipe;
+            let fault = if earlier.contains(&name) || !needs.iter().all(|need| earlier.contains(&need)) {
+                Some("its components are out of order")
+            } else if !env.keys().chain(self.env.keys()).chain(self.overrides.keys()).all(|name| env::is_name(name)) {
+                Some("it has a variable with no valid name")
+            } else if self.python.parse::<pep440_rs::Version>().is_err() {
+                Some("it names no version of Python")
+            } else {
+                built.fault()
+            };
+            if let Some(fault) = fault {
+                return Err(unusable(origin).note(format!("{fault}, at the component `{}`", name.escape_debug())));
+            }
+            earlier.push(name);
+        }
+        Ok(())
+    }
+}
+
+impl Built {
+    fn fault(&self) -> Option<&'static str> {
+        let recipe = &self.recipe;
+        let pack = recipe.wheel.pack.as_ref();
+        let mut paths: Vec<_> = recipe.edits.iter().map(|edit| &edit.file).collect();
+        paths.extend(recipe.downloads.iter().map(|download| &download.to));
+        paths.extend(
+            recipe.subfolder.iter().chain(&recipe.wheel.folder).chain(pack.and_then(|pack| pack.into.as_ref())),
+        );
+        match &recipe.source {
+            Source::Embedded(files) => paths.extend(files.iter().map(|(path, _)| path)),
+            Source::Path(path) => paths.push(path),
+            _ => {}
+        }
+        let mut names = vec![&recipe.name];
+        names.extend(self.packages.keys().chain(self.repair_packages.keys()).chain(self.wheels.keys()));
+        names.extend(pack.iter().flat_map(|pack| [&pack.name, &pack.version]).chain(&recipe.wheel.local_version));
+        let has_odd_ref = matches!(&recipe.source, Source::Remote(Remote::Git { reference: Some(name), .. })
+            if name.starts_with('-') || name.contains(".."));
+
+        if !paths.into_iter().all(|path| is_inside(path)) || has_odd_ref {
+            Some("a path in it leaves the work folder")
+        } else if !names.into_iter().all(|name| is_name(&name.replace(['+', '!'], "_"))) {
+            Some("a name in it could be no file's")
+        } else if !self.source.state.chars().all(|c| c.is_ascii_hexdigit()) {
+            Some("its source's state is no commit or digest")
+        } else {
+            None
+        }
+    }
+}
+
+/// What makes an installer take these very versions.
+pub fn requirements(packages: &Packages) -> impl Iterator<Item = String> {
+    let from_index = packages.iter().filter(|(_, package)| !package.is_direct);
+    from_index.map(|(name, package)| format!("{name}=={}", package.version))
+}
+
+impl LockFile {
+    pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
+        let lock: Self = parse(bytes, origin)?;
+        lock.records.iter().try_for_each(|record| record.check(origin)).map(|()| lock)
+    }
+
+    pub fn record(&self, component: &str) -> Option<&Record> {
+        self.records.iter().find(|record| record.name() == component)
+    }
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("maps with text keys always serialise") + "\n"
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let damaged = |error: serde_json::Error| unusable(origin).note(error.to_string().escape_debug());
+    match serde_json::from_slice(bytes).map_err(damaged)? {
+        Header { format } if format > FORMAT => {
+            Err(Error::input(format!("{origin} has format {format}, from a newer wheelkiln")).help("upgrade wheelkiln"))
+        }
+        _ => serde_json::from_slice(bytes).map_err(damaged),
+    }
+}
+
+fn unusable(origin: &str) -> Error {
+    Error::input(format!("{origin} cannot be used")).help("it is damaged, or was changed by hand: get it again")
+}

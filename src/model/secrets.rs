@@ -1,0 +1,58 @@
+//! Finds tokens and passwords among a run's settings, to keep them out of records and logs.
+
+use std::ops::Range;
+
+const NAME_PARTS: &[&str] = &["TOKEN", "PASSWORD", "PASSWD", "SECRET", "KEY", "APIKEY", "CREDENTIAL", "CREDENTIALS"];
+/// A shorter value would be found in innocent text.
+const SHORTEST: usize = 8;
+
+/// It has no `Debug`, for the same reason that it exists.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn among<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        let mut found = Vec::new();
+        for (name, value) in settings {
+            if is_secret_name(name) && !value.starts_with('/') {
+                found.push(value.as_str());
+            }
+            for range in credentials(value) {
+                found.extend(value[range].rsplit(':').next());
+            }
+        }
+        Self(found.into_iter().filter(|secret| secret.len() >= SHORTEST).map(str::to_owned).collect())
+    }
+
+    /// Stars out these, and what any URL has before its host. Every offset stays.
+    pub fn mask(&self, text: &str) -> String {
+        let known = self.0.iter().flat_map(|secret| text.match_indices(secret).map(|(at, _)| at..at + secret.len()));
+        let mut masked = text.to_owned();
+        for range in known.chain(credentials(text)) {
+            masked.replace_range(range.clone(), &"*".repeat(range.len()));
+        }
+        masked
+    }
+
+    /// Leaves URLs in a form that works without their credentials.
+    pub fn remove(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for range in credentials(&text).collect::<Vec<_>>().into_iter().rev() {
+            text.replace_range(range.start..=range.end, "");
+        }
+        self.0.iter().fold(text, |text, secret| text.replace(secret, "<wheelkiln:secret>"))
+    }
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    name.split(['_', '-']).any(|part| NAME_PARTS.iter().any(|known| known.eq_ignore_ascii_case(part)))
+}
+
+/// What URLs have before the `@` of their host. An ssh user is part of the address.
+fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter(|(end, _)| !text[..*end].ends_with("ssh")).filter_map(|(end, _)| {
+        let start = end + 3;
+        let authority = text[start..].split(['/', '"', '\'', '\n', ' ']).next()?;
+        Some(start..start + authority.rfind('@')?)
+    })
+}

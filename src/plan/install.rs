@@ -1,0 +1,116 @@
+//! The step that puts a profile's published wheels in a user's environment.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::installer::{self, Installer};
+use super::{Context, builders, environment};
+use crate::model::component::{Component, Imports};
+use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
+use crate::python::{IMPORTS_SCRIPT, PACK_SCRIPT, PRELOAD_MODULE};
+
+/// Where an environment keeps the private prefixes.
+pub const PREFIXES: &str = "wheelkiln";
+
+/// What has been built of one component.
+pub struct Part<'a> {
+    pub component: &'a Component,
+    /// Each with its version.
+    pub wheels: Vec<(Utf8PathBuf, String)>,
+    pub has_prefix: bool,
+}
+
+pub struct Installation<'a> {
+    pub context: &'a Context,
+    pub venv: &'a Utf8Path,
+    pub is_new: bool,
+    pub parts: Vec<Part<'a>>,
+    /// The wheels' top modules, and the prefixes' libraries that they need, from the environment's top in loading order.
+    pub preload: (Vec<String>, Vec<Utf8PathBuf>),
+}
+
+impl Installation<'_> {
+    pub fn step(&self) -> Step {
+        let last = self.context.profile.components.last().expect("a profile has a component");
+        let (home, mut step) =
+            (self.context.folders.home(&last.name), Step::new(&last.name, Phase::Install, Output::Elsewhere));
+        let scratch = home.scratch();
+        let installer = Installer { context: self.context, cwd: &scratch, venv: self.venv.to_owned() };
+        step.actions.push(Action::Empty { path: scratch.clone() });
+        step.actions.extend(self.is_new.then(|| installer.create_in_place()));
+        step.actions.extend(self.packages(&installer, &scratch));
+        step.actions.extend(self.prefixes());
+        step.actions.push(Action::Write {
+            path: scratch.join("imports.py"),
+            text: IMPORTS_SCRIPT.into(),
+            executable: false,
+        });
+        step.actions.extend(self.checks(last, &scratch).into_iter().map(Action::Run));
+        step
+    }
+
+    fn packages(&self, installer: &Installer, scratch: &Utf8Path) -> Vec<Action> {
+        let mut actions =
+            vec![Action::Write { path: scratch.join("pack.py"), text: PACK_SCRIPT.into(), executable: false }];
+        // An empty package under the replaced name removes the real one, and keeps installers from bringing it back.
+        for Part { component, wheels, .. } in &self.parts {
+            for (name, (_, version)) in component.wheel.replaces.iter().zip(wheels.iter().take(1).cycle()) {
+                let pack =
+                    Command::new([installer.python().as_str(), "pack.py", "markers", name, version, ""], scratch);
+                actions.push(Action::Run(pack));
+            }
+        }
+        let markers = Vec::from_iter((actions.len() > 1).then(|| Arg::WheelsIn(scratch.join("markers"))));
+        let wheels: Vec<Arg> = self.parts.iter().flat_map(|part| &part.wheels).map(|(path, _)| path.into()).collect();
+        for group in [&markers, &wheels].into_iter().filter(|group| !group.is_empty()) {
+            let options = ["--no-deps", "--force-reinstall"].map(Arg::from);
+            let help = "the wheels must be for this environment's Python: choose another folder with --into";
+            actions.push(installer.install(options.into_iter().chain(group.clone()).collect(), help));
+        }
+
+        // With the wheels named, a package that wants another version of one is an error and no replacement.
+        let published = self.parts.iter().filter_map(|part| installer::published(part.component)).flatten();
+        let others: Vec<_> = published.chain(self.context.profile.install.requires.clone()).collect();
+        let all = [markers, wheels, installer::arguments(&others, ".")].concat();
+        let help =
+            "a package may want another version of a built one: give it a version that fits in `install.requires`";
+        actions.extend((!all.is_empty()).then(|| installer.install(all, help)));
+        actions
+    }
+
+    fn prefixes(&self) -> Vec<Action> {
+        let with_prefix = self.parts.iter().filter(|part| part.has_prefix).map(|part| &part.component.name);
+        let copy = |name: &String| Action::Copy {
+            from: self.context.folders.home(name).prefix(),
+            to: self.venv.join(PREFIXES).join(name),
+        };
+        let mut actions: Vec<_> = with_prefix.map(copy).collect();
+        if !actions.is_empty() {
+            let minor = self.context.python.version.split('.').take(2).collect::<Vec<_>>().join(".");
+            let site = self.venv.join(format!("lib/python{minor}/site-packages"));
+            // JSON's lists of texts are Python's too.
+            let (modules, libraries) = (serde_json::json!(self.preload.0), serde_json::json!(self.preload.1));
+            let start = format!("import wheelkiln_preload; wheelkiln_preload.install({modules}, {libraries})\n");
+            let files = [("wheelkiln_preload.py", PRELOAD_MODULE.to_owned()), ("wheelkiln_preload.pth", start)];
+            actions.extend(files.map(|(name, text)| Action::Write { path: site.join(name), text, executable: false }));
+        }
+        actions
+    }
+
+    /// All modules in one process, which shows that the wheels go together.
+    fn checks(&self, last: &Component, scratch: &Utf8Path) -> Vec<Command> {
+        let modules = |part: &Part| match &part.component.check.imports {
+            Imports::Named(names) => names.clone(),
+            Imports::FromWheel => part.wheels.iter().map(|(path, _)| path.to_string()).collect(),
+        };
+        let modules: Vec<_> = self.parts.iter().flat_map(modules).collect();
+        let imports =
+            (!modules.is_empty()).then(|| Command::new(["python", "-I", "imports.py"], scratch).args(modules));
+        let scripts = self.parts.iter().flat_map(|part| &part.component.check.commands);
+        let scripts = scripts.chain(&self.context.profile.install.checks).map(|code| builders::bash(code, scratch));
+
+        let mut env = environment::for_use(self.context, last, &self.context.folders.home(&last.name));
+        env.prepend("PATH", self.venv.join("bin"));
+        let help = format!("the packages are installed in {}, and failed this check", self.venv);
+        imports.into_iter().chain(scripts).map(|command| command.env(&env).help(&help)).collect()
+    }
+}

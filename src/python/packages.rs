@@ -1,0 +1,36 @@
+//! The packages in an environment, as a record holds them.
+
+use camino::Utf8Path;
+
+use crate::error::Result;
+use crate::model::component::normalise;
+use crate::model::digest::Digest;
+use crate::model::record::{Package, Packages};
+use crate::sys::files;
+
+/// Files in `.dist-info` that say who installed a package and when.
+const INSTALLERS_OWN: &[&str] =
+    &["INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "uv_cache.json", "uv_build.json"];
+
+/// Less pip, which only tells which installer made the environment.
+pub fn in_environment(venv: &Utf8Path) -> Result<Packages> {
+    let mut packages = Packages::new();
+    for info in files::matching(venv, "lib/*/site-packages/*.dist-info") {
+        let Some((name, version)) = info.file_stem().and_then(|stem| stem.rsplit_once('-')) else { continue };
+        let manifest = files::read_if_there(&info.join("RECORD"))?.unwrap_or_default();
+        let manifest = String::from_utf8_lossy(&manifest);
+        let mut rows: Vec<_> = manifest.lines().filter(|row| is_from_wheel(row)).collect();
+        rows.sort_unstable();
+        let (sha256, is_direct) = (Digest::of_parts(rows), info.join("direct_url.json").exists());
+        packages.insert(normalise(name), Package { version: version.to_owned(), sha256, is_direct });
+    }
+    packages.remove("pip");
+    Ok(packages)
+}
+
+/// Installers write scripts with the environment's path in them, outside `site-packages`.
+fn is_from_wheel(row: &str) -> bool {
+    let path = row.split(',').next().unwrap_or_default();
+    let is_installers = path.split_once(".dist-info/").is_some_and(|(_, name)| INSTALLERS_OWN.contains(&name));
+    !is_installers && !path.starts_with("../") && !path.contains("__pycache__")
+}

@@ -1,0 +1,145 @@
+//! Builds a wheel again from its record, or the wheels of a lock, and compares the bytes.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::model::digest::Digest;
+use crate::model::drift;
+use crate::model::record::{self, Built, Record};
+use crate::model::source::Source;
+use crate::plan::{self, layout::PYTHONS};
+use crate::python::interpreter::Interpreter;
+use crate::run::request::{Purpose, Request};
+use crate::run::{self, records};
+use crate::sys::{files, hashing};
+use crate::wheel::{self, publish};
+
+/// One build to repeat.
+pub struct Task {
+    /// Its wheels' digests are those to reach.
+    pub record: Record,
+    pub request: Request,
+    /// Where the original wheels may be.
+    originals: Utf8PathBuf,
+}
+
+/// One wheel, as it should be and as it came out.
+pub struct Outcome {
+    pub name: String,
+    pub is_same: bool,
+    pub original: Option<Utf8PathBuf>,
+    pub rebuilt: Option<Utf8PathBuf>,
+    /// How the records differ.
+    pub drift: Vec<String>,
+}
+
+/// `base` has the folders, the budget and any `--source`.
+pub fn tasks(path: &Utf8Path, base: &Request) -> Result<Vec<Task>> {
+    let path = files::resolve(path)?;
+    let (records, originals) = (read(&path)?, files::parent(&path));
+    // A work folder of its own, so that it is really built again, and no build's tree is lost.
+    let mut folders = base.folders.cell(&format!("reproduce-{}", Digest::of(record::to_json(&records)).short()));
+    folders.out = if originals == base.folders.out { originals.join("reproduced") } else { base.folders.out.clone() };
+
+    let names: Vec<_> = records.iter().flat_map(Record::all).map(|built| built.recipe.name.clone()).collect();
+    if let Some(unknown) = base.sources.keys().find(|name| !names.contains(name)) {
+        return Err(Error::input(format!("{path} has no component `{unknown}`")).suggest(unknown, names));
+    }
+    let task = |record: Record| {
+        let request = Request { folders: folders.clone(), ..request_for(&record, base)? };
+        Ok(Task { record, request, originals: originals.to_owned() })
+    };
+    records.into_iter().map(task).collect()
+}
+
+/// Those that made a wheel, each after the ones that it needs.
+fn read(path: &Utf8Path) -> Result<Vec<Record>> {
+    if path.extension() == Some("whl") {
+        let mut record = wheel::record_in(path)?.ok_or_else(|| {
+            Error::input(format!("{path} has no record, so wheelkiln did not build it"))
+                .help("`wheelkiln init --from WHEEL` writes the closest profile")
+        })?;
+        record.component.wheels = [(wheel::file_name(path).to_owned(), hashing::file(path)?)].into();
+        return Ok(vec![record]);
+    }
+    let lock = path.is_file().then(|| publish::read_lock(path)).transpose()?.flatten();
+    let lock = lock
+        .ok_or_else(|| Error::input(format!("there is no file at {path}")).help("give a wheel or a wheelkiln.lock"))?;
+    let mut records = lock.records;
+    records.retain(|record| !record.component.wheels.is_empty() && record.component.recipe.has_tree());
+    records.sort_by_key(|record| record.needs.len());
+    if records.is_empty() {
+        return Err(
+            Error::input(format!("{path} lists no wheel that was built")).help("give the lock of another build")
+        );
+    }
+    Ok(records)
+}
+
+fn request_for(record: &Record, base: &Request) -> Result<Request> {
+    let mut request = base.clone();
+    request.sources.retain(|name, _| record.all().any(|built| built.recipe.name == *name));
+    let is_local = |built: &&Built| matches!(built.recipe.source, Source::Path(_));
+    if let Some(built) = record.all().filter(is_local).find(|built| !request.sources.contains_key(&built.recipe.name)) {
+        let name = &built.recipe.name;
+        return Err(Error::input(format!("the source of {name} was a local folder or file, which cannot be fetched"))
+            .note(format!("its digest is {}", built.source.state))
+            .help(format!("give it with --source {name}=PATH")));
+    }
+    let downloads = base.folders.cache.join(PYTHONS);
+    let minor = record.python.split('.').take(2).collect::<Vec<_>>().join(".");
+    let is_here = |version: &&String| Interpreter::find(Some(version), &downloads).is_ok();
+    let closest = [&record.python, &minor].into_iter().find(is_here).unwrap_or(&record.python);
+    request.python = request.python.or(Some(closest.clone()));
+    request.env = record.overrides.clone().into_iter().chain(base.env.clone()).collect();
+    Ok(Request { repair: record.repair, record: Some(record.clone().into()), ..request })
+}
+
+impl Task {
+    /// What differs on this host. It runs no program that the record chooses.
+    pub fn host_differences(&self, events: &Events) -> Result<Vec<String>> {
+        let mut harmless = self.record.clone();
+        let is_usual_compiler = |name: &String, value: &mut String| {
+            let program = value.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+            matches!(name.as_str(), "CC" | "CXX") && matches!(program, "gcc" | "g++" | "clang" | "clang++")
+        };
+        let components = harmless.needs.iter_mut().chain([&mut harmless.component]).map(|built| &mut built.recipe.env);
+        components.chain([&mut harmless.env, &mut harmless.overrides]).for_each(|env| env.retain(is_usual_compiler));
+        let request =
+            Request { env: harmless.overrides.clone(), record: Some(harmless.into()), ..self.request.clone() };
+        let context = run::forecast(&request, Purpose::Plan, events)?.context;
+
+        let mut here = Record {
+            python: context.python.version.clone(),
+            modules: context.modules.names.clone(),
+            ..self.record.clone()
+        };
+        for (built, component) in here.needs.iter_mut().chain([&mut here.component]).zip(&context.profile.components) {
+            let found = records::with_toolchain(&plan::sheet(&context, component)).component;
+            if component.compiles() {
+                built.toolchain = found.toolchain;
+            }
+            if !found.source.state.is_empty() && component.has_tree() == built.recipe.has_tree() {
+                built.source.state = found.source.state;
+            }
+        }
+        Ok(drift::between(&self.record, &here))
+    }
+
+    /// Once it has been built.
+    pub fn outcomes(&self) -> Result<Vec<Outcome>> {
+        let folders = &self.request.folders;
+        let new = publish::read_record(&folders.home(self.record.name()).wheels())?;
+        let (made, drift) = (&new.component.wheels, drift::between(&self.record, &new));
+        let outcome = |(name, sha256): (&String, &Digest)| Outcome {
+            name: name.clone(),
+            // By digest, since a wheel may have been renamed on its way.
+            is_same: made.values().any(|made| made == sha256),
+            original: Some(self.originals.join(name)).filter(|path| path.is_file()),
+            rebuilt: made.get_key_value(name).or(made.first_key_value()).map(|(name, _)| folders.out.join(name)),
+            drift: drift.clone(),
+        };
+        Ok(self.record.component.wheels.iter().map(outcome).collect())
+    }
+}

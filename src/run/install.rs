@@ -1,0 +1,128 @@
+//! Finds what `install` has to put in an environment: the lock's wheels, and the prefixes that they need.
+
+use std::collections::BTreeSet;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::request::{Purpose, Request};
+use super::runner::Runner;
+use super::session::Session;
+use super::survey;
+use super::workspace::Workspace;
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::model::arch::Arch;
+use crate::model::component::Component;
+use crate::model::record::LockFile;
+use crate::model::source::Source;
+use crate::plan::install::{Installation, PREFIXES, Part};
+use crate::plan::layout::Folders;
+use crate::sys::hashing::Memo;
+use crate::sys::{env, files};
+use crate::wheel::library::Library;
+use crate::wheel::{self, inspect, publish};
+
+pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()> {
+    let lock = publish::read_lock(&request.folders.out.join(publish::LOCK))?;
+    let lock = lock.ok_or_else(|| not_built(format!("nothing has been published in {}", request.folders.out)))?;
+    let is_new = !venv.join("pyvenv.cfg").is_file();
+    if is_new && (venv.is_file() || !files::matching(venv, "*").is_empty()) {
+        return Err(Error::input(format!("{venv} is no Python environment")).help("give --into one, or a new folder"));
+    }
+
+    // The wheels say what they were built for, so that the build's options need not be repeated.
+    let mut request = request.clone();
+    if let Some(record) = request.draft()?.component_names().into_iter().rev().find_map(|name| lock.record(name)) {
+        request.arch = request.arch.or(Some(record.target.join(Arch::to_string, ",")).filter(|list| !list.is_empty()));
+        request.python = request.python.or(Some(record.python.split('.').take(2).collect::<Vec<_>>().join(".")));
+    }
+    if !is_new {
+        request.python = Some(venv.join("bin/python").into());
+    }
+    let (context, _) = survey::context(&request, Purpose::Install, events)?;
+    let workspace = Workspace::open(&context.folders, events)?;
+    let runner = Runner::new(Session::new(&request, events)?, workspace, &context)?;
+
+    let part = |component| part(component, &lock, &context.folders, &runner.session.memo);
+    let parts = context.profile.components.iter().map(part).collect::<Result<Vec<_>>>()?;
+    let preload = preload(&parts, &context.folders)?;
+    runner.bring_up_to_date(&Installation { context: &context, venv, is_new, parts, preload }.step())?;
+    events.note(format!(
+        "installed and checked; to use it: source {}",
+        crate::model::shell::quote(venv.join("bin/activate"))
+    ));
+    runner.finish()
+}
+
+fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, memo: &Memo) -> Result<Part<'a>> {
+    let name = &component.name;
+    let built = &lock.record(name).ok_or_else(|| not_built(format!("{name} has not been built")))?.component;
+    let mut wheels = Vec::new();
+    for (file, sha256) in &built.wheels {
+        let path = folders.out.join(file);
+        if !path.is_file() || memo.digest(&path)? != *sha256 {
+            return Err(not_built(format!("{path} is missing, or is not the wheel that was built")));
+        }
+        wheels.push((path.clone(), wheel::name_and_version(&path).1.to_owned()));
+    }
+    let has_prefix = !files::matching(&folders.home(name).prefix(), "*").is_empty();
+    if wheels.is_empty() && built.recipe.compiles() && !has_prefix {
+        return Err(not_built(format!("the files of {name} are no longer in {}", folders.work)));
+    }
+    // What was built against is what is installed, whatever the options say now.
+    let is_published = |component: &Component| matches!(component.source, Source::Published(_));
+    let component = if is_published(component) || is_published(&built.recipe) { &built.recipe } else { component };
+    Ok(Part { component, wheels, has_prefix })
+}
+
+fn preload(parts: &[Part], folders: &Folders) -> Result<(Vec<String>, Vec<Utf8PathBuf>)> {
+    let mut search = Search { folders, prefixes: Vec::new(), seen: BTreeSet::new(), found: Vec::new() };
+    search.prefixes.extend(parts.iter().filter(|part| part.has_prefix).map(|part| part.component.name.as_str()));
+    let mut modules = Vec::new();
+    if !search.prefixes.is_empty() {
+        for (wheel, _) in parts.iter().flat_map(|part| &part.wheels) {
+            let libraries = inspect::inspect(wheel, &env::temporary_folder()?)?.libraries.into_values();
+            libraries.flat_map(|library| library.needed).for_each(|name| search.visit(&name));
+            modules.extend(wheel::top_modules(wheel)?);
+        }
+    }
+    Ok((modules, search.found))
+}
+
+struct Search<'a> {
+    folders: &'a Folders,
+    prefixes: Vec<&'a str>,
+    seen: BTreeSet<String>,
+    /// Each after those that it needs.
+    found: Vec<Utf8PathBuf>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, soname: &str) {
+        if !self.seen.insert(soname.to_owned()) {
+            return;
+        }
+        let pattern = glob::Pattern::escape(soname);
+        let in_prefix = |name: &&str| {
+            let prefix = self.folders.home(name).prefix();
+            let path = ["lib*", "*/lib"]
+                .iter()
+                .find_map(|folder| files::matching(&prefix, &format!("{folder}/{pattern}")).pop())?;
+            Some((
+                Utf8Path::new(PREFIXES).join(name).join(path.strip_prefix(&prefix).ok()?),
+                std::fs::File::open(path).ok()?,
+            ))
+        };
+        if let Some((installed, file)) = self.prefixes.iter().rev().find_map(in_prefix) {
+            let mut library = Library::default();
+            // The loader reports a damaged one, when the checks import.
+            let _ = library.read(file);
+            library.needed.iter().for_each(|name| self.visit(name));
+            self.found.push(installed);
+        }
+    }
+}
+
+fn not_built(message: String) -> Error {
+    Error::input(message).help("run `wheelkiln build` first; give `install` the same --out, --work, --set and --only")
+}

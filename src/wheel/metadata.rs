@@ -1,0 +1,38 @@
+//! Changes a wheel's version and requirements.
+
+use std::collections::BTreeMap;
+
+use crate::model::component::package_of;
+
+/// `METADATA` with this version, and with each of `pins` required at exactly its own.
+pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> String {
+    let mut lines = text.split_inclusive('\n').peekable();
+    let mut headers = String::new();
+    while let Some(line) = lines.next_if(|line| !line.trim_end_matches(['\r', '\n']).is_empty()) {
+        match line.split_once(':') {
+            Some(("Version", _)) => headers.extend(["Version: ", version, "\n"]),
+            Some(("Requires-Dist", requirement)) if pins.contains_key(&package_of(requirement)) => {}
+            _ => headers.extend([line, if line.ends_with('\n') { "" } else { "\n" }]),
+        }
+    }
+    headers.extend(pins.iter().flat_map(|(name, version)| ["Requires-Dist: ", name, "==", version, "\n"]));
+    headers.extend(lines);
+    headers
+}
+
+pub fn with_local(version: &str, local: &str) -> String {
+    format!("{}+{local}", version.split('+').next().unwrap_or(version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_the_headers_and_not_the_description() {
+        let text = "Name: a\nVersion: 1\nRequires-Dist: Torch (>=2)\nRequires-Dist: torchx\n\nVersion: 1\n";
+        let pins = BTreeMap::from([("torch".into(), "2.6.0+cpu".into())]);
+        let expected = "Name: a\nVersion: 1+x\nRequires-Dist: torchx\nRequires-Dist: torch==2.6.0+cpu\n\nVersion: 1\n";
+        assert_eq!(rewrite(text, "1+x", &pins), expected);
+    }
+}

@@ -5,10 +5,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::digest::Digest;
-use crate::model::drift;
-use crate::model::record::{self, Built, Record};
-use crate::model::source::Source;
+use crate::model::record::{self, Built, Pin, Record};
+use crate::model::source::{Remote, Source};
+use crate::model::{drift, secrets};
 use crate::plan::{self, layout::PYTHONS};
+use crate::profile;
 use crate::python::interpreter::Interpreter;
 use crate::run::request::{Purpose, Request};
 use crate::run::{self, records};
@@ -78,6 +79,13 @@ fn read(path: &Utf8Path) -> Result<Vec<Record>> {
 }
 
 fn request_for(record: &Record, base: &Request) -> Result<Request> {
+    if record::to_json(record).contains(secrets::PLACEHOLDER) {
+        return Err(Error::input(format!(
+            "a secret was left out of the record of {}, which cannot run without it",
+            record.name()
+        ))
+        .help("build it again with the secret in a variable of its own, such as --env API_TOKEN=VALUE"));
+    }
     let mut request = base.clone();
     request.sources.retain(|name, _| record.all().any(|built| built.recipe.name == *name));
     let is_local = |built: &&Built| matches!(built.recipe.source, Source::Path(_));
@@ -93,7 +101,39 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
     let closest = [&record.python, &minor].into_iter().find(is_here).unwrap_or(&record.python);
     request.python = request.python.or(Some(closest.clone()));
     request.env = record.overrides.clone().into_iter().chain(base.env.clone()).collect();
-    Ok(Request { repair: record.repair, record: Some(record.clone().into()), ..request })
+    let mut wanted = record.clone();
+    for built in wanted.needs.iter_mut().chain([&mut wanted.component]) {
+        let given = request.sources.get(&built.recipe.name).map(|place| profile::locate_source(place)).transpose()?;
+        match (given, &built.recipe.source) {
+            // A mirror's checkout must show the same tag.
+            (
+                Some(Source::Remote(Remote::Git { reference: None, .. })),
+                Source::Remote(Remote::Git { reference: Some(name), .. }),
+            ) => {
+                request.sources.entry(built.recipe.name.clone()).and_modify(|place| place.extend(["@", name]));
+            }
+            (Some(other), recorded) if is_other_state(&other, recorded) => {
+                (built.recipe.source, built.source) = (other, Pin::default())
+            }
+            _ => {}
+        }
+    }
+    Ok(Request { repair: record.repair, record: Some(wanted.into()), ..request })
+}
+
+/// Whether `given` asks for something else than the record has, and not for the same from another place.
+fn is_other_state(given: &Source, recorded: &Source) -> bool {
+    match (given, recorded) {
+        (Source::Remote(Remote::Git { reference, .. }), Source::Remote(Remote::Git { reference: old, .. })) => {
+            reference.is_some() && reference != old
+        }
+        (
+            Source::Remote(Remote::File { sha256: None, .. }),
+            Source::Remote(Remote::File { .. } | Remote::Sdist { .. }),
+        ) => false,
+        (Source::Remote(_), _) => given != recorded,
+        _ => false,
+    }
 }
 
 impl Task {

@@ -11,8 +11,7 @@ use crate::error::{Error, Kind, Result};
 use crate::event::Event;
 use crate::model::secrets::Secrets;
 use crate::model::shell;
-use crate::model::step::Phase;
-use crate::run;
+use crate::run::{self, workspace};
 use crate::slurm::requeue::Try;
 
 #[derive(Args)]
@@ -27,18 +26,16 @@ pub struct Build {
 impl Build {
     pub fn run(self, global: &Global) -> Result<()> {
         let this_try = self.requeue.map(|most| Try::begin(most.get())).transpose()?;
-        let mut made_progress = false;
-        let mut watch = |event: &Event| {
-            made_progress |= match event {
-                Event::Compiled { compile, .. } => compile.usage.status == 0 && !compile.usage.cached,
-                Event::StepFinished { step, .. } => step.phase != Phase::Fetch,
-                _ => false,
-            };
-        };
         let cells = cells::of(global, self.selection)?;
+        // Files count, not compiles: some pass no launcher, and others only make again what an earlier try had.
+        let watched: Vec<_> =
+            cells.iter().filter(|_| this_try.is_some()).map(|cell| cell.request.folders.clone()).collect();
+        let count_files = || watched.iter().map(workspace::built_files).sum::<usize>();
+        let (files_before, mut finished_a_step) = (count_files(), false);
+        let mut watch = |event: &Event| finished_a_step |= matches!(event, Event::StepFinished { .. });
         let outcome = cells::each(global, cells, |request| follow_to_end(global, request, &mut watch, run::build));
         outcome.map_err(with_way_on).map_err(|error| match &this_try {
-            Some(this_try) => this_try.end(error, made_progress),
+            Some(this_try) => this_try.end(error, finished_a_step || count_files() != files_before),
             None => error,
         })
     }

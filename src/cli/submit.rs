@@ -62,15 +62,17 @@ impl Submit {
         let (arguments, job) = (self.selection.arguments(), self.job);
         let cells = cells::of(global, self.selection)?;
         let scripts = cells.iter().map(|cell| job.script(global, cell, &arguments)).collect::<Result<Vec<_>>>()?;
+        // Slurm ends a job at once if the folder of its log is missing, also when a user submits the script.
+        cells.iter().try_for_each(|cell| fs_err::create_dir_all(cell.request.folders.out.join("logs")))?;
         if job.dry_run {
             return Ok(ui::whole_result(&scripts.iter().map(Script::text).collect::<Vec<_>>().join("\n"))?);
         }
         scripts.first().map_or(Ok(()), slurm::check)?;
-        cells.iter().try_for_each(|cell| refuse_early(global, &cell.request))?;
 
         let mut jobs = Vec::new();
         for (Cell { name, request }, script) in cells.iter().zip(&scripts) {
-            let fetched = follow_to_end(global, request.clone(), |_| {}, run::fetch);
+            let fetched =
+                refuse_early(global, request).and_then(|()| follow_to_end(global, request.clone(), |_| {}, run::fetch));
             let submitted = match fetched.and_then(|()| slurm::submit(script, &request.folders)) {
                 Err(error) if error.is_stop() || cells.len() == 1 => return Err(error),
                 submitted => submitted.inspect_err(ui::print_error),
@@ -78,7 +80,7 @@ impl Submit {
             let submitted = submitted.map(|job| (script::log(&request.folders, &job.id), job));
             match &submitted {
                 Ok((log, job)) if global.json => {
-                    ui::result_json(&json!({ "event": "submitted", "job": job.id, "cell": name, "log": log }))
+                    ui::result_json(&json!({ "event": "submitted", "job": job.id, "cell": name, "log": log }));
                 }
                 Ok((log, job)) => ui::result(format_args!("submitted job {}; its log is {log}", job.id)),
                 Err(_) => {}
@@ -104,8 +106,8 @@ fn refuse_early(global: &Global, request: &Request) -> Result<()> {
     }
     let request = request.clone();
     let context = follow_notes(global, move |events| run::forecast(&request, Purpose::Fetch, events))?.context;
-    let online = context.profile.components.iter().filter(|component| component.has_tree());
-    online.filter_map(|component| Some((&component.name, component.network.as_ref()?))).next().map_or(Ok(()), |(name, what)| {
+    let mut online = context.profile.components.iter().filter(|component| component.has_tree());
+    online.find_map(|component| Some((&component.name, component.network.as_ref()?))).map_or(Ok(()), |(name, what)| {
         Err(Error::input(format!("{name} cannot be built offline: it downloads {what}"))
             .help("where the nodes have a network, take --offline out of the script that --dry-run prints, and give it to sbatch"))
     })
@@ -118,7 +120,7 @@ impl JobOptions {
             ("account", self.account.clone()),
             ("time", self.time.clone()),
             ("cpus-per-task", self.cpus.or(cell.request.jobs).map(|count| count.to_string())),
-            ("mem", self.mem.map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
+            ("mem", self.mem.or(cell.request.memory).map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ];
         let chosen = chosen.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
         let chosen: Vec<_> = chosen.chain(self.others.clone()).collect();

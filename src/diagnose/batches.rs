@@ -23,10 +23,9 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
         let start_worker = |_| {
             let ((to_worker, batches), (answers, from_worker)) = (mpsc::channel::<Batch>(), mpsc::channel());
             scope.spawn(move || {
-                let matcher = MATCHER.clone();
                 for mut batch in batches {
                     for (line, meanings) in &mut batch {
-                        *meanings = matcher.meanings(&line.text);
+                        *meanings = MATCHER.meanings(&line.text);
                     }
                     // After an error of reading nobody waits for it.
                     let _ = answers.send(batch);

@@ -2,6 +2,7 @@
 
 use super::shell;
 use crate::error::{Error, Result};
+use crate::model::digest::Digest;
 use crate::model::env::{Variables, is_name};
 use crate::sys::process::Process;
 
@@ -22,6 +23,8 @@ pub struct Modules {
     pub names: Vec<String>,
     /// What they set, apart from what reaches a build from the shell anyway.
     pub variables: Variables,
+    /// Stands for all that they set, search paths included. `None` with no module.
+    pub identity: Option<Digest>,
 }
 
 impl Modules {
@@ -35,12 +38,17 @@ impl Modules {
             let error = Error::host("cannot tell what the loaded modules set").note(said);
             error.help("check that `module purge` works, or unset LOADEDMODULES")
         })?;
-        let mut variables = exported.clone();
-        variables.retain(|name, value| {
+        let added = |(name, value): (&String, &String)| {
+            // A search path may also hold the user's own folders, which a purge leaves.
+            let is_left = |part: &&str| purged.get(name).is_some_and(|left| left.split(':').any(|left| left == *part));
+            let parts: Vec<_> = value.split(':').filter(|part| !is_left(part)).collect();
             let is_own = BOOKKEEPING.iter().any(|start| name.starts_with(start));
-            is_name(name) && !is_own && !shell::is_allowed(name) && purged.get(name) != Some(value)
-        });
-        Ok(Self { names, variables })
+            (is_name(name) && !is_own && !parts.is_empty()).then(|| (name.clone(), parts.join(":")))
+        };
+        let mut variables: Variables = exported.iter().filter_map(added).collect();
+        let identity = Some(Digest::of_parts(variables.iter().flat_map(|(name, value)| [name, value]).chain(&names)));
+        variables.retain(|name, _| !shell::is_allowed(name));
+        Ok(Self { names, variables, identity })
     }
 }
 

@@ -58,6 +58,8 @@ impl Ccache {
         }
         if launch.role == Role::Hipcc {
             process = process.env("CCACHE_COMPILERTYPE", "clang");
+            let chosen = env::var("HIP_CLANG_PATH").filter(|folder| !folder.starts_with(launch.home.as_str()));
+            key.extend(chosen.map(|folder| crate::host::identity(&camino::Utf8Path::new(&folder).join("clang++"))));
         }
         process
             .without(&["CCACHE_DISABLE"])

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::compile::{Job, Work};
+use crate::model::compile::{Job, Work, name_in_job};
 use crate::model::launch::Launch;
 
 /// Options whose value is the next argument, and so is no input file.
@@ -123,11 +123,7 @@ impl Invocation {
     }
 
     pub fn job(&self, launch: &Launch, cwd: &Path) -> Job {
-        let name = |path: &PathBuf| {
-            let path = without_dots(&cwd.join(path));
-            // setuptools repeats a source's full path below its build folder.
-            path.strip_prefix(&launch.home).unwrap_or(&path).to_string_lossy().replace(launch.home.as_str(), "")
-        };
+        let name = |path: &PathBuf| name_in_job(&without_dots(&cwd.join(path)).to_string_lossy(), launch.home.as_str());
         Job {
             work: self.work,
             tool: launch.program.file_name().unwrap_or_default().to_owned(),

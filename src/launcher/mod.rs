@@ -43,8 +43,10 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     };
 
     let (job, args) = (invocation.job(&launch, &cwd), threads::single(args, launch.role));
-    let (ccache, header) =
-        (Ccache::for_job(&invocation, &args), header::Choice::for_job(&launch, &invocation, &job, &args)?);
+    let (ccache, header) = (
+        Ccache::for_job(&invocation, &invocation::expand_response_files(&args, &cwd)),
+        header::Choice::for_job(&launch, &invocation, &job, &args)?,
+    );
     let call = Call { launch, invocation, job, args, cwd, ccache, header };
     match env::var(launch::SOCKET_VARIABLE) {
         Some(socket) => call.run_leased(&socket),

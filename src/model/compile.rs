@@ -40,6 +40,11 @@ impl Job {
     }
 }
 
+/// What a job calls the file at `path`. setuptools repeats a source's full path below its build folder.
+pub fn name_in_job(path: &str, home: &str) -> String {
+    path.strip_prefix(home).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path).replace(home, "")
+}
+
 /// Why a job has to run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -156,7 +156,8 @@ impl Component {
 
     /// Calls `change` on each text that may name a folder, and tells it whether that text is shell code.
     pub fn change_texts(&mut self, mut change: impl FnMut(&mut String, bool)) {
-        let replacements = self.edits.iter_mut().map(|edit| &mut edit.replace);
+        let replacements =
+            self.edits.iter_mut().flat_map(|edit| [&mut edit.find, &mut edit.replace]).chain(&mut self.check.kernel);
         for text in self.requires.iter_mut().chain(&mut self.args).chain(self.env.values_mut()).chain(replacements) {
             change(text, false);
         }

@@ -27,11 +27,7 @@ pub fn between(old: &Record, new: &Record) -> Vec<String> {
 
 fn leaves(record: &Record) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
-    let mut settings = serde_json::json!(record);
-    if let Value::Object(fields) = &mut settings {
-        fields.retain(|key, _| key != "needs" && key != "component");
-    }
-    gather("", &settings, &mut found);
+    gather("", &record.settings(), &mut found);
     for built in record.all() {
         gather(&format!("{}: ", built.recipe.name), &serde_json::json!(built), &mut found);
     }

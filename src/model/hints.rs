@@ -13,4 +13,6 @@ pub struct Hints {
     /// The version of CUDA, or of HIP.
     pub toolkit: Option<String>,
     pub switches: Variables,
+    /// The packages that it requires at exactly one version, with that version.
+    pub pins: Variables,
 }

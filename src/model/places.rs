@@ -30,11 +30,16 @@ impl Places {
     pub fn hide(&self, text: &str) -> String {
         let mut text = text.to_owned();
         if let Some(home) = &self.home {
-            text = replace_folder(&text, home, HOME, |before| !before.trim_start_matches("file://").contains('/'));
+            let starts_path =
+                |before: &str| matches!(before, "" | "file://") || (before.starts_with('-') && !before.contains('/'));
+            text = replace_folder(&text, home, HOME, starts_path);
         }
         if let Some(user) = &self.user {
-            let is_in_path =
-                |before: &str| !before.contains("://") && !before.contains("<wheelkiln:") && before.contains('/');
+            // The system's own folders are the same for everyone, whatever a user is called.
+            let is_in_path = |before: &str| {
+                let path = if before.starts_with('-') { before.trim_start_matches(|c| c != '/') } else { before };
+                path.starts_with('/') && !path.starts_with("/opt") && !path.starts_with("/usr")
+            };
             text = replace_folder(&text, &format!("/{user}"), &format!("/{USER}"), is_in_path);
         }
         text
@@ -46,13 +51,12 @@ fn replace_folder(text: &str, folder: &str, placeholder: &str, may_follow: impl 
     let (mut result, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(folder) {
         let end = start + folder.len();
-        let word = text[..start].rsplit([' ', '\n', '=', ',', ';', '"', '\'']).next().unwrap_or_default();
-        let before = if word.contains("://") || word.contains("<wheelkiln:") {
-            word
-        } else {
-            word.rsplit(':').next().unwrap_or(word)
-        };
-        if may_follow(before) && !text[end..].starts_with(super::component::fits_name) {
+        let word =
+            text[..start].rsplit([' ', '\n', '=', ',', ';', '(', '<', '>', '"', '\'']).next().unwrap_or_default();
+        let before = if word.contains("://") { word } else { word.rsplit(':').next().unwrap_or(word) };
+        let follows_placeholder =
+            [WORK, TOOLKIT, HOME].iter().any(|known| text[..start - word.len()].ends_with(known)) && before == word;
+        if may_follow(before) && !follows_placeholder && !text[end..].starts_with(super::component::fits_name) {
             result.extend([&text[copied..start], placeholder]);
             copied = end;
         }
@@ -85,6 +89,7 @@ mod tests {
             ("-I/home/ann/x:/home/ann", "-I<wheelkiln:home>/x:<wheelkiln:home>"),
             ("file:///home/ann/repo", "file://<wheelkiln:home>/repo"),
             ("A=/scratch/ann/lib", "A=/scratch/<wheelkiln:user>/lib"),
+            ("pkg/home/ann/f /opt/ann/lib", "pkg/home/ann/f /opt/ann/lib"),
             ("/home/anna https://host/ann/repo", "/home/anna https://host/ann/repo"),
         ] {
             assert_eq!(places().hide(text), hidden);

@@ -89,6 +89,14 @@ impl Record {
         self.needs.iter().chain([&self.component])
     }
 
+    /// All but the components.
+    pub fn settings(&self) -> serde_json::Value {
+        let Self { format, target, python, modules, env, overrides, repair, needs: _, component: _ } = self;
+        serde_json::json!({
+            "format": format, "target": target, "python": python, "modules": modules, "env": env, "overrides": overrides, "repair": repair,
+        })
+    }
+
     fn check(&self, origin: &str) -> Result<()> {
         let mut earlier = Vec::new();
         for built in self.all() {

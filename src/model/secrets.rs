@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-const NAME_PARTS: &[&str] = &["TOKEN", "PASSWORD", "PASSWD", "SECRET", "KEY", "APIKEY", "CREDENTIAL", "CREDENTIALS"];
+const NAME_PARTS: &[&str] =
+    &["TOKEN", "PASSWORD", "PASSWD", "SECRET", "KEY", "APIKEY", "SIGNATURE", "CREDENTIAL", "CREDENTIALS"];
+/// Stands where a record had a secret.
+pub const PLACEHOLDER: &str = "<wheelkiln:secret>";
 /// A shorter value would be found in innocent text.
 const SHORTEST: usize = 8;
 
@@ -24,11 +27,11 @@ impl Secrets {
         Self(found.into_iter().filter(|secret| secret.len() >= SHORTEST).map(str::to_owned).collect())
     }
 
-    /// Stars out these, and what any URL has before its host. Every offset stays.
+    /// Stars out these, and the credentials in any URL. Every offset stays.
     pub fn mask(&self, text: &str) -> String {
         let known = self.0.iter().flat_map(|secret| text.match_indices(secret).map(|(at, _)| at..at + secret.len()));
         let mut masked = text.to_owned();
-        for range in known.chain(credentials(text)) {
+        for range in known.chain(credentials(text)).chain(in_queries(text)) {
             masked.replace_range(range.clone(), &"*".repeat(range.len()));
         }
         masked
@@ -38,9 +41,14 @@ impl Secrets {
     pub fn remove(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for range in credentials(&text).collect::<Vec<_>>().into_iter().rev() {
-            text.replace_range(range.start..=range.end, "");
+            // The `@` stays behind an ssh user.
+            let is_whole = text[..range.start].ends_with("://");
+            text.replace_range(range.start..range.end + usize::from(is_whole), "");
         }
-        self.0.iter().fold(text, |text, secret| text.replace(secret, "<wheelkiln:secret>"))
+        for range in in_queries(&text).collect::<Vec<_>>().into_iter().rev() {
+            text.replace_range(range, PLACEHOLDER);
+        }
+        self.0.iter().fold(text, |text, secret| text.replace(secret, PLACEHOLDER))
     }
 }
 
@@ -50,9 +58,21 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// What URLs have before the `@` of their host. An ssh user is part of the address.
 fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.match_indices("://").filter(|(end, _)| !text[..*end].ends_with("ssh")).filter_map(|(end, _)| {
+    text.match_indices("://").filter_map(|(end, _)| {
         let start = end + 3;
         let authority = text[start..].split(['/', '"', '\'', '\n', ' ']).next()?;
-        Some(start..start + authority.rfind('@')?)
+        let own = &authority[..authority.rfind('@')?];
+        let user = if text[..end].ends_with("ssh") { own.find(':')? } else { 0 };
+        Some(start + user..start + own.len())
+    })
+}
+
+/// The values of a query's parameters with a secret's name.
+fn in_queries(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(['?', '&']).filter_map(|(mark, _)| {
+        let (name, value) = text[mark + 1..].split(['?', '&', '#', '"', '\'', '\n', ' ']).next()?.split_once('=')?;
+        let start = mark + name.len() + 2;
+        (is_secret_name(name) && value.len() >= SHORTEST && !value.starts_with('$'))
+            .then_some(start..start + value.len())
     })
 }

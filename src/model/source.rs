@@ -65,6 +65,16 @@ pub enum Remote {
     },
 }
 
+impl Remote {
+    /// Tells apart sources that differ only in a query, without showing it.
+    pub fn key(&self) -> String {
+        let (Self::Git { url, .. } | Self::File { url, .. }) = self else { return self.to_string() };
+        url.0
+            .split_once('?')
+            .map_or_else(|| self.to_string(), |(_, query)| format!("{self} {}", Digest::of(query).short()))
+    }
+}
+
 impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -189,11 +189,21 @@ impl Build<'_> {
             options.push("-GNinja".into());
         }
         let configure = self.command(["cmake", "-S", tree.as_str(), "-B", build.as_str()]);
-        let install =
-            installs(self.context, self.component).then(|| self.command(["cmake", "--install", build.as_str()]));
         let commands =
             [configure.args(options).args(&self.component.args), self.command(["cmake", "--build", build.as_str()])];
-        commands.into_iter().chain(install).map(Action::Run).collect()
+        let install = installs(self.context, self.component).then(|| self.cmake_install());
+        commands.into_iter().map(Action::Run).chain(install.into_iter().flatten()).collect()
+    }
+
+    /// Some projects install to full paths of their own. `DESTDIR` catches those, while a link lets the prefix's files through.
+    fn cmake_install(&self) -> [Action; 3] {
+        let (outside, prefix, mut env) = (self.home.outside(), self.home.prefix(), self.env.clone());
+        env.set("DESTDIR", outside.as_str(), Origin::Wheelkiln);
+        [
+            Action::Empty { path: outside.clone() },
+            Action::Link { path: format!("{outside}{prefix}").into(), target: prefix },
+            Action::Run(self.command(["cmake", "--install", self.home.build().as_str()]).env(&env)),
+        ]
     }
 }
 

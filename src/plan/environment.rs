@@ -200,6 +200,9 @@ pub fn inputs(env: &Environment, context: &Context) -> Inputs {
     env.iter()
         .filter(|(name, variable)| is_input(name) && !is_secret_name(name) && !is_incidental(name, variable.origin))
         .map(|(name, variable)| (format!("${name}"), variable.value.clone()))
+        .chain(
+            context.modules.identity.iter().map(|identity| ("what the modules set".to_owned(), identity.to_string())),
+        )
         .chain(modules.map(|names| ("the modules".to_owned(), names)))
         .chain(context.toolkit.as_ref().map(|toolkit| ("the GPU toolkit".to_owned(), toolkit.identity())))
         .collect()

@@ -68,7 +68,12 @@ impl Installation<'_> {
         }
 
         // With the wheels named, a package that wants another version of one is an error and no replacement.
-        let published = self.parts.iter().filter_map(|part| installer::published(part.component)).flatten();
+        let published = self
+            .parts
+            .iter()
+            .filter(|part| part.wheels.is_empty())
+            .filter_map(|part| installer::published(part.component))
+            .flatten();
         let others: Vec<_> = published.chain(self.context.profile.install.requires.clone()).collect();
         let all = [markers, wheels, installer::arguments(&others, ".")].concat();
         let help =

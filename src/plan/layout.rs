@@ -139,6 +139,8 @@ places! {
     /// Where `fetch` and `install` make what they need for a moment.
     scratch = "scratch",
     prefix = "prefix",
+    /// What CMake would have installed outside the prefix, below its full path.
+    outside = "outside",
     /// The environment in which the wheels are tried.
     check = "check",
     journal = "journal.json",

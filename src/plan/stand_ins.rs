@@ -34,7 +34,7 @@ pub fn actions(context: &Context, component: &Component, home: &Home) -> Vec<Act
             home.stand_ins().join(name),
             tool.role,
             &tool.program,
-            Digest::of(&tool.identity),
+            &Digest::of(&tool.identity),
         ));
     }
 
@@ -53,7 +53,7 @@ pub fn actions(context: &Context, component: &Component, home: &Home) -> Vec<Act
 pub fn for_gpu(context: &Context, component: &Component, path: Utf8PathBuf, role: Role, program: &Utf8Path) -> Action {
     let toolkit = context.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
     let identity = Digest::of_parts([&toolkit, &context.facts(component).compilers.identity]);
-    stand_in(context, component, path, role, program, identity)
+    stand_in(context, component, path, role, program, &identity)
 }
 
 fn stand_in(
@@ -62,13 +62,19 @@ fn stand_in(
     path: Utf8PathBuf,
     role: Role,
     program: &Utf8Path,
-    identity: Digest,
+    identity: &Digest,
 ) -> Action {
     if context.is_script() {
         // Not a link: nvcc finds its other parts from the path by which it was called.
         return script(path, &format!("exec {}", shell::quote(program)));
     }
     let home = context.folders.home(&component.name);
+    // A site's compiler is often one wrapper, which its modules steer.
+    let identity = context
+        .modules
+        .identity
+        .as_ref()
+        .map_or_else(|| identity.clone(), |modules| Digest::of_parts([identity.as_str(), modules.as_str()]));
     let launch = Launch {
         role,
         program: program.to_owned(),

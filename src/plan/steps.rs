@@ -72,8 +72,13 @@ impl<'a> Planner<'a> {
             return None;
         };
         let mut step = self.step(Phase::Fetch, Output::Cached { source: remote.clone() });
-        step.inputs.insert("the address".into(), remote.to_string());
-        let pin = self.context.pinned.get(&self.component.name).map(|built| built.source.clone());
+        step.inputs.insert("the address".into(), remote.key());
+        let pin = self
+            .context
+            .pinned
+            .get(&self.component.name)
+            .map(|built| built.source.clone())
+            .filter(|pin| !pin.state.is_empty());
         step.inputs.extend(pin.iter().map(|pin| ("the pinned state".into(), pin.state.clone())));
         step.actions.push(Action::Fetch { source: remote.clone(), pin });
         Some(step)
@@ -128,7 +133,7 @@ impl<'a> Planner<'a> {
         step.actions.push(Action::Unpack { source: source.clone(), into: into.to_owned() });
         let contents = match source {
             Source::Remote(remote) => {
-                step.inputs.insert("the address".into(), remote.to_string());
+                step.inputs.insert("the address".into(), remote.key());
                 if matches!(remote, Remote::Git { .. }) {
                     // The checkout reads its objects from there.
                     step.inputs.insert("the cache folder".into(), self.context.folders.cache.to_string());

@@ -17,6 +17,7 @@ struct Known {
     profile: String,
     component: String,
     variable: Option<String>,
+    against: Option<String>,
     #[serde(default)]
     others: Vec<String>,
 }
@@ -36,7 +37,12 @@ pub fn profile(hints: &Hints) -> String {
     if let Some(known) = known {
         let name = if gpu == Gpu::None { "cpu" } else { gpu.name() };
         lines.push(format!("extends = {}", text(&known.profile.replace("{gpu}", name))));
-        lines.extend(known.variable.iter().map(|variable| format!("\n[vars]\n{variable} = {}", text(&hints.version))));
+        lines.push("\n[vars]".into());
+        lines.extend(known.variable.iter().map(|variable| format!("{variable} = {}", text(&hints.version))));
+        lines.extend(known.against.iter().map(|name| match hints.pins.get(name) {
+            Some(version) => format!("{name} = {}", text(version)),
+            None => format!("# UNKNOWN: the version of {name} that it was built against. Set `{name}` here."),
+        }));
     }
     lines.extend(target(hints, gpu));
 

@@ -127,6 +127,14 @@ impl Performer<'_> {
                 .note(format!("the log is at {}", self.log.path))
                 .help(format!("a build must leave a wheel in {from}/, or install files into $WHEELKILN_PREFIX")));
         }
+        let mut strays = 0;
+        files::each_below(&home.outside(), &mut |_| strays += 1);
+        if strays > 0 {
+            let (name, folder) = (&self.step.id.component, home.outside());
+            self.session
+                .events
+                .note(format!("{name} installs {strays} files outside its prefix; they were kept in {folder}"));
+        }
         files::empty(to)?;
         for made in wheels {
             self.check_soundness(&made, files::parent(to))

@@ -13,7 +13,7 @@ use super::runner::Runner;
 use super::watch::Watch;
 use crate::diagnose::BackEndWatch;
 use crate::error::{Error, Result};
-use crate::model::env::Variables;
+use crate::model::env::{Environment, Origin, Variables};
 use crate::model::launch::SOCKET_VARIABLE;
 use crate::model::secrets::Secrets;
 use crate::model::step::{Arg, Command, Phase, StepId};
@@ -80,7 +80,7 @@ impl Execution<'_> {
         let argv: Vec<String> = self.command.argv.iter().flat_map(expand).collect();
         let process = Process::new(&argv[0]).args(&argv[1..]).cwd(&self.command.cwd);
         let process = match &self.command.env {
-            Some(env) => process.only_envs(&self.variables(env.values())).env(SOCKET_VARIABLE, governor.socket()),
+            Some(env) => process.only_envs(&self.variables(env)).env(SOCKET_VARIABLE, governor.socket()),
             None => process
                 .without(FOREIGN_TO_INSTALLERS)
                 .envs(&session.pip.for_installers())
@@ -113,11 +113,15 @@ impl Execution<'_> {
     }
 
     /// Adds what belongs to this run and is no part of the plan.
-    fn variables(&self, planned: Variables) -> Variables {
+    fn variables(&self, planned: &Environment) -> Variables {
         let mut variables = if self.command.proxies { host::shell::proxies(&env::all()) } else { Variables::new() };
-        variables.extend(planned);
+        variables.extend(planned.values());
         if let Some(folder) = self.runner.node_scratch.as_ref().filter(|_| self.step.phase == Phase::Build) {
-            variables.insert("TMPDIR".into(), folder.path().to_string_lossy().into());
+            let is_users =
+                |name: &str| planned.iter().any(|(set, variable)| set == name && variable.origin != Origin::Wheelkiln);
+            for name in ["TMPDIR", "CCACHE_TEMPDIR"].into_iter().filter(|name| !is_users(name)) {
+                variables.insert(name.into(), folder.path().to_string_lossy().into());
+            }
         }
         variables
     }

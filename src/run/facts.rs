@@ -1,24 +1,32 @@
 //! The variables that wheelkiln defines for a profile's templates.
 
+use camino::Utf8Path;
+use pep440_rs::Version;
 use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::host::Toolkit;
 use crate::model::arch::{Arch, Gpu, Target};
+use crate::model::env::Variables;
 use crate::model::places;
 use crate::plan::layout::Folders;
 use crate::profile::{Draft, Facts, Profile, Settings};
+use crate::wheel;
 
 /// More would make a wheel's name hard to read.
 const MOST_LABELLED_TARGETS: usize = 4;
 
 /// Folders are placeholders here, so that the filled-in profile can go into a record.
-pub fn of(draft: &Draft, target: &Target, toolkit: Option<&Toolkit>, python: &str) -> Facts {
+/// `sources` is what `--source` gives.
+pub fn of(draft: &Draft, sources: &Variables, target: &Target, toolkit: Option<&Toolkit>, python: &str) -> Facts {
     let nowhere = Folders { work: places::WORK.into(), ..Folders::default() };
     let folders = |name: &str| {
         let home = nowhere.home(name);
-        let folders =
-            json!({ "source": home.tree(), "build": home.build(), "prefix": home.prefix(), "toolkit": home.toolkit() });
+        let wheel = sources.get(name).map(Utf8Path::new).filter(|source| source.extension() == Some("whl"));
+        let version =
+            wheel.and_then(|wheel| wheel::name_and_version(wheel).1.replace("%2B", "+").parse::<Version>().ok());
+        let version = version.map(|version| Version::new(version.release()).to_string()).unwrap_or_default();
+        let folders = json!({ "version": version, "source": home.tree(), "build": home.build(), "prefix": home.prefix(), "toolkit": home.toolkit() });
         (name.to_owned(), folders)
     };
     let version = toolkit.map(Toolkit::version).unwrap_or_default();
@@ -42,13 +50,13 @@ pub fn of(draft: &Draft, target: &Target, toolkit: Option<&Toolkit>, python: &st
 
 /// What a profile asks of the host, which is read before anything is known of it.
 pub fn settings(draft: &Draft) -> Result<Settings> {
-    draft.settings(&of(draft, &Target { gpu: Gpu::None, arch: Vec::new() }, None, ""))
+    draft.settings(&of(draft, &Variables::new(), &Target { gpu: Gpu::None, arch: Vec::new() }, None, ""))
 }
 
 /// The profile with its own defaults, on no host in particular.
 pub fn without_host(draft: &Draft) -> Result<Profile> {
     let Settings { gpu, arch, .. } = settings(draft)?;
-    draft.resolve(&of(draft, &Target { gpu: gpu.unwrap_or(Gpu::None), arch }, None, ""))
+    draft.resolve(&of(draft, &Variables::new(), &Target { gpu: gpu.unwrap_or(Gpu::None), arch }, None, ""))
 }
 
 /// A local version, such as `rocm6.4.gfx803`.

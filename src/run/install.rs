@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::arch::Arch;
 use crate::model::component::Component;
-use crate::model::record::LockFile;
+use crate::model::record::{Built, LockFile};
 use crate::model::source::Source;
 use crate::plan::install::{Installation, PREFIXES, Part};
 use crate::plan::layout::Folders;
@@ -56,7 +56,17 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
 
 fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, memo: &Memo) -> Result<Part<'a>> {
     let name = &component.name;
-    let built = &lock.record(name).ok_or_else(|| not_built(format!("{name} has not been built")))?.component;
+    let is_published = |component: &Component| matches!(component.source, Source::Published(_));
+    // Another profile may have taken the published package under the same name since.
+    let record = lock.record(name).filter(|record| is_published(component) || !is_published(&record.component.recipe));
+    let record =
+        record.ok_or_else(|| not_built(format!("{name} has not been built, or another profile's has replaced it")))?;
+    let is_stale =
+        |need: &&Built| lock.record(&need.recipe.name).is_some_and(|now| now.component.wheels != need.wheels);
+    if let Some(need) = record.needs.iter().find(is_stale) {
+        return Err(not_built(format!("{name} was built against another {} than is there now", need.recipe.name)));
+    }
+    let built = &record.component;
     let mut wheels = Vec::new();
     for (file, sha256) in &built.wheels {
         let path = folders.out.join(file);
@@ -69,9 +79,7 @@ fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, mem
     if wheels.is_empty() && built.recipe.compiles() && !has_prefix {
         return Err(not_built(format!("the files of {name} are no longer in {}", folders.work)));
     }
-    // What was built against is what is installed, whatever the options say now.
-    let is_published = |component: &Component| matches!(component.source, Source::Published(_));
-    let component = if is_published(component) || is_published(&built.recipe) { &built.recipe } else { component };
+
     Ok(Part { component, wheels, has_prefix })
 }
 

@@ -53,16 +53,21 @@ pub fn cells(request: &Request, only: Option<&str>) -> Result<Vec<Cell>> {
 /// The profile's, less those that an option settles, and then the command line's.
 fn axes(request: &Request) -> Result<Vec<(String, Vec<String>)>> {
     let mut axes = facts::settings(&request.draft()?)?.matrix;
-    axes.retain(|(axis, _)| match axis.as_str() {
-        _ if request.matrix.iter().any(|(given, _)| given == axis) => false,
+    axes.retain(|(name, _)| match name.as_str() {
+        _ if request.matrix.iter().any(|(given, _)| given == name) => false,
         "python" => request.python.is_none(),
         "arch" => request.arch.is_none(),
         variable => !request.settings.contains_key(variable),
     });
-    axes.extend(request.matrix.clone());
+    for (name, values) in &request.matrix {
+        match axes.iter_mut().find(|(known, _)| known == name) {
+            Some((_, earlier)) => earlier.extend_from_slice(values),
+            None => axes.push((name.clone(), values.clone())),
+        }
+    }
     match axes.iter().find(|(_, values)| values.is_empty()) {
-        Some((axis, _)) => {
-            Err(Error::input(format!("the matrix has no value for `{axis}`")).help("give it some, or remove it"))
+        Some((name, _)) => {
+            Err(Error::input(format!("the matrix has no value for `{name}`")).help("give it some, or remove it"))
         }
         None => Ok(axes),
     }

@@ -13,6 +13,7 @@ mod progress;
 pub mod records;
 pub mod request;
 mod runner;
+mod salvage;
 mod session;
 mod sources;
 mod survey;

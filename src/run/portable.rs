@@ -25,7 +25,9 @@ pub fn hide(mut profile: Profile, mut overrides: Variables, places: &Places, sec
     let hide = |text: &str| places.hide(&secrets.remove(text));
     let clean = |variables: &mut Variables| {
         variables.retain(|name, _| plan::is_input(name) && !is_secret_name(name));
-        variables.values_mut().for_each(|value| *value = hide(value));
+        for value in variables.values_mut() {
+            *value = hide(value);
+        }
     };
     for component in &mut profile.components {
         clean(&mut component.env);

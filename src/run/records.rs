@@ -55,9 +55,11 @@ pub fn repack(runner: &Runner, [from, to]: [&Utf8Path; 2], local: &[Utf8PathBuf]
     for wheel in wheel::list(from) {
         if sheet.is_some_and(|sheet| sheet.is_given) {
             files::share(&wheel, &to.join(wheel::file_name(&wheel)))?;
-            // Its own record says more than a digest can.
-            let is_same_component = |own: &Record| record.as_ref().is_some_and(|record| record.name() == own.name());
-            record = wheel::record_in(&wheel)?.filter(is_same_component).or(record);
+            // Its own record says more than a digest can, but holds for this build only under the same settings.
+            let fits = |own: &Record| {
+                record.as_ref().is_some_and(|record| record.name() == own.name() && record.settings() == own.settings())
+            };
+            record = wheel::record_in(&wheel)?.filter(fits).or(record);
             continue;
         }
         let repack = Repack { record: record.as_ref(), local, scratch: files::parent(to), jobs: runner.budget.jobs };

@@ -100,12 +100,17 @@ impl Runner {
         if !verdict.allows_reuse() {
             step.reuses.iter().try_for_each(files::remove)?;
         }
+        let last = Journal::entry(&folders, &step.id)?;
+        if let Some(killed) = last.as_ref().filter(|last| last.state == State::Running && !step.reuses.is_empty()) {
+            let since = std::time::Duration::from_secs(killed.started).as_secs_f64();
+            super::salvage::remove_unfinished(&folders.home(&step.id.component), since)?;
+        }
         // An update that fails must leave the earlier commit in place.
         let is_same_work = matches!(verdict, Verdict::Unfinished | Verdict::OutputChanged | Verdict::Update);
         let mut entry = Entry {
             state: State::Running,
             inputs: self.session.inputs(step),
-            result: Journal::entry(&folders, &step.id)?.and_then(|last| last.result).filter(|_| is_same_work),
+            result: last.and_then(|last| last.result).filter(|_| is_same_work),
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             seconds: 0.0,
             log: log.path.clone(),

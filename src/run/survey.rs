@@ -47,13 +47,13 @@ pub fn context(request: &Request, purpose: Purpose, events: &Events) -> Result<(
     let budget = survey.budget()?.with_remote_jobs(servers.iter().map(|server| server.slots).sum());
 
     // Now, so that variables that cannot go together are refused before a Python is downloaded.
-    let mut early = draft.resolve(&facts::of(&draft, &target, None, ""))?;
+    let mut early = draft.resolve(&facts::of(&draft, &request.sources, &target, None, ""))?;
     request.narrow(&mut early)?;
     let wanted_python = request.python.clone().or(settings.python.clone());
     let interpreter = survey.interpreter(wanted_python.as_deref())?;
     let python = describe(interpreter.clone(), wanted_python.as_deref());
     let toolkit = survey.toolkit(&early, &settings, target.gpu, interpreter.as_ref())?;
-    let written = draft.resolve(&facts::of(&draft, &target, toolkit.as_ref(), &python.version))?;
+    let written = draft.resolve(&facts::of(&draft, &request.sources, &target, toolkit.as_ref(), &python.version))?;
     known.extend(written.components.iter().flat_map(|component| component.env.clone()).chain(written.env.clone()));
     let secrets = Secrets::among(known.iter().map(|(name, value)| (name, value)));
     let (mut profile, overrides, portable) = survey.both_forms(written, toolkit.as_ref(), &secrets)?;
@@ -143,7 +143,10 @@ impl Survey<'_> {
     fn needed_by<T>(&mut self, other: Purpose, found: Result<T>) -> Result<Option<T>> {
         match found {
             Err(error) if error.kind == Kind::Host && self.purpose == Purpose::Build => self.findings.refuse(error),
-            Err(error) if error.kind == Kind::Host && self.purpose == Purpose::Install && other != self.purpose => {}
+            Err(error)
+                if error.kind == Kind::Host
+                    && matches!(self.purpose, Purpose::Install | Purpose::Fetch)
+                    && other != self.purpose => {}
             Err(error) if error.kind == Kind::Host && self.purpose != other => {
                 self.events.note(format!("{error}, so a build would stop here"));
             }
@@ -197,11 +200,9 @@ impl Survey<'_> {
         };
         let (mut profile, mut overrides) = (written.clone(), request.env.clone());
         request.narrow(&mut profile)?;
-        let portable = match &request.record {
-            // As it is, so that a source from another place gives the same record.
-            Some(record) => Portable { profile: written, overrides: record.overrides.clone() },
-            None => portable::hide(profile.clone(), overrides.clone(), &places, secrets),
-        };
+        // A record keeps its sources, so that the same one from another place gives the same bytes.
+        let recorded = if request.record.is_some() { written } else { profile.clone() };
+        let portable = portable::hide(recorded, overrides.clone(), &places, secrets);
         portable::fill(&mut profile, &mut overrides, &places);
         if self.purpose != Purpose::Install {
             profile.components.iter().try_for_each(|component| request.check(component))?;
@@ -339,7 +340,7 @@ impl Survey<'_> {
         python: Option<&Interpreter>,
     ) -> Result<Option<Toolkit>> {
         let compiles = profile.components.iter().any(Component::compiles);
-        if gpu == Gpu::None || self.purpose == Purpose::Fetch || !compiles {
+        if gpu == Gpu::None || !compiles {
             return Ok(None);
         }
         let habits = &portable::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
@@ -348,7 +349,7 @@ impl Survey<'_> {
         let named = request.toolkit.clone().or_else(|| set_in(&request.env)).or_else(|| set_in(&profile.env));
         let named = named
             .or_else(|| self.habit(habits, "--toolkit").map(Into::into))
-            .or_else(|| settings.toolkit.clone().filter(|folder| folder.is_dir()))
+            .or_else(|| self.profiles_toolkit(settings))
             .map(|root| files::resolve(&root))
             .transpose()?;
         let folder = &request.folders.cache.join(PROBE_RESULTS);
@@ -360,6 +361,16 @@ impl Survey<'_> {
             _ => Cuda::find(named.as_deref()).map(Toolkit::Cuda),
         };
         self.needed_by(Purpose::Script, found)
+    }
+
+    fn profiles_toolkit(&self, settings: &Settings) -> Option<Utf8PathBuf> {
+        let folder = settings.toolkit.as_ref()?;
+        if !folder.is_dir() && matches!(self.purpose, Purpose::Build | Purpose::Plan) {
+            self.events.note(format!(
+                "the profile is for the toolkit in {folder}, which is not there, so another is looked for"
+            ));
+        }
+        folder.is_dir().then(|| folder.clone())
     }
 
     fn programs(&self, search_path: &str) -> Programs {

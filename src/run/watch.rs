@@ -30,6 +30,9 @@ pub struct Watch<'a> {
     /// Where `line` starts in the log.
     offset: u64,
     tracker: Tracker,
+    /// The log's word alone is not enough: a project may print the same of a probe.
+    said_it_gives_up: bool,
+    has_failed_job: bool,
     back_end: Option<BackEndWatch>,
 }
 
@@ -39,7 +42,18 @@ impl<'a> Watch<'a> {
         let mut file = fs_err::File::open(&log.path)?.into_file();
         let offset = file.seek(SeekFrom::End(0))?;
         let reader = BufReader::new(file);
-        Ok(Self { runner, step, log, reader, line: Vec::new(), offset, tracker: Tracker::default(), back_end })
+        Ok(Self {
+            runner,
+            step,
+            log,
+            reader,
+            line: Vec::new(),
+            offset,
+            tracker: Tracker::default(),
+            said_it_gives_up: false,
+            has_failed_job: false,
+            back_end,
+        })
     }
 
     /// Fails if the command is to be stopped.
@@ -53,6 +67,10 @@ impl<'a> Watch<'a> {
             if self.line.ends_with(b"\n") || self.line.len() as u64 >= LONGEST_LINE {
                 self.take_line()?;
             }
+        }
+        // Otherwise it would wait for every job that it has asked for, and a failure would show minutes late.
+        if self.has_failed_job && std::mem::take(&mut self.said_it_gives_up) && !self.runner.session.keep_going {
+            self.runner.governor.dismiss(&self.step.component);
         }
         if self.tracker.progress() != before {
             self.send(Event::Progress { step: self.step.clone(), progress: self.tracker.progress() });
@@ -70,6 +88,7 @@ impl<'a> Watch<'a> {
         let component = self.step.component.clone();
         match news {
             News::Ended(compile) => {
+                self.has_failed_job |= compile.usage.status != 0;
                 if compile.job.work == Work::Compile {
                     self.tracker.compiled(compile.usage.cached);
                 }
@@ -85,7 +104,7 @@ impl<'a> Watch<'a> {
                         self.log.say(format_args!("{name} made room for older jobs, and waits again"))?;
                     }
                     Interruption::Remote => {
-                        self.log.say(format_args!("{name} came back from its server, and runs here"))?
+                        self.log.say(format_args!("{name} came back from its server, and runs here"))?;
                     }
                     Interruption::Killed => {
                         let message =
@@ -110,10 +129,7 @@ impl<'a> Watch<'a> {
         self.offset += line.len() as u64;
         let line = self.log.mask(&line, offset)?.trim_end().to_owned();
         self.tracker.read(&line, Instant::now());
-        // Otherwise it would wait for every job that it has asked for, and a failure would show minutes late.
-        if is_giving_up(&line) && !self.runner.session.keep_going {
-            self.runner.governor.dismiss(&self.step.component);
-        }
+        self.said_it_gives_up |= is_giving_up(&line);
         let outcome = self.back_end.as_mut().map_or(Ok(()), |watch| watch.read(&line));
         self.send(Event::Output { component: self.step.component.clone(), line });
         outcome

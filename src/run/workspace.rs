@@ -94,6 +94,17 @@ pub fn components(folders: &Folders) -> Vec<String> {
     files::matching(&folders.components(), "*").iter().filter_map(|home| Some(home.file_name()?.to_owned())).collect()
 }
 
+/// The count of files in the folders where components are built, which tells whether a build has moved on.
+pub fn built_files(folders: &Folders) -> usize {
+    let mut count = 0;
+    for home in components(folders).iter().map(|name| folders.home(name)) {
+        for folder in [home.tree(), home.build()] {
+            files::each_below(&folder, &mut |_| count += 1);
+        }
+    }
+    count
+}
+
 pub fn cells(folders: &Folders) -> Vec<String> {
     files::matching(&folders.cells(), "*").iter().filter_map(|cell| Some(cell.file_name()?.to_owned())).collect()
 }

@@ -48,8 +48,6 @@ pub fn check(script: &Script) -> Result<()> {
 }
 
 pub fn submit(script: &Script, folders: &Folders) -> Result<Job> {
-    // Slurm ends a job at once if the folder of its log is missing.
-    fs_err::create_dir_all(folders.out.join("logs"))?;
     let answer = sbatch(script, "--parsable")?;
     let line = answer.lines().next_back().unwrap_or_default().trim();
     let (id, cluster) = line.split_once(';').map_or((line, None), |(id, cluster)| (id, Some(cluster.to_owned())));

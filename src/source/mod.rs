@@ -58,7 +58,7 @@ impl Cache {
 
     /// Fetches the state that `pin` names, or else the current one, and returns its pin.
     pub fn fetch(&self, remote: &Remote, pin: Option<&str>) -> Result<String> {
-        let last_pin = self.root.join(PINS).join(Digest::of(remote.to_string()).short());
+        let last_pin = self.root.join(PINS).join(Digest::of(remote.key()).short());
         let is_current = pin.is_none();
         let known = match (pin, remote) {
             (Some(pin), _) => Some(pin.to_owned()),

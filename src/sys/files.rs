@@ -118,6 +118,17 @@ pub fn matching(folder: &Utf8Path, pattern: &str) -> Vec<Utf8PathBuf> {
         .collect()
 }
 
+/// Calls `visit` on each plain file below `folder` that can be read. Links are not followed.
+pub fn each_below(folder: &Utf8Path, visit: &mut impl FnMut(&Utf8Path)) {
+    for entry in folder.read_dir_utf8().into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => each_below(entry.path(), visit),
+            Ok(kind) if kind.is_file() => visit(entry.path()),
+            _ => {}
+        }
+    }
+}
+
 /// Makes a path absolute and free of links and dots, even if its end does not exist yet.
 pub fn resolve(path: &Utf8Path) -> Result<Utf8PathBuf> {
     let mut resolved = Utf8PathBuf::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use camino::Utf8Path;
 
 use super::{files, signal};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A thread's panic is passed on where it is joined, and need not be repeated by all that share its data.
 pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,7 +25,10 @@ impl Lock {
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
+                Err(TryLockError::Error(error)) => {
+                    return Err(Error::host(format!("cannot lock {path}: {error}"))
+                        .help("choose a folder on a file system with locks, such as Lustre with flock or localflock"));
+                }
                 Err(TryLockError::WouldBlock) => {
                     if let Some(on_wait) = on_wait.take() {
                         on_wait();

@@ -10,12 +10,15 @@ pub fn print(record: &Record, host_differences: &[String]) {
     for (name, value) in record.env.iter().chain(&record.overrides) {
         say(2, &format!("{name}={value}"));
     }
+    if record.repair {
+        say(2, "each wheel is repaired with auditwheel and patchelf");
+    }
     record.all().for_each(print_component);
     if host_differences.is_empty() {
         message("this host has the same tools");
     } else {
         message("on this host, which may give other bytes:");
-        host_differences.iter().for_each(|line| say(2, line));
+        say(2, &host_differences.join("\n"));
     }
 }
 
@@ -26,7 +29,15 @@ fn print_component(built: &Built) {
     let recipe = &built.recipe;
     let builder = Builder::NAMES.iter().find(|(_, builder)| Some(*builder) == recipe.builder);
     let mut parts = vec![
-        ("installs", recipe.requires.iter().cloned().chain(record::requirements(&built.packages)).collect()),
+        (
+            "installs",
+            recipe
+                .requires
+                .iter()
+                .cloned()
+                .chain([&built.packages, &built.repair_packages].into_iter().flat_map(record::requirements))
+                .collect(),
+        ),
         (
             "downloads",
             recipe
@@ -61,7 +72,9 @@ fn print_component(built: &Built) {
     }
     for (title, items) in parts.iter().filter(|(_, items)| !items.is_empty()) {
         message(format_args!("  {title}:"));
-        items.iter().for_each(|item| say(4, item));
+        for item in items {
+            say(4, item);
+        }
     }
 }
 

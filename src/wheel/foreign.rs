@@ -7,7 +7,7 @@ use super::inspect::inspect;
 use super::{file_name, name_and_version, read_metadata};
 use crate::error::Result;
 use crate::model::arch::Arch;
-use crate::model::component::normalise;
+use crate::model::component::{normalise, package_of};
 use crate::model::env::is_name;
 use crate::model::hints::Hints;
 
@@ -19,6 +19,12 @@ pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
     super::check_shape(wheel)?;
     let (name, version) = name_and_version(wheel);
     let mut archive = super::open(wheel)?;
+    let metadata = format!("{}/METADATA", super::metadata_folder(wheel, &archive)?);
+    let metadata = read_metadata(&mut archive, &metadata).unwrap_or_default();
+    let pin = |line: &str| {
+        let (package, version) = line.strip_prefix("Requires-Dist:")?.split_once("==")?;
+        Some((package_of(package), version.trim().split(['+', ')', ';', ' ']).next()?.to_owned()))
+    };
     let mut text = |file: &str| {
         String::from_utf8_lossy(&read_metadata(&mut archive, &format!("{name}/{file}")).unwrap_or_default())
             .into_owned()
@@ -43,6 +49,7 @@ pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
         arch: targets(&Coverage::of(file_name(wheel), &inspect(wheel, scratch)?)),
         commit: assigned("git_version").filter(|commit| commit.len() == 40),
         toolkit: assigned("cuda").or_else(|| assigned("hip")),
+        pins: String::from_utf8_lossy(&metadata).lines().filter_map(pin).collect(),
         switches: settings.lines().filter_map(switch).collect(),
     })
 }

@@ -67,7 +67,7 @@ impl Repack<'_> {
         let (name, old_version) = name_and_version(wheel);
         let local = self.record.and_then(|record| record.component.recipe.wheel.local_version.as_ref());
         let version = local.map_or_else(|| old_version.to_owned(), |local| metadata::with_local(old_version, local));
-        let (info, entries) = self.list(wheel, &version)?;
+        let (dist_info, entries) = self.list(wheel, &version)?;
         let (mut parts, packed) = self.compress(wheel, &entries)?;
 
         let mut partial = Partial::new(into, false)?;
@@ -78,7 +78,7 @@ impl Repack<'_> {
         }
         let files = || entries.iter().zip(packed.values());
         let rows = files().map(|(entry, packed)| (entry.name.as_str(), &packed.sha256[..], entry.size));
-        let own_path = format!("{info}/RECORD");
+        let own_path = format!("{dist_info}/RECORD");
         writer.start_file(&own_path, options(false, 0))?;
         writer.write_all(&manifest::write(rows, &own_path)?)?;
         writer.finish()?.flush()?;

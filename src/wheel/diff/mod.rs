@@ -113,13 +113,13 @@ fn list(archive: &mut Archive) -> Result<BTreeMap<String, Listed>> {
     Ok(listed)
 }
 
-fn packing<'a>(pairs: impl Iterator<Item = (&'a String, &'a Listed, &'a Listed)>) -> Cause {
+fn packing<'a>(mut pairs: impl Iterator<Item = (&'a String, &'a Listed, &'a Listed)>) -> Cause {
     let what = |(name, own, other): (&String, &Listed, &Listed)| {
         let differences =
             [("time", own.time != other.time), ("mode", own.mode != other.mode), ("place", own.index != other.index)];
         differences.into_iter().find(|(_, differs)| *differs).map(|(what, _)| format!("the {what} of {name}"))
     };
-    let what = pairs.filter_map(what).next().unwrap_or("the compression".into());
+    let what = pairs.find_map(what).unwrap_or("the compression".into());
     Cause { kind: clues::Kind::Packing, evidence: format!("the files are the same, and the archives differ in {what}") }
 }
 

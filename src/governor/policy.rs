@@ -9,6 +9,8 @@ use super::forecast::{Families, Forecast};
 
 /// Left free below the limit, for what jobs can take between two readings.
 const MARGIN: u64 = 96 << 20;
+/// The same for each job, where many run.
+const MARGIN_PER_JOB: u64 = 32 << 20;
 /// For a job like none that has ended so far.
 const FIRST_GUESS: u64 = 512 << 20;
 /// After this many stops a job keeps its age, so that in the end it is the oldest, which is never stopped.
@@ -237,7 +239,8 @@ impl Policy {
 
     /// The most that jobs may hold together.
     fn ceiling(&self) -> u64 {
-        self.limit - MARGIN.min(self.limit / 8).max(self.limit / 32)
+        let for_each = (MARGIN_PER_JOB * self.running.len() as u64).min(self.limit / 4);
+        self.limit - MARGIN.min(self.limit / 8).max(self.limit / 32).max(for_each)
     }
 
     fn make_room(&mut self) -> Vec<Order> {

@@ -120,3 +120,15 @@ fn a_source_with_nothing_to_build_is_refused() {
     sandbox.write("notes/README", "");
     sandbox.run(&["build", "notes"]).fails(2, &["nothing to build", "pyproject.toml"]);
 }
+
+#[test]
+fn cmake_installs_nothing_outside_the_work_folder() {
+    needs!("cmake", "ninja");
+    let sandbox = Sandbox::new();
+    let installs =
+        format!("install(FILES a DESTINATION share)\ninstall(FILES a DESTINATION \"{}\")", sandbox.path("host"));
+    sandbox.write("p/CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\n{installs}\n"));
+    sandbox.write("p/a", "");
+    sandbox.build(&["p"]).says(&["installs 1 files outside its prefix"]);
+    assert!(sandbox.path(".wheelkiln/components/p/prefix/share/a").exists() && !sandbox.path("host").exists());
+}

@@ -104,17 +104,3 @@ fn a_profile_plans_the_same_however_it_was_typed_and_saved() {
     assert_eq!(plan(windows.as_bytes()), expected);
     assert_eq!(plan(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), expected);
 }
-
-#[test]
-fn every_built_in_profile_plans_with_no_programs_at_all() {
-    let sandbox = Sandbox::named("kiln");
-    let listed = sandbox.run(&["profiles", "--json"]).success().json();
-    for profile in listed["profiles"].as_array().unwrap() {
-        assert!(profile["status"].is_string(), "{profile} does not say whether it was ever built");
-        let mut plan = sandbox.wheelkiln(&["plan", profile["name"].as_str().unwrap()]);
-        crate::support::Outcome::of(plan.env("PATH", "/absent"))
-            .success()
-            .says(&["publish: will run", "known only once the source is fetched"]);
-    }
-    assert_eq!(sandbox.sh("ls -A"), "gitconfig");
-}

@@ -81,6 +81,30 @@ fn kill_in_mid_compile() {
 }
 
 #[test]
+fn a_half_written_object_does_not_outlive_the_death_of_every_process() {
+    needs!("cc", "make");
+    let sandbox = Sandbox::with_demo("script = 'make -j1; python pack.py demo first.o second.o'");
+    let blocked = "touch $@ ../half; test -e ../go || sleep 60; cc -c a.c -o $@";
+    sandbox.write("source/Makefile", format!("second.o: first.o\n\t{blocked}\nfirst.o:\n\tcc -c a.c -o $@\n"));
+    sandbox.write("source/a.c", "int a;\n");
+    let mut driver = sandbox.wheelkiln(&["build", "-q"]).spawn().unwrap();
+    let home = sandbox.path(".wheelkiln/components/demo");
+    wait_until("it blocks", PATIENCE, || home.join("half").exists() && home.join("trace.jsonl").exists());
+    kill(Pid::from_raw(driver.id().cast_signed()), Signal::SIGSTOP).unwrap();
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        for (pid, _) in sandbox.processes() {
+            let _ = kill(Pid::from_raw(pid), signal);
+        }
+    }
+    driver.kill().and_then(|()| driver.wait()).unwrap();
+    assert_eq!(home.join("tree/second.o").metadata().unwrap().len(), 0);
+
+    sandbox.write(".wheelkiln/components/demo/go", "");
+    assert_eq!(sandbox.build(&[]).compiled().len(), 1);
+    assert!(sandbox.packed("second.o").starts_with(b"\x7fELF"));
+}
+
+#[test]
 fn a_second_build_in_the_folder_waits_and_says_so() {
     let sandbox = Sandbox::with_demo(
         "script = 'touch ../began; until [ -e ../go ]; do sleep 0.05; done; python pack.py demo demo.py'",

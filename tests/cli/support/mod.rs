@@ -3,6 +3,7 @@
 
 pub mod http;
 mod outcome;
+pub mod slurm;
 
 use std::io::Read;
 use std::process::{Command, Stdio};
@@ -39,6 +40,11 @@ pub fn wait_until(what: &str, limit: Duration, mut is_so: impl FnMut() -> bool) 
         assert!(start.elapsed() < limit, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// A port on loopback that was free a moment ago.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub struct Sandbox {
@@ -114,11 +120,24 @@ impl Sandbox {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).stdin(Stdio::null());
-        let for_builds = ["WHEELKILN_", "PYTORCH_", "TORCH_", "MAX_JOBS", "CUDA_", "USE_", "BUILD_"];
+        let for_builds = [
+            "WHEELKILN_",
+            "PYTORCH_",
+            "TORCH_",
+            "MAX_JOBS",
+            "CUDA_",
+            "USE_",
+            "BUILD_",
+            "SLURM_",
+            "LOADEDMODULES",
+            "DISTCC_",
+        ];
         for (name, _) in std::env::vars().filter(|(name, _)| for_builds.iter().any(|prefix| name.starts_with(prefix))) {
             command.env_remove(name);
         }
         self.write("gitconfig", "[user]\nname = Test\nemail = test@example.org\n[protocol \"file\"]\nallow = always\n");
+        // uv would ask GitHub for a Python that the host lacks.
+        command.env("UV_PYTHON_DOWNLOADS", "never");
         command.env("WHEELKILN_CACHE", self.path("cache")).env("GIT_CONFIG_GLOBAL", self.path("gitconfig"));
         command
     }
@@ -176,6 +195,12 @@ impl Sandbox {
             .collect();
         names.sort();
         names
+    }
+
+    /// The path of the one published wheel.
+    pub fn wheel(&self) -> String {
+        let [name] = &self.wheels()[..] else { panic!("there are the wheels {:?}", self.wheels()) };
+        format!("artifacts/{name}")
     }
 
     /// A file in one of the published wheels.

@@ -10,7 +10,7 @@ use crate::model::source::{Remote, Source};
 use crate::model::{drift, secrets};
 use crate::plan::{self, layout::PYTHONS};
 use crate::profile;
-use crate::python::interpreter::Interpreter;
+use crate::python::interpreter::{Interpreter, minor_version};
 use crate::run::request::{Purpose, Request};
 use crate::run::{self, records};
 use crate::sys::{files, hashing};
@@ -96,7 +96,7 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
             .help(format!("give it with --source {name}=PATH")));
     }
     let downloads = base.folders.cache.join(PYTHONS);
-    let minor = record.python.split('.').take(2).collect::<Vec<_>>().join(".");
+    let minor = minor_version(&record.python);
     let is_here = |version: &&String| Interpreter::find(Some(version), &downloads).is_ok();
     let closest = [&record.python, &minor].into_iter().find(is_here).unwrap_or(&record.python);
     request.python = request.python.or(Some(closest.clone()));
@@ -113,7 +113,7 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
                 request.sources.entry(built.recipe.name.clone()).and_modify(|place| place.extend(["@", name]));
             }
             (Some(other), recorded) if is_other_state(&other, recorded) => {
-                (built.recipe.source, built.source) = (other, Pin::default())
+                (built.recipe.source, built.source) = (other, Pin::default());
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! Joins the policy to real jobs: it measures their processes, stops them, and tells what came of each.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use camino::Utf8Path;
@@ -16,6 +16,7 @@ use super::{Inbox, News, Settings};
 use crate::error::Error;
 use crate::model::compile::{Compile, Interruption, Job, Usage, Work};
 use crate::sys::census::{self, Census, Sample};
+use crate::sys::env;
 use crate::sys::guard::GRACE;
 
 /// Readings come often enough that jobs which all grow by this many bytes a second cannot pass the limit unseen.
@@ -257,7 +258,7 @@ impl Drop for Dispatcher {
 }
 
 fn just_ended(request: &Request, usage: Usage, server: Option<String>) -> Compile {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let now = env::now().as_secs_f64();
     Compile { job: request.job.clone(), started: now - usage.seconds, server, usage }
 }
 

@@ -6,6 +6,7 @@ use super::installer::{self, Installer};
 use super::{Context, builders, environment};
 use crate::model::component::{Component, Imports};
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
+use crate::python::interpreter::minor_version;
 use crate::python::{IMPORTS_SCRIPT, PACK_SCRIPT, PRELOAD_MODULE};
 
 /// Where an environment keeps the private prefixes.
@@ -90,7 +91,7 @@ impl Installation<'_> {
         };
         let mut actions: Vec<_> = with_prefix.map(copy).collect();
         if !actions.is_empty() {
-            let minor = self.context.python.version.split('.').take(2).collect::<Vec<_>>().join(".");
+            let minor = minor_version(&self.context.python.version);
             let site = self.venv.join(format!("lib/python{minor}/site-packages"));
             // JSON's lists of texts are Python's too.
             let (modules, libraries) = (serde_json::json!(self.preload.0), serde_json::json!(self.preload.1));

@@ -9,9 +9,11 @@ mod installer;
 pub mod layout;
 mod repack;
 pub mod script;
+mod source;
 mod stand_ins;
 mod steps;
 mod toolkit;
+mod venv;
 
 use std::collections::BTreeMap;
 

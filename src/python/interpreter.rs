@@ -73,7 +73,7 @@ impl Interpreter {
         let fitting = |program: Utf8PathBuf| {
             Self::at(program).filter(|found| format!("{}.", found.version).starts_with(&format!("{version}.")))
         };
-        let minor = version.split('.').take(2).collect::<Vec<_>>().join(".");
+        let minor = minor_version(version);
         let path = env::var("PATH").unwrap_or_default();
         let on_path =
             [format!("python{minor}"), "python3".to_owned()].into_iter().flat_map(|name| env::programs(&name, &path));
@@ -89,4 +89,9 @@ impl Interpreter {
 
 pub fn is_version(text: &str) -> bool {
     text.split('.').all(|part| part.parse::<u32>().is_ok())
+}
+
+/// `3.11` of `3.11.7`.
+pub fn minor_version(version: &str) -> String {
+    version.split('.').take(2).collect::<Vec<_>>().join(".")
 }

@@ -63,36 +63,25 @@ impl Settings {
     /// What an installer needs on top of the shell's variables: these settings under uv's names, except where
     /// the user has set those, and folders of links that do not depend on where it runs.
     pub fn for_installers(&self) -> Variables {
-        // pip passes over a folder that is not there, where uv fails.
-        let place = |link: &str| {
-            if link.contains("://") {
-                Some(link.to_owned())
-            } else {
-                Utf8Path::new(link).canonicalize_utf8().ok().map(String::from)
-            }
+        let links = self.links();
+        let joined = |option| self.list(option).collect::<Vec<_>>().join(" ");
+        let mut variables: Variables = FOR_UV.iter().map(|(option, name)| ((*name).into(), joined(option))).collect();
+        variables.insert("UV_FIND_LINKS".into(), links.join(","));
+        variables.retain(|name, _| !self.shell.contains_key(name));
+        // pip splits this value at spaces.
+        let as_word = |link: &String| {
+            if link.contains(' ') { format!("file://{}", link.replace(' ', "%20")) } else { link.clone() }
         };
-        let links: Vec<_> = self.list("find-links").filter_map(place).collect();
-        let others =
-            FOR_UV.iter().map(|(option, variable)| (*variable, self.list(option).collect::<Vec<_>>().join(" ")));
-        let for_uv = others
-            .chain([("UV_FIND_LINKS", links.join(","))])
-            .filter(|(variable, _)| !self.shell.contains_key(*variable));
-        let for_pip = (
-            "PIP_FIND_LINKS",
-            links
-                .iter()
-                .map(
-                    |link| {
-                        if link.contains(' ') { format!("file://{}", link.replace(' ', "%20")) } else { link.clone() }
-                    },
-                )
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
-        for_uv
-            .chain([for_pip])
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(name, value)| (name.to_owned(), value))
+        variables.insert("PIP_FIND_LINKS".into(), links.iter().map(as_word).collect::<Vec<_>>().join(" "));
+        variables.retain(|_, value| !value.is_empty());
+        variables
+    }
+
+    /// Less the folders that are not there, which pip passes over and uv fails at.
+    fn links(&self) -> Vec<String> {
+        let folder = |link: &str| Utf8Path::new(link).canonicalize_utf8().ok().map(String::from);
+        self.list("find-links")
+            .filter_map(|link| if link.contains("://") { Some(link.into()) } else { folder(link) })
             .collect()
     }
 

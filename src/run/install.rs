@@ -17,6 +17,7 @@ use crate::model::record::{Built, LockFile};
 use crate::model::source::Source;
 use crate::plan::install::{Installation, PREFIXES, Part};
 use crate::plan::layout::Folders;
+use crate::python::interpreter::minor_version;
 use crate::sys::hashing::Memo;
 use crate::sys::{env, files};
 use crate::wheel::library::Library;
@@ -34,7 +35,7 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
     let mut request = request.clone();
     if let Some(record) = request.draft()?.component_names().into_iter().rev().find_map(|name| lock.record(name)) {
         request.arch = request.arch.or(Some(record.target.join(Arch::to_string, ",")).filter(|list| !list.is_empty()));
-        request.python = request.python.or(Some(record.python.split('.').take(2).collect::<Vec<_>>().join(".")));
+        request.python = request.python.or(Some(minor_version(&record.python)));
     }
     if !is_new {
         request.python = Some(venv.join("bin/python").into());

@@ -1,7 +1,7 @@
 //! Runs the steps that are due, and writes down how each ended.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use super::actions::Performer;
 use super::command::Log;
@@ -111,7 +111,7 @@ impl Runner {
             state: State::Running,
             inputs: self.session.inputs(step),
             result: last.and_then(|last| last.result).filter(|_| is_same_work),
-            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            started: env::now().as_secs(),
             seconds: 0.0,
             log: log.path.clone(),
         };

@@ -1,5 +1,6 @@
 //! Takes a work folder for one process, and removes what wheelkiln made there.
 
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -43,8 +44,7 @@ impl Workspace {
             ))
             .help("choose another with --work DIR"));
         }
-        let is_foreign =
-            |path: &camino::Utf8PathBuf| !path.file_name().is_some_and(|name| name.starts_with(PARTIAL_PREFIX));
+        let is_foreign = |path: &Utf8PathBuf| !path.file_name().is_some_and(|name| name.starts_with(PARTIAL_PREFIX));
         if files::matching(work, "*").iter().any(is_foreign) && !Self::exists(folders) {
             return Err(Error::input(format!("{work} holds files that wheelkiln did not make"))
                 .help("give --work a new or empty folder"));
@@ -91,7 +91,11 @@ impl Workspace {
 
 /// The components that have been in this work folder.
 pub fn components(folders: &Folders) -> Vec<String> {
-    files::matching(&folders.components(), "*").iter().filter_map(|home| Some(home.file_name()?.to_owned())).collect()
+    names_in(&folders.components())
+}
+
+fn names_in(folder: &Utf8Path) -> Vec<String> {
+    files::matching(folder, "*").iter().filter_map(|path| Some(path.file_name()?.to_owned())).collect()
 }
 
 /// The count of files in the folders where components are built, which tells whether a build has moved on.
@@ -106,7 +110,7 @@ pub fn built_files(folders: &Folders) -> usize {
 }
 
 pub fn cells(folders: &Folders) -> Vec<String> {
-    files::matching(&folders.cells(), "*").iter().filter_map(|cell| Some(cell.file_name()?.to_owned())).collect()
+    names_in(&folders.cells())
 }
 
 /// Fails unless a component of this name has been in the work folder.

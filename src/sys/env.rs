@@ -28,6 +28,11 @@ pub fn current_exe() -> Result<Utf8PathBuf> {
     utf8(std::env::current_exe()?)
 }
 
+/// The time since 1970.
+pub fn now() -> std::time::Duration {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 /// This machine's name, fit for a file's.
 pub fn node_name() -> String {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();

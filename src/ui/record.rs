@@ -1,7 +1,7 @@
 //! Shows all that a record would have run, before anyone agrees to it. Nothing is cut short.
 
 use super::message;
-use crate::model::component::{Component, Imports};
+use crate::model::component::Imports;
 use crate::model::record::{self, Built, Record};
 use crate::model::source::{Builder, Source};
 
@@ -23,58 +23,39 @@ pub fn print(record: &Record, host_differences: &[String]) {
 }
 
 fn print_component(built: &Built) {
-    let Component { name, source, wheel, check, .. } = &built.recipe;
-    let origin = if let Source::Path(_) = source { "what --source gives".into() } else { source.to_string() };
-    say(0, &format!("{name}, from {origin} {}", built.source.state));
-    let recipe = &built.recipe;
-    let builder = Builder::NAMES.iter().find(|(_, builder)| Some(*builder) == recipe.builder);
-    let mut parts = vec![
-        (
-            "installs",
-            recipe
-                .requires
-                .iter()
-                .cloned()
-                .chain([&built.packages, &built.repair_packages].into_iter().flat_map(record::requirements))
-                .collect(),
-        ),
-        (
-            "downloads",
-            recipe
-                .downloads
-                .iter()
-                .map(|file| format!("{} as {}", file.url, file.to))
-                .chain(recipe.network.clone())
-                .collect(),
-        ),
-        ("patches", recipe.patches.iter().map(|patch| patch.text.clone()).collect()),
-        (
-            "edits",
-            recipe.edits.iter().map(|edit| format!("{}: {} -> {}", edit.file, edit.find, edit.replace)).collect(),
-        ),
-        ("sets", recipe.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
-        ("prepares with", recipe.prepare.iter().cloned().chain(recipe.hipify.then(|| "hipify".into())).collect()),
-        ("packs", wheel.pack.iter().flat_map(|pack| pack.files.clone()).collect()),
-        ("checks with", check.commands.iter().chain(&check.kernel).cloned().collect::<Vec<_>>()),
-    ];
+    let (recipe, check) = (&built.recipe, &built.recipe.check);
+    let origin =
+        if let Source::Path(_) = recipe.source { "what --source gives".into() } else { recipe.source.to_string() };
+    say(0, &format!("{}, from {origin} {}", recipe.name, built.source.state));
+    if let Source::Embedded(files) = &recipe.source {
+        list("writes files that the record holds", files.iter().map(|(path, _)| path));
+    }
+    let pinned = [&built.packages, &built.repair_packages].into_iter().flat_map(record::requirements);
+    list("installs", recipe.requires.iter().cloned().chain(pinned));
+    let downloads = recipe.downloads.iter().map(|file| format!("{} as {}", file.url, file.to));
+    list("downloads", downloads.chain(recipe.network.clone()));
+    list("patches", recipe.patches.iter().map(|patch| &patch.text));
+    list("edits", recipe.edits.iter().map(|edit| format!("{}: {} -> {}", edit.file, edit.find, edit.replace)));
+    list("sets", recipe.env.iter().map(|(name, value)| format!("{name}={value}")));
+    list("prepares with", recipe.prepare.iter().map(String::as_str).chain(recipe.hipify.then_some("hipify")));
     if recipe.compiles() {
+        let builder = Builder::NAMES.iter().find(|(_, builder)| Some(*builder) == recipe.builder);
         let how = recipe.script.as_deref().or(builder.map(|(name, _)| *name)).unwrap_or("the source's own back end");
-        parts.insert(6, ("builds with", [how.to_owned()].into_iter().chain(recipe.args.clone()).collect()));
+        list("builds with", [how].into_iter().chain(recipe.args.iter().map(String::as_str)));
     }
-    if let Source::Embedded(files) = source {
-        parts.insert(
-            0,
-            ("writes files that the record holds", files.iter().map(|(path, _)| path.to_string()).collect()),
-        );
-    }
+    list("packs", recipe.wheel.pack.iter().flat_map(|pack| &pack.files));
+    list("checks with", check.commands.iter().chain(&check.kernel));
     if let Imports::Named(modules) = &check.imports {
-        parts.push(("imports", modules.clone()));
+        list("imports", modules);
     }
-    for (title, items) in parts.iter().filter(|(_, items)| !items.is_empty()) {
-        message(format_args!("  {title}:"));
-        for item in items {
-            say(4, item);
+}
+
+fn list(title: &str, items: impl IntoIterator<Item = impl AsRef<str>>) {
+    for (index, item) in items.into_iter().enumerate() {
+        if index == 0 {
+            message(format_args!("  {title}:"));
         }
+        say(4, item.as_ref());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Shows a run's events: live on a terminal, as plain lines in a job's log, or as JSON.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::bar::{Bar, Bars};
 use super::tally::Tally;
@@ -118,7 +118,7 @@ impl Reporter {
 
     fn say(&self, line: &str) {
         if self.has_times {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let now = env::now().as_secs();
             return message(format_args!("[{:02}:{:02}:{:02}Z] {line}", now / 3600 % 24, now / 60 % 60, now % 60));
         }
         match self.bars.as_ref().filter(|_| !self.running.is_empty()) {
@@ -131,6 +131,7 @@ impl Reporter {
 fn describe(progress: Progress) -> String {
     let left = progress
         .seconds_left
+        .filter(|seconds| *seconds > 0)
         .map(|seconds| format!(", about {} left", duration(Duration::from_secs(seconds).as_secs_f64())));
     match progress.total {
         Some(total) => format!("{} of {total} files{}", progress.done, left.unwrap_or_default()),

@@ -2,15 +2,13 @@
 
 mod page;
 
-use std::time::SystemTime;
-
 use camino::Utf8Path;
 
 use super::tally::Tally;
 use crate::error::Result;
 use crate::event::Event;
 use crate::model::compile::{Compile, Work};
-use crate::sys::files;
+use crate::sys::{env, files};
 
 /// Past this many readings of memory, neighbours are merged.
 const MOST_READINGS: usize = 2000;
@@ -115,5 +113,5 @@ impl Timeline {
 }
 
 fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    env::now().as_secs_f64()
 }

@@ -1,0 +1,50 @@
+//! The cores, memory, distcc servers and temporary space that a build may use.
+
+use super::Survey;
+use crate::error::{Error, Result};
+use crate::host::{self};
+use crate::model::budget::Budget;
+use crate::model::server::{self, Server};
+use crate::sys::env;
+use bytesize::ByteSize;
+use camino::Utf8Path;
+
+impl Survey<'_> {
+    pub(super) fn budget(&mut self) -> Result<Budget> {
+        let mut jobs = self.request.jobs;
+        if jobs.is_none()
+            && let Some(count) =
+                self.request.env.get("MAX_JOBS").cloned().or_else(|| self.habit(&["MAX_JOBS"], "--jobs"))
+        {
+            jobs = Some(count.trim().parse().map_err(|_| {
+                Error::input(format!("MAX_JOBS is `{count}`")).help("set it to a number above zero, or unset it")
+            })?);
+        }
+        let (limits, [of_cores, of_memory]) = host::limits::find(&self.exported);
+        let budget = Budget::new(limits, jobs, self.request.memory);
+        if host::batch::is_inside(&self.exported) {
+            let of_cores = if jobs.is_some() { "--jobs" } else { of_cores };
+            let of_memory = if self.request.memory.is_some() { "--memory" } else { of_memory };
+            let (cores, memory) = (budget.jobs, ByteSize(budget.memory));
+            self.events
+                .note(format!("in a batch job: {cores} cores (from {of_cores}) and {memory} (from {of_memory})"));
+        }
+        budget.excess(limits).into_iter().for_each(|warning| self.events.note(warning));
+        Ok(budget)
+    }
+
+    pub(super) fn servers(&mut self) -> Result<Vec<Server>> {
+        let list = self.request.distcc.clone().or_else(|| self.habit(&["DISTCC_HOSTS"], "--distcc"));
+        server::parse_list(&list.unwrap_or_default())
+    }
+
+    pub(super) fn temporary_folder(&self) -> Result<()> {
+        let folder = env::temporary_folder()?;
+        if let Some(wanted) = env::var("TMPDIR").filter(|wanted| Utf8Path::new(wanted) != folder) {
+            self.events.note(format!(
+                "TMPDIR is {wanted}, which cannot be written to or is not on this node, so {folder} is used"
+            ));
+        }
+        Ok(())
+    }
+}

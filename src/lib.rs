@@ -33,7 +33,7 @@ pub fn main() -> ExitCode {
         Some(model::launch::FLAG) => launcher::main(&args[2..]),
         Some(model::launch::HEADER_FLAG) => launcher::header::main(&args[2..]),
         Some(sys::guard::FLAG) => sys::guard::main(&args[2..]),
-        _ => cli::main(&args).map(|()| 0),
+        _ => cli::main(&args).and_then(|()| ui::finish()).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         ui::print_error(&error);

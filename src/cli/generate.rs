@@ -6,13 +6,18 @@ use clap_mangen::Man;
 
 use super::Cli;
 use crate::error::Result;
-use crate::model::record::to_json;
 use crate::{profile, ui};
 
-pub fn completions(shell: Shell) -> Result<()> {
+const CLOSING_SECTIONS: &str = ".SH \"EXIT STATUS\"
+0: done. 1: a build or a check failed. 2: wrong usage, or input that cannot be read. 3: the host is not ready.
+128+N: stopped by signal N.
+.SH ENVIRONMENT
+WHEELKILN_OUT, WHEELKILN_WORK and WHEELKILN_CACHE stand for \\-\\-out, \\-\\-work and \\-\\-cache.";
+
+pub fn completions(shell: Shell) {
     let mut text = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "wheelkiln", &mut text);
-    Ok(ui::whole_result(&String::from_utf8_lossy(&text))?)
+    ui::result_stream(&text[..]);
 }
 
 /// One page, with a section for each command.
@@ -27,7 +32,8 @@ pub fn man() -> Result<()> {
     for command in top.get_subcommands() {
         text += &section(command)?;
     }
-    Ok(ui::whole_result(&text)?)
+    ui::result(text + CLOSING_SECTIONS);
+    Ok(())
 }
 
 fn section(command: &Command) -> Result<String> {
@@ -42,5 +48,6 @@ fn section(command: &Command) -> Result<String> {
 }
 
 pub fn schema() -> Result<()> {
-    Ok(ui::whole_result(&to_json(&profile::json_schema()))?)
+    ui::result(serde_json::to_string_pretty(&profile::json_schema()).map_err(std::io::Error::from)?);
+    Ok(())
 }

@@ -125,7 +125,10 @@ pub fn main(args: &[OsString]) -> Result<()> {
         Command::Clean(clean) => clean.run(&global),
         Command::Profiles(profiles) => profiles.run(&global),
         Command::Init(init) => init.run(),
-        Command::Completions { shell } => generate::completions(shell),
+        Command::Completions { shell } => {
+            generate::completions(shell);
+            Ok(())
+        }
         Command::Man => generate::man(),
         Command::Schema => generate::schema(),
     }

@@ -31,7 +31,8 @@ impl Plan {
             let Forecast { context, steps, .. } =
                 follow_notes(global, move |events| run::forecast(&request, Purpose::Script, events))?;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();
-            return Ok(ui::whole_result(&script::render(&context, &steps))?);
+            ui::result(script::render(&context, &steps).trim_end());
+            return Ok(());
         }
         let request = self.selection.request(global)?;
         if let Err(error) = cells::load_modules(&request) {

@@ -32,6 +32,10 @@ impl Shell {
                 Error::input(format!("{name} has not reached its build step yet")).help("run `wheelkiln build` first")
             );
         };
+        if !cwd.starts_with(&folders.work) {
+            return Err(Error::input(format!("{} has moved since {name} was built in {cwd}", folders.work))
+                .help("run `wheelkiln build` here first"));
+        }
         variables.extend(FOR_PEOPLE.iter().filter_map(|name| Some(((*name).to_owned(), env::var(name)?))));
 
         let process = if let Some((program, args)) = self.command.split_first() {

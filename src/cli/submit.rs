@@ -9,12 +9,14 @@ use super::follow::{follow_notes, follow_to_end};
 use super::options::{Global, Selection};
 use super::{cells, wait};
 use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::model::budget::parse_size;
 use crate::run::matrix::Cell;
 use crate::run::request::{Purpose, Request};
 use crate::slurm::script::{self, Script};
 use crate::slurm::{self, Job};
 use crate::sys::env;
+use crate::ui::Reporter;
 use crate::{run, ui};
 
 #[derive(Args)]
@@ -65,9 +67,14 @@ impl Submit {
         // Slurm ends a job at once if the folder of its log is missing, also when a user submits the script.
         cells.iter().try_for_each(|cell| fs_err::create_dir_all(cell.request.folders.out.join("logs")))?;
         if job.dry_run {
-            return Ok(ui::whole_result(&scripts.iter().map(Script::text).collect::<Vec<_>>().join("\n"))?);
+            ui::result(scripts.iter().map(Script::text).collect::<Vec<_>>().join("\n").trim_end());
+            return Ok(());
         }
         scripts.first().map_or(Ok(()), slurm::check)?;
+        if job.cpus.is_none() && job.others.is_empty() && cells.iter().all(|cell| cell.request.jobs.is_none()) {
+            let message = "with no -c, the job gets its partition's default, which is often one core".into();
+            Reporter::new(global.style()).show(&Event::Note { message });
+        }
 
         let mut jobs = Vec::new();
         for (Cell { name, request }, script) in cells.iter().zip(&scripts) {

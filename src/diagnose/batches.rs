@@ -18,6 +18,12 @@ type Batch = Vec<(Line, Vec<Meaning>)>;
 
 /// Hands each line to `take` in order, with what it means. `take` returns a line that it no longer needs.
 pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Line) -> io::Result<()> {
+    let (mut lines, mut spare) = (Lines::new(log), Vec::new());
+    // Most logs end within one batch, and another thread would have to build up an automaton for it.
+    for (line, _) in fill(&mut lines, &mut spare)? {
+        let meanings = MATCHER.meanings(&line.text);
+        take(line, &meanings);
+    }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     std::thread::scope(|scope| {
         let start_worker = |_| {
@@ -35,7 +41,7 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
         };
         let workers: Vec<_> = (0..threads).map(start_worker).collect();
 
-        let (mut lines, mut spare, mut awaited) = (Lines::new(log), Vec::new(), VecDeque::new());
+        let mut awaited = VecDeque::new();
         for (to_worker, from_worker) in workers.iter().cycle() {
             let batch = fill(&mut lines, &mut spare)?;
             let has_ended = batch.is_empty();

@@ -1,12 +1,13 @@
-//! Disk, memory, open files and a place for temporary files.
+//! Folders, disk, memory and open files.
 
 use bytesize::{ByteSize, MIB};
 
 use super::Findings;
 use crate::error::Error;
 use crate::host::limits;
+use crate::model::source::Source;
 use crate::plan::Context;
-use crate::sys::process;
+use crate::sys::{files, process};
 
 /// Not even an environment fits in less.
 const LEAST_DISK: u64 = 32 * MIB;
@@ -14,6 +15,7 @@ const LEAST_DISK: u64 = 32 * MIB;
 const USUAL_OPEN_FILES: u64 = 1024;
 
 pub fn examine(context: &Context, findings: &mut Findings) {
+    permissions(context, findings);
     let built = || context.profile.components.iter().filter(|component| component.compiles());
 
     // What a component has begun to build already has much of its room.
@@ -56,5 +58,20 @@ pub fn examine(context: &Context, findings: &mut Findings) {
             findings.warn(format!("raised the limit on open files from {before} to {now}"));
         }
         _ => {}
+    }
+}
+
+fn permissions(context: &Context, findings: &mut Findings) {
+    let folders = &context.folders;
+    for (folder, option) in [(&folders.work, "--work"), (&folders.out, "--out")] {
+        if !files::is_writable(folder) {
+            let problem = Error::host(format!("{folder} cannot be written to"));
+            findings.refuse(problem.help(format!("mend its permissions, or choose another with {option} DIR")));
+        }
+    }
+    let fetches = context.profile.components.iter().any(|component| matches!(component.source, Source::Remote(_)));
+    if fetches && !context.index.offline && !files::is_writable(&folders.cache) {
+        let cache = &folders.cache;
+        findings.warn(format!("nothing can be fetched into the read-only {cache}; --offline takes what it holds"));
     }
 }

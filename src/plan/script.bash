@@ -6,7 +6,10 @@ step() { echo "== $1" >&2; }
 fail() { echo "error: $1" >&2; exit 1; }
 empty() { rm -rf "$1" && mkdir -p "$1"; }
 link() { mkdir -p "${2%/*}" && ln -sfn "$1" "$2"; }
-clear_outputs() { rm -rf "$1"/dist/*.whl "$1"/build/lib.* "$1"/build/bdist.*; }
+clear_outputs() { # A link goes first, since it may lead to somebody's own files.
+    find "$1" -maxdepth 1 -type l \( -name build -o -name dist \) -delete
+    rm -rf "$1"/dist/*.whl "$1"/build/lib.* "$1"/build/bdist.*
+}
 
 claim() { # WORK: marks the folder, so that `wheelkiln clean` knows it.
     mkdir -p "$1"

@@ -34,7 +34,7 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         source: source(table.table("source"))?,
         subfolder: table.path("subfolder")?,
         needs: table.names("needs")?,
-        requires: table.list("requires")?,
+        requires: table.requirements("requires")?,
         downloads: table.tables("downloads", download)?,
         network: table.text("network")?,
         patches: table.each("patches", |node| patch(node, templates))?,

@@ -147,7 +147,7 @@ impl Shape {
     /// Fails at the first unknown key, also in what a condition would leave out.
     pub fn check(self, node: &Node) -> Result<()> {
         let fields = match (&node.value, self) {
-            (Value::Text(_), One | Many(One)) => return Ok(()),
+            (Value::Text(_), One | Many(One)) => return super::template::check_depth(node),
             (Value::List(items), Many(_)) => return items.iter().try_for_each(|item| self.check(item)),
             (Value::List(_), One) => return node.text().map(drop),
             _ => node.fields()?,

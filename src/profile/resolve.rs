@@ -59,7 +59,7 @@ pub fn profile(name: &str, root: &Node, templates: &Templates) -> Result<Profile
         status: top.text("status")?,
         env: top.env()?,
         components: order::by_needs(components, chosen)?,
-        install: Install { requires: install.list("requires")?, checks: install.commands("checks")? },
+        install: Install { requires: install.requirements("requires")?, checks: install.commands("checks")? },
     })
 }
 

@@ -75,6 +75,13 @@ impl<'a> Table<'a> {
         Ok(text.split([',', ';']).flat_map(str::split_whitespace).map(str::to_owned).collect())
     }
 
+    /// Lines for an installer, of which people also write several as one text.
+    pub fn requirements(self, key: &str) -> Result<Vec<String>> {
+        let texts = self.list(key)?;
+        let lines = texts.iter().flat_map(|text| text.lines()).map(str::trim).filter(|line| !line.is_empty());
+        Ok(lines.flat_map(split_requirements).collect())
+    }
+
     pub fn commands(self, key: &str) -> Result<Vec<String>> {
         self.each(key, |node| self.templates.shell(node))
     }
@@ -91,4 +98,15 @@ impl<'a> Table<'a> {
         }
         Ok(variables)
     }
+}
+
+/// Splits `numpy >=1, <2, six` before each name. Options, paths, URLs, extras and markers have words of their own.
+fn split_requirements(line: &str) -> Vec<String> {
+    const SEPARATORS: [char; 2] = [',', ' '];
+    if line.starts_with('-') || line.contains(['/', '@', '[', ';']) {
+        return vec![line.to_owned()];
+    }
+    let words: Vec<_> = line.split_inclusive(SEPARATORS).collect();
+    let groups = words.chunk_by(|_, next| !next.starts_with(char::is_alphabetic));
+    groups.map(|words| words.concat().trim_end_matches(SEPARATORS).to_owned()).collect()
 }

@@ -15,6 +15,10 @@ use crate::model::places;
 /// Variables that double each other, or loops in loops, would otherwise take all memory or time.
 const LONGEST_VALUE: usize = 256 << 10;
 const MOST_INSTRUCTIONS: u64 = 100_000;
+const MOST_VARIABLES: usize = 512;
+/// The parser recurses for each operator and each branch.
+const LONGEST_EXPRESSION: usize = 512;
+const MOST_STATEMENTS: usize = 128;
 const FLAGS: [(&str, bool); 8] = [
     ("true", true),
     ("false", false),
@@ -36,6 +40,10 @@ impl Templates {
     /// Reads `[vars]`, where a value may use other variables. What `--set` gives is taken as it is.
     pub fn new(table: Option<&Node>, settings: &Variables, facts: &Facts) -> Result<Self> {
         let fields = table.map(Node::fields).transpose()?.unwrap_or_default();
+        if let Some(extra) = fields.get(MOST_VARIABLES) {
+            let error = Error::input(format!("a profile can have {MOST_VARIABLES} variables"));
+            return Err(error.at(&extra.place).help("write some of the values where they are used"));
+        }
         let names = || fields.iter().map(|field| &field.key);
         if let Some(unknown) = settings.keys().find(|name| !names().any(|known| known == *name)) {
             return Err(Error::input(format!("`{unknown}` is no variable of this profile")).suggest(unknown, names()));
@@ -128,4 +136,20 @@ impl Templates {
         node.error(format!("cannot fill in this value: {cause}"))
             .help("write a variable as {{ name }}, and literal braces between {% raw %} and {% endraw %}")
     }
+}
+
+/// Fails for a text that would overflow the parser's stack.
+pub fn check_depth(node: &Node) -> Result<()> {
+    let text = node.text()?;
+    let is_long = |(open, close): (&str, &str)| {
+        text.split_inclusive(close).any(|part| {
+            part.ends_with(close) && part.split_once(open).is_some_and(|(_, tag)| tag.len() > LONGEST_EXPRESSION)
+        })
+    };
+    if [("{{", "}}"), ("{%", "%}")].into_iter().any(is_long) || text.matches("{%").count() > MOST_STATEMENTS {
+        let limits =
+            format!("an expression can have {LONGEST_EXPRESSION} bytes, and a value {MOST_STATEMENTS} statements");
+        return Err(node.error("this value is past a limit").note(limits).help("move parts of it into variables"));
+    }
+    Ok(())
 }

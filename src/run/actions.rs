@@ -49,7 +49,9 @@ impl Performer<'_> {
                 Action::Edit { tree, edit } => edit::apply(tree, edit)?,
                 Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
                 Action::Sync { from, to } => tree::sync(from, to, &self.step.reuses)?,
-                Action::ClearOutputs { source, tree } => tree::clear_outputs(source, tree)?,
+                Action::ClearOutputs { source, tree } => {
+                    tree::clear_outputs(source, tree, &self.session.folders.home(&self.step.id.component).tree())?;
+                }
                 Action::Empty { path } => files::empty(path)?,
                 Action::Write { path, text, executable } => files::write(path, text, *executable)?,
                 Action::Link { path, target } => files::link(path, target)?,

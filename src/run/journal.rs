@@ -55,8 +55,14 @@ impl Entry {
 pub fn all_entries(folders: &Folders) -> Result<Vec<(StepId, Entry)>> {
     let mut entries = Vec::new();
     for component in super::workspace::components(folders) {
-        let steps = Journal::load(folders, &component)?.steps.into_iter();
-        entries.extend(steps.map(|(phase, entry)| (StepId { component: component.clone(), phase }, entry)));
+        for (phase, mut entry) in Journal::load(folders, &component)?.steps {
+            let id = StepId { component: component.clone(), phase };
+            // The output folder may have moved with the work folder.
+            if !entry.log.exists() && folders.log(&id).exists() {
+                entry.log = folders.log(&id);
+            }
+            entries.push((id, entry));
+        }
     }
     Ok(entries)
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sys::tree::Listing;
 use crate::sys::{files, store};
 
@@ -26,7 +26,9 @@ pub fn sync(source: &Utf8Path, tree: &Utf8Path, reused: &[Utf8PathBuf]) -> Resul
         None => reused.iter().try_for_each(files::remove)?,
         Some(old) if !old.has_same_paths(&new) => {
             // CMake expands a glob of sources only when it configures, which a newer cache makes it do.
-            for cache in CMAKE_CACHES.iter().flat_map(|pattern| files::matching(files::parent(tree), pattern)) {
+            let home = files::parent(tree);
+            let caches = CMAKE_CACHES.iter().flat_map(|pattern| files::matching(home, pattern));
+            for cache in caches.filter(|cache| !leads_out(cache, home)) {
                 fs_err::OpenOptions::new().append(true).open(cache)?.file().set_modified(SystemTime::now())?;
             }
             old.remove_all_but(&new, tree)?;
@@ -38,9 +40,23 @@ pub fn sync(source: &Utf8Path, tree: &Utf8Path, reused: &[Utf8PathBuf]) -> Resul
     new.restore(source, tree)
 }
 
+fn leads_out(path: &Utf8Path, root: &Utf8Path) -> bool {
+    path.canonicalize_utf8().is_ok_and(|real| !real.starts_with(root))
+}
+
 /// setuptools packs whatever an earlier build left in its folders, and sees no change in a header.
-pub fn clear_outputs(source: &Utf8Path, tree: &Utf8Path) -> Result<()> {
-    let found = |pattern| files::matching(tree, pattern).into_iter();
+/// `source` and `tree` are the project's folders, and `root` is the whole tree.
+pub fn clear_outputs(source: &Utf8Path, tree: &Utf8Path, root: &Utf8Path) -> Result<()> {
+    if leads_out(tree, root) {
+        let error = Error::input(format!("{tree} is a link that leads out of the source"));
+        return Err(error.help("correct the component's `subfolder`"));
+    }
+    // Through such a link, this and the build would change somebody's own files.
+    let outputs = ["build", "dist"].map(|name| tree.join(name));
+    outputs.iter().filter(|path| leads_out(path, root)).try_for_each(files::remove)?;
+
+    let found =
+        |pattern| files::matching(tree, pattern).into_iter().filter(|path| !leads_out(files::parent(path), root));
     let is_from_source = |path: &Utf8PathBuf| path.strip_prefix(tree).is_ok_and(|inside| source.join(inside).exists());
     let tracks_headers = |folder: &Utf8PathBuf| {
         ["**/build.ninja", "**/CMakeCache.txt"].iter().any(|mark| !files::matching(folder, mark).is_empty())

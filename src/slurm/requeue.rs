@@ -35,8 +35,8 @@ impl Try {
                     .help("one file or link takes longer than the time limit: submit again with a longer --time")
             }
             SIGUSR1 if self.number == self.most => self.out_of_tries(),
-            SIGUSR1 => self.requeue(error),
-            SIGTERM if self.number < self.most && is_preempted() => self.requeue(error),
+            SIGUSR1 => self.requeue(error.note("this is Slurm's warning that the job's time is nearly up")),
+            SIGTERM if self.number < self.most && is_preempted() => self.requeue(error.note("the job was preempted")),
             _ => error,
         }
     }

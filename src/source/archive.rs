@@ -25,8 +25,12 @@ pub fn unpack_file(file: &Utf8Path, into: &Utf8Path) -> Result<()> {
     files::empty(&scratch)?;
     extract(file, &scratch).map_err(|error| {
         let cause = std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
+        let is_too_large = error.kind() == io::ErrorKind::FileTooLarge;
         match Error::from(error) {
             error if error.kind == Kind::Host => error,
+            error if is_too_large => Error::input(format!("cannot unpack {file}"))
+                .note(error)
+                .help("if you trust it, unpack it yourself and give the folder"),
             error => Error::input(format!("cannot unpack {file}"))
                 .note(error)
                 .note(cause)
@@ -48,7 +52,7 @@ fn extract(file: &Utf8Path, into: &Utf8Path) -> io::Result<()> {
         if entries > MOST_ENTRIES || size > most.into() {
             let limits =
                 format!("it is past the limits for its size: {MOST_ENTRIES} files, and {} unpacked", ByteSize(most));
-            return Err(io::Error::other(limits));
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, limits));
         }
         Ok(())
     };
@@ -73,7 +77,9 @@ fn extract(file: &Utf8Path, into: &Utf8Path) -> io::Result<()> {
         let mut entry = entry?;
         size += u128::from(entry.size());
         check(count, size)?;
-        entry.unpack_in(into)?;
+        if !entry.unpack_in(into)? {
+            return Err(io::Error::other(format!("{} leads out of its folder", entry.path_bytes().escape_ascii())));
+        }
         // A folder that is read-only in the archive must still be filled.
         if entry.header().entry_type().is_dir() {
             let folder = into.as_std_path().join(entry.path()?);

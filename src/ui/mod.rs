@@ -11,7 +11,8 @@ mod timeline;
 pub mod verify;
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -19,19 +20,21 @@ use serde::Serialize;
 pub use self::error::print_error;
 pub use self::reporter::{Reporter, Style};
 pub use self::timeline::Timeline;
+use crate::error::{Error, Result};
 use crate::sys::env;
 
-/// A closed pipe is no reason to lose a build, so a failed write is passed over, here and below.
+static FULL_DISK: OnceLock<std::io::Error> = OnceLock::new();
+
 pub fn result(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    result_stream(format!("{text}\n").as_bytes());
 }
 
-/// For a result that would do harm if it were cut short unnoticed.
-pub fn whole_result(text: &str) -> std::io::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
-    }
+/// Fails if a full disk has cut the results short.
+pub fn finish() -> Result<()> {
+    FULL_DISK.get().map_or(Ok(()), |error| {
+        Err(Error::host(format!("cannot write to standard output: {error}"))
+            .help("free some space, or send it elsewhere"))
+    })
 }
 
 pub fn result_json(value: &impl Serialize) {
@@ -40,9 +43,13 @@ pub fn result_json(value: &impl Serialize) {
     }
 }
 
-/// Returns whether anybody is still reading.
+/// Returns whether anybody is still reading. A failed write is no reason to lose a build, so it does not end one.
 pub fn result_stream(mut from: impl std::io::Read) -> bool {
-    std::io::copy(&mut from, &mut std::io::stdout()).is_ok()
+    let Err(error) = std::io::copy(&mut from, &mut std::io::stdout().lock()) else { return true };
+    if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
+        FULL_DISK.get_or_init(|| error);
+    }
+    false
 }
 
 pub fn message_stream(mut from: impl std::io::Read) {

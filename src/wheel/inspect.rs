@@ -24,6 +24,7 @@ const MOST_NAME_BYTES: u64 = 8 * MIB;
 
 #[derive(Default)]
 pub struct Contents {
+    pub metadata_folder: String,
     pub libraries: BTreeMap<String, Library>,
     /// The names of files of GPU code that has been split from its libraries.
     pub kpacks: Vec<String>,
@@ -42,7 +43,7 @@ pub struct Contents {
 pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
     let mut archive = open_within_limits(wheel)?;
     let info = super::metadata_folder(wheel, &archive)?;
-    let mut contents = Contents::default();
+    let mut contents = Contents { metadata_folder: info.clone(), ..Contents::default() };
 
     let tags = read_metadata(&mut archive, &format!("{info}/WHEEL")).map_err(|cause| damaged(wheel, cause))?;
     contents.tags = String::from_utf8_lossy(&tags)

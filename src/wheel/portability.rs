@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::inspect::Contents;
+use crate::model::component::normalise;
 
 /// Every Linux has these.
 const SYSTEM_LIBRARIES: &[&str] = &[
@@ -62,6 +63,7 @@ impl Portability {
             needs: needs.cloned().collect(),
             warnings: contents.doubts.clone(),
         };
+        found.check_name(wheel_name, contents);
         found.check_tags(wheel_name, contents);
         if !found.needs.is_empty() {
             let names = found.needs.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -82,6 +84,14 @@ impl Portability {
             found.warnings.push("its GPU code is split off into .kpack files, which are in another wheel".to_owned());
         }
         found
+    }
+
+    fn check_name(&mut self, wheel_name: &str, contents: &Contents) {
+        let project = |name: &str| normalise(name.split('-').next().unwrap_or_default());
+        if project(wheel_name) != project(&contents.metadata_folder) {
+            let folder = &contents.metadata_folder;
+            self.warnings.push(format!("its name is not that of its {folder}, so installers refuse it"));
+        }
     }
 
     fn check_tags(&mut self, wheel_name: &str, contents: &Contents) {

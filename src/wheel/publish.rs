@@ -58,7 +58,8 @@ pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
 
 /// The text of the lock in `out`, with `record` in place of those whose component or wheels it replaces.
 fn lock_with(record: Record, out: &Utf8Path) -> Result<String> {
-    let lock = read_lock(&out.join(LOCK)).map_err(|error| error.note("move it away to start a new lock"))?;
+    let lock =
+        read_lock(&out.join(LOCK)).map_err(|error| error.help("restore it, or move it away to start a new lock"))?;
     let projects =
         |record: &Record| -> Vec<_> { record.component.wheels.keys().map(|name| project(name.as_ref())).collect() };
     let (mut records, new) = (lock.map(|lock| lock.records).unwrap_or_default(), projects(&record));

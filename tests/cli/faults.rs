@@ -37,7 +37,32 @@ fn a_read_only_cache_serves_what_it_has() {
     sandbox.run(&["fetch"]).success();
     let read_only = "mount --bind -o ro cache cache; exec \"$0\" build";
     with_mounts(&sandbox, &format!("{read_only} --offline --work other")).success();
-    with_mounts(&sandbox, &format!("{read_only} --update")).fails(3, &["Read-only", "--cache"]);
+    with_mounts(&sandbox, &format!("{read_only} --update")).fails(3, &["Read-only", "--cache", "--offline takes"]);
+}
+
+#[test]
+fn the_doctor_finds_read_only_folders() {
+    needs!("unshare");
+    let code = "mkdir a b; mount --bind -o ro a a; mount --bind -o ro b b; exec \"$0\" doctor --work a --out b/new";
+    with_mounts(&Sandbox::with_demo(""), code).fails(3, &["--work DIR", "--out DIR"]);
+}
+
+#[test]
+fn a_result_that_a_full_disk_cuts_short_is_an_error() {
+    let (sandbox, full) = (Sandbox::new(), std::fs::File::create("/dev/full").unwrap());
+    Outcome::of(sandbox.wheelkiln(&["plan"]).stdout(full)).fails(3, &["standard output", "No space left"]);
+}
+
+#[test]
+fn a_moved_folder_keeps_its_logs_and_builds_the_same_bytes() {
+    let sandbox = Sandbox::with_demo("script = 'python pack.py demo demo.py'");
+    sandbox.build(&["--work", "old/work", "--out", "old/out"]);
+    sandbox.sh("mv old new; cp new/out/SHA256SUMS sums");
+    let moved = |args: &[&str]| sandbox.run(&[args, &["--work", "new/work", "--out", "new/out"]].concat());
+    moved(&["logs"]).success().says(&["pack.py"]);
+    moved(&["shell", "demo"]).fails(2, &["has moved"]);
+    moved(&["build"]).success().says(&["the work folder changed"]);
+    sandbox.sh("cmp sums new/out/SHA256SUMS");
 }
 
 #[test]
@@ -55,7 +80,7 @@ fn a_closed_terminal_stops_it_cleanly() {
         Sandbox::with_demo("script = 'touch ../began; test -e ../go || sleep 60; python pack.py demo demo.py'");
     sandbox.write(
         "terminal.py",
-        "import os, pty, sys\npid, terminal = pty.fork()\nif pid == 0: os.execv(sys.argv[1], ['wheelkiln', 'build'])\n\
+        "import os, pty, signal, sys\nsignal.signal(signal.SIGHUP, signal.SIG_DFL)\npid, terminal = pty.fork()\nif pid == 0: os.execv(sys.argv[1], ['wheelkiln', 'build'])\n\
          while not os.path.exists('.wheelkiln/components/demo/began'): os.read(terminal, 9999)\n\
          os.close(terminal); print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))",
     );

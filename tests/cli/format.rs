@@ -59,11 +59,46 @@ fn a_profile_past_a_limit_is_refused() {
             "vars.a = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'".into(),
             "past a limit",
         ),
+        (format!("vars.a = '{{{{ 1{} }}}}'", "+1".repeat(10_000)), "past a limit"),
+        (format!("vars.a = '{{% if 0 %}}{}{{% endif %}}'", "{% elif 0 %}".repeat(10_000)), "past a limit"),
+        ((0..9000).map(|number| format!("vars.v{number} = 1")).collect::<Vec<_>>().join("\n"), "512 variables"),
         (format!("a = {}", "[".repeat(100_000)), "not TOML"),
     ] {
         sandbox.write("wheelkiln.toml", text);
         capped(&sandbox, "plan").fails(2, &[said]);
     }
+}
+
+#[test]
+fn the_deepest_templates_within_the_limits_are_filled_in() {
+    let (sum, branches) = ("+1".repeat(250), "{% elif 0 %}".repeat(125));
+    let sandbox =
+        Sandbox::with_demo(&format!("env.A = '{{% if 0 %}}{branches}{{% else %}}{{{{ 0{sum} }}}}{{% endif %}}'"));
+    sandbox.run(&["plan"]).success().says(&["A=250"]);
+}
+
+#[test]
+fn requirements_in_one_text_plan_as_a_list_does() {
+    let sandbox = Sandbox::with_demo("");
+    let plan = |requires: &str| {
+        sandbox.demo_profile("{ path = 'source' }", &format!("requires = {requires}"));
+        sandbox.run(&["plan"]).success().stdout
+    };
+    let as_list = plan("['six', 'numpy >=1, <2', 'wheel']");
+    assert!(as_list.contains("six 'numpy >=1, <2' wheel"), "{as_list}");
+    for text in ["'six, numpy >=1, <2,wheel'", "'six numpy >=1, <2 wheel'", "'''\nsix\nnumpy >=1, <2\n  wheel\n'''"] {
+        assert_eq!(plan(text), as_list);
+    }
+}
+
+#[test]
+fn no_link_in_a_source_lets_a_build_change_what_it_leads_to() {
+    let sandbox = Sandbox::with_demo("script = 'python pack.py demo demo.py'");
+    sandbox.sh("mkdir -p mine/lib.x; touch mine/precious.whl; for name in dist build sub; do ln -s \"$PWD/mine\" source/$name; done");
+    sandbox.build(&[]);
+    sandbox.demo_profile("{ path = 'source' }", "subfolder = 'sub'\nscript = 'touch made'");
+    sandbox.run(&["build"]).fails(2, &["leads out of the source"]);
+    assert_eq!(sandbox.sh("ls mine"), "lib.x\nprecious.whl");
 }
 
 #[test]

@@ -26,8 +26,10 @@ fn blocking() -> Sandbox {
 }
 
 fn start_and_block(sandbox: &Sandbox) -> Child {
+    // The tests themselves may run under nohup.
     let driver = sandbox
-        .wheelkiln(&["build", "--no-compiler-cache"])
+        .command("env")
+        .args(["--default-signal=HUP", env!("CARGO_BIN_EXE_wheelkiln"), "build", "--no-compiler-cache"])
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()

@@ -43,11 +43,3 @@ fn a_newer_format_is_refused_and_left_alone() {
     }
     assert_eq!(sandbox.sh("ls -A .wheelkiln"), "wheelkiln-work.json");
 }
-
-#[test]
-fn a_work_folder_that_was_moved_builds_again() {
-    let sandbox = Sandbox::with_demo("");
-    sandbox.build(&[]);
-    sandbox.sh("mv .wheelkiln moved");
-    assert!(sandbox.build(&["--work", "moved"]).reason("environment").starts_with("the work folder changed"));
-}

@@ -57,6 +57,13 @@ fn a_tag_that_promises_too_much_is_a_warning() {
 }
 
 #[test]
+fn a_name_that_installers_refuse_is_a_warning() {
+    let (sandbox, wheel) = (sandbox(), "other-1.0-py3-none-any.whl");
+    sandbox.sh(&format!("python3 pack.py demo demo.py; mv {WHEEL} {wheel}"));
+    sandbox.run(&["verify", wheel]).success().says(&["not that of its demo-1.0.dist-info"]);
+}
+
+#[test]
 fn damage_fails_and_is_named() {
     let sandbox = sandbox();
     sandbox.sh("python3 pack.py demo demo.py");

@@ -1,10 +1,12 @@
 """What the rows share. Each runs in an empty folder of its own."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -27,9 +29,25 @@ def timed(command: list[str], cwd: Path | str = ".", **variables: str) -> float:
     return time.monotonic() - start
 
 
+def watched(command: list[str]) -> tuple[float, float, list[dict[str, Any]]]:
+    """Runs a build that must succeed. Returns its seconds, the driver's peak memory in MB, and its events."""
+    start, peak = time.monotonic(), 0
+    with open("events", "w") as events, open("log", "a") as log:
+        driver = subprocess.Popen([*command, "--json"], stdout=events, stderr=log)
+        while driver.poll() is None:
+            peak = max(peak, kib_in_status(driver.pid, "VmHWM"))
+            time.sleep(0.002)
+    if driver.returncode:
+        sys.exit(f"error: the build failed; see {Path('log').resolve()}")
+    return time.monotonic() - start, peak * 1024 / 1e6, list(map(json.loads, Path("events").read_text().splitlines()))
+
+
+def verdict(is_reached: bool) -> str:
+    return "reached" if is_reached else "MISSED"
+
+
 def compare(name: str, ours: float, peer: float, goal: float) -> None:
-    verdict = "reached" if peer / ours >= goal else "MISSED"
-    print(f"{name}: {ours:.1f} s against {peer:.1f} s, {peer / ours:.2f}x; {goal}x {verdict}")
+    print(f"{name}: {ours:.1f} s against {peer:.1f} s, {peer / ours:.2f}x; {goal}x {verdict(peer / ours >= goal)}")
 
 
 def kib_in_status(pid: int | str, field: str) -> int:

@@ -3,12 +3,10 @@
 The compiler is `true`, since only their number matters here.
 """
 
-import subprocess
 import sys
-import time
 from pathlib import Path
 
-from common import build_command, kib_in_status
+from common import build_command, verdict, watched
 
 COMPILES = 20_000
 GOAL_MB = 50
@@ -20,29 +18,29 @@ script = 'env time --format %M --output "$WHEELKILN_PREFIX/ninja" ninja'
 """
 
 
-def main() -> None:
+def build(name: str, compiles: int, other_files: int = 0) -> tuple[float, float]:
+    """The seconds and megabytes that it takes."""
     # Paths as long as PyTorch's.
     folder = "aten/src/ATen/native/quantized/cpu/kernels"
-    Path("source", folder).mkdir(parents=True)
+    Path(name, "source", folder).mkdir(parents=True)
     edges = ["rule cc\n  command = env $$CC -c $in -o $out\n"]
-    for number in range(COMPILES):
+    for number in range(compiles + other_files):
         source = f"{folder}/QuantizedOpKernels{number}.c"
-        Path("source", source).touch()
-        edges.append(f"build build/caffe2/CMakeFiles/torch_cpu.dir/{source}.o: cc {source}\n")
-    Path("source/build.ninja").write_text("".join(edges))
-    Path("wheelkiln.toml").write_text(PROFILE)
+        Path(name, "source", source).touch()
+        if number < compiles:
+            edges.append(f"build build/caffe2/CMakeFiles/torch_cpu.dir/{source}.o: cc {source}\n")
+    Path(name, "source/build.ninja").write_text("".join(edges))
+    Path(name, "wheelkiln.toml").write_text(PROFILE)
+    seconds, megabytes, events = watched(build_command(f"{name}/run", name, "--no-compiler-cache", "--force"))
+    if sum(event["event"] == "compiled" for event in events) != compiles:
+        sys.exit(f"error: the build did not compile {compiles} files")
+    return seconds, megabytes
 
-    peak = 0
-    command = build_command("build", "--no-compiler-cache", "--force")
-    with open("log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log) as driver:
-        while driver.poll() is None:
-            peak = max(peak, kib_in_status(driver.pid, "VmHWM"))
-            time.sleep(0.002)
-    if driver.returncode or f"({COMPILES} compiled" not in Path("log").read_text():
-        sys.exit(f"error: the build did not compile {COMPILES} files; see {Path('log').resolve()}")
-    ours, peer = peak * 1024 / 1e6, int(Path("build/work/components/p/prefix/ninja").read_text()) * 1024 / 1e6
-    verdict = "reached" if ours < GOAL_MB else "MISSED"
-    print(f"{ours:.0f} MB, {ours / peer:.2f} times ninja's {peer:.0f} MB; under {GOAL_MB} MB {verdict}")
+
+def main() -> None:
+    _, ours = build("p", COMPILES)
+    peer = int(Path("p/run/work/components/p/prefix/ninja").read_text()) * 1024 / 1e6
+    print(f"{ours:.0f} MB, {ours / peer:.2f} times ninja's {peer:.0f} MB; under {GOAL_MB} MB {verdict(ours < GOAL_MB)}")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,6 @@ from pathlib import Path
 
 from common import CORES, build_command, compare, timed
 
-PROFILE = """
-extends = "torchvision"
-target.gpu = "none"
-
-[component.vision]
-host.libraries = []
-env.FORCE_CUDA = "0"
-"""
 SWITCHES = {"BUILD_VERSION": "0.21.0", "TORCHVISION_USE_FFMPEG": "0", "TORCHVISION_USE_VIDEO_CODEC": "0"}
 
 
@@ -24,8 +16,8 @@ def main() -> None:
     Path("plain").mkdir()
     timed(["tar", "-xf", tarball, "-C", "plain", "--strip-components=1"])
 
-    Path("wheelkiln.toml").write_text(PROFILE)
-    cold, warm = (timed(build_command(folder, "--source", f"vision={tarball}")) for folder in ("cold", "warm"))
+    options = ["torchvision", "--source", f"vision={tarball}"]
+    cold, warm = (timed(build_command(folder, *options)) for folder in ("cold", "warm"))
     peer = timed([f"{venv}/bin/python", "setup.py", "bdist_wheel"], "plain", MAX_JOBS=str(CORES), **SWITCHES)
     compare("cold", cold, peer, 1.5)
     compare("warm cache, new folder", warm, peer, 10)

@@ -1,10 +1,11 @@
-//! Feeds each input to the parsers that wheelkiln has of its own. Its first byte chooses one.
+//! Feeds each input to the one of wheelkiln's own parsers that `PARSER` names.
 //!
 //! Their files are compiled in here, so that the library need not make them public.
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
 use std::io::Cursor;
+use std::sync::LazyLock;
 
 #[path = "../../src/diagnose/mod.rs"]
 mod diagnose;
@@ -23,13 +24,14 @@ mod wheel {
     pub mod section;
 }
 
+static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("scripts/fuzz sets it"));
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some((choice, data)) = data.split_first() else { return };
     let section = wheel::section::Section { file: &mut Cursor::new(data), start: 0, length: data.len() as u64 };
-    match choice % 4 {
-        0 => drop(wheel::bundle::read(section, drop)),
-        1 => drop(wheel::fatbin::read(section, drop)),
-        2 => drop(wheel::library::Library::default().read(Cursor::new(data))),
+    match PARSER.as_str() {
+        "bundle" => drop(wheel::bundle::read(section, drop)),
+        "fatbin" => drop(wheel::fatbin::read(section, drop)),
+        "library" => drop(wheel::library::Library::default().read(Cursor::new(data))),
         _ => {
             diagnose::read(data).expect("memory can be read").causes.iter().for_each(|cause| drop(cause.excerpt()));
             model::make::Rule::parse(&String::from_utf8_lossy(data));

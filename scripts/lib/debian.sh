@@ -22,9 +22,9 @@ debian_download_source() {
     (cd "$dir" && "${apt[@]}" source --download-only --only-source "$package") || true
 }
 
-# debian_torchvision DIR: prints the path of upstream's tarball of torchvision 0.21.0, once it is in DIR.
-debian_torchvision() {
-    local tarball=$1/pytorch-vision_0.21.0.orig.tar.gz
-    [[ -f $tarball ]] || debian_download_source trixie pytorch-vision "$1" >&2
-    echo "$tarball"
+# debian_tarball PACKAGE DIR: prints the path of upstream's tarball in trixie's source package, once it is in DIR.
+debian_tarball() {
+    local pattern="$2/$1_*.orig.tar.?z"
+    compgen -G "$pattern" >/dev/null || debian_download_source trixie "$1" "$2" >&2
+    compgen -G "$pattern"
 }

@@ -48,6 +48,9 @@ class Graph:
         rules = set(re.findall(r'^"(\w+)" \[.*shape=ellipse', dot, re.MULTILINE))
         for start, end, options in re.findall(r'^"(\w+)" -> "(\w+)"(.*)', dot, re.MULTILINE):
             self.inputs[end].append(start)
+            # An output that nothing needs has no label.
+            if end not in self.labels:
+                continue
             if start in rules and self.labels[start] != "phony":
                 self.commands.setdefault(start, name(self.labels[end]))
             # A command with one input and one output is drawn as an arrow alone.

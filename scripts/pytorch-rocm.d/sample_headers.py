@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a random sample of the files that have a precompiled header, with it and without. Figures are CPU seconds.
 
-The objects go to a temporary folder. The headers are made anew, and each one's cost is shared over its whole group.
+The build's own objects stay as they are. The headers are made anew, and each one's cost is shared over its whole group.
 """
 
 import json
@@ -11,7 +11,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -34,13 +33,17 @@ class File:
     command: str
 
     def seconds(self, env: dict[str, str]) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            # FindHIP's commands name the object in a variable.
-            place = r"(-o |-MF |generated_file:STRING=)\S+"
-            command = re.sub(place, lambda found: f"{found[1]}{folder}/{found[1].strip('- ')[0]}.o", self.command)
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(command, shell=True, cwd=BUILD, env=env, stdout=quiet, stderr=quiet)
-            _, status, usage = os.wait4(process.pid, 0)
+        # Beside the real object, since a group may be known by its objects' paths. FindHIP names it in a variable.
+        own = TREE / self.output
+        own.parent.mkdir(parents=True, exist_ok=True)
+        sample = own.with_name(f"{own.name}.sample")
+        place = r"(-o |-MF |generated_file:STRING=)\S+"
+        command = re.sub(place, lambda found: f"{found[1]}{sample}.{'d' if 'MF' in found[1] else 'o'}", self.command)
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(command, shell=True, cwd=BUILD, env=env, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        for made in own.parent.glob(f"{sample.name}.*"):
+            made.unlink()
         if status:
             sys.exit(f"error: {self.source} does not compile")
         return usage.ru_utime + usage.ru_stime
@@ -75,6 +78,8 @@ def groups(files: list[File]) -> dict[File, str]:
 
 
 def main() -> None:
+    # An unfinished build may not have generated these headers and sources yet.
+    subprocess.run([HOME / "bin/ninja", "generate-torch-sources"], cwd=BUILD, env=ENV, check=True, capture_output=True)
     files = all_files()
     group_of = groups(files)
     sizes, sample = Counter(group_of.values()), random.Random(803).sample(list(group_of), SAMPLE)
@@ -89,7 +94,8 @@ def main() -> None:
         plain, using = zip(*((file.seconds(PLAIN), file.seconds(ENV)) for file in own), strict=True)
         making = with_making - using[0]
         ours = sum(using) + making * len(own) / sizes[group]
-        print(f"{group}: {len(own)} of {sizes[group]}; {sum(plain):.0f} s, then {ours:.0f} s; made in {making:.0f} s")
+        times = f"{sum(plain):.0f} s, then {ours:.0f} s; made in {making:.0f} s"
+        print(f"{group}: {len(own)} of {sizes[group]}; {times}", flush=True)
         return len(own), sum(plain), ours
 
     sampled = [group for group, _ in Counter(group_of[file] for file in sample).most_common()]

@@ -5,7 +5,7 @@ use std::io::{self, BufRead};
 use std::sync::mpsc;
 
 use super::line::{Line, Lines};
-use super::rules::{MATCHER, Meaning};
+use super::matcher::{self, Meaning};
 
 /// Each has an automaton of its own, and beyond these the reading thread sets the pace.
 const MOST_THREADS: usize = 3;
@@ -14,27 +14,21 @@ const BATCH_LINES: usize = 4096;
 /// A longer line's memory is not used again, or a log of long lines would fill every batch with them.
 const LONGEST_REUSED: usize = 512;
 
-type Batch = Vec<(Line, Vec<Meaning>)>;
-
 /// Hands each line to `take` in order, with what it means. `take` returns a line that it no longer needs.
 pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Line) -> io::Result<()> {
     let (mut lines, mut spare) = (Lines::new(log), Vec::new());
     // Most logs end within one batch, and another thread would have to build up an automaton for it.
-    for (line, _) in fill(&mut lines, &mut spare)? {
-        let meanings = MATCHER.meanings(&line.text);
+    for (line, meanings) in matched(fill(&mut lines, &mut spare)?) {
         take(line, &meanings);
     }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     std::thread::scope(|scope| {
         let start_worker = |_| {
-            let ((to_worker, batches), (answers, from_worker)) = (mpsc::channel::<Batch>(), mpsc::channel());
+            let ((to_worker, batches), (answers, from_worker)) = (mpsc::channel(), mpsc::channel());
             scope.spawn(move || {
-                for mut batch in batches {
-                    for (line, meanings) in &mut batch {
-                        *meanings = MATCHER.meanings(&line.text);
-                    }
+                for batch in batches {
                     // After an error of reading nobody waits for it.
-                    let _ = answers.send(batch);
+                    let _ = answers.send(matched(batch));
                 }
             });
             (to_worker, from_worker)
@@ -60,15 +54,21 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
     })
 }
 
-fn fill(lines: &mut Lines<impl BufRead>, spare: &mut Vec<Line>) -> io::Result<Batch> {
-    let (mut batch, mut bytes) = (Batch::new(), 0);
+fn matched(batch: Vec<Line>) -> impl Iterator<Item = (Line, Vec<Meaning>)> {
+    let texts: Vec<_> = batch.iter().map(|line| &line.text[..]).collect();
+    let meanings = matcher::meanings_of_each(&texts);
+    batch.into_iter().zip(meanings)
+}
+
+fn fill(lines: &mut Lines<impl BufRead>, spare: &mut Vec<Line>) -> io::Result<Vec<Line>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
     while bytes < BATCH_BYTES && batch.len() < BATCH_LINES {
         let mut line = spare.pop().unwrap_or_default();
         if !lines.read(&mut line)? {
             break;
         }
         bytes += line.text.len();
-        batch.push((line, Vec::new()));
+        batch.push(line);
     }
     Ok(batch)
 }

@@ -3,6 +3,7 @@
 mod back_end;
 mod batches;
 mod line;
+mod matcher;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -12,7 +13,8 @@ use serde::Serialize;
 
 pub use self::back_end::BackEndWatch;
 use self::line::Line;
-use self::rules::{MATCHER, Meaning, Rank, Rule, TABLE};
+use self::matcher::Meaning;
+use self::rules::{Rank, Rule, TABLE};
 
 /// The lines kept around an error, among which a wrapped message is looked for.
 const WINDOW: usize = 13;
@@ -113,11 +115,12 @@ impl Scan {
     fn read_wrapped_lines(&mut self) {
         self.windows += 1;
         let lines = Vec::from(self.window.clone());
-        let alone: Vec<_> = lines.iter().map(|line| MATCHER.meanings(&line.text)).collect();
+        let alone: Vec<_> = lines.iter().map(|line| matcher::meanings(&line.text)).collect();
         // From the end, so that a message is put down to the last line from which it can be read whole.
         let mut seen = alone.concat();
         for (start, first) in lines.iter().enumerate().rev() {
-            for meaning in line::unwrapped(&lines, start).iter().flatten().flat_map(|joined| MATCHER.meanings(joined)) {
+            for meaning in line::unwrapped(&lines, start).iter().flatten().flat_map(|joined| matcher::meanings(joined))
+            {
                 let is_known = matches!(meaning, Meaning::Cause(index) if rule(index).rank <= Rank::Known);
                 if (is_known || matches!(meaning, Meaning::Confirmation(_))) && !seen.contains(&meaning) {
                     seen.push(meaning);

@@ -4,6 +4,7 @@ The compiler is `true`, since only their number matters here.
 """
 
 import sys
+import time
 from pathlib import Path
 
 from common import build_command, verdict, watched
@@ -31,6 +32,8 @@ def build(name: str, compiles: int, other_files: int = 0) -> tuple[float, float]
             edges.append(f"build build/caffe2/CMakeFiles/torch_cpu.dir/{source}.o: cc {source}\n")
     Path(name, "source/build.ninja").write_text("".join(edges))
     Path(name, "wheelkiln.toml").write_text(PROFILE)
+    # Digests of fresh files are not remembered, which would spare a small project some of the work.
+    time.sleep(3)
     seconds, megabytes, events = watched(build_command(f"{name}/run", name, "--no-compiler-cache", "--force"))
     if sum(event["event"] == "compiled" for event in events) != compiles:
         sys.exit(f"error: the build did not compile {compiles} files")

@@ -1,13 +1,13 @@
 //! Digests of files, remembered so that an unchanged file is read once.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -49,7 +49,8 @@ pub struct Memo(Mutex<Known>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Known {
-    files: BTreeMap<Utf8PathBuf, (Stamp, Digest)>,
+    /// By path.
+    files: HashMap<String, (Stamp, Digest)>,
     #[serde(skip)]
     changed: bool,
 }
@@ -70,7 +71,7 @@ impl Memo {
 
     pub(super) fn digest_with(&self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
         let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-        if let Some((known, digest)) = hold(&self.0).files.get(path)
+        if let Some((known, digest)) = hold(&self.0).files.get(path.as_str())
             && *known == stamp
         {
             return Ok(digest.clone());
@@ -80,7 +81,7 @@ impl Memo {
         let digest = file(path)?;
         if is_settled {
             let mut known = hold(&self.0);
-            known.files.insert(path.to_owned(), (stamp, digest.clone()));
+            known.files.insert(path.to_string(), (stamp, digest.clone()));
             known.changed = true;
         }
         Ok(digest)

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from common import build_command, timed
+from common import build_command, timed, verdict
 
 RUNS = 500
 GOAL_MS = 3
@@ -24,8 +24,8 @@ def milliseconds(compiler: str) -> float:
 def inside(plain_gcc: str) -> None:
     pairs = [(milliseconds(shutil.which("gcc") or "gcc"), milliseconds(plain_gcc)) for _ in range(RUNS)]
     ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
-    verdict = "reached" if ours - peer < GOAL_MS else "MISSED"
-    print(f"{ours:.2f} ms against {peer:.2f} ms: {ours - peer:.2f} ms added; under {GOAL_MS} ms {verdict}")
+    added = ours - peer
+    print(f"{ours:.2f} ms against {peer:.2f} ms: {added:.2f} ms added; under {GOAL_MS} ms {verdict(added < GOAL_MS)}")
 
 
 def main() -> None:

@@ -32,8 +32,9 @@ def main() -> None:
     done = [event for event in events + later if event.get("work") == "compile" and event["status"] == 0]
     if first.returncode != 128 + signal.SIGUSR1 or len(done) > FILES + CORES:
         sys.exit(f"error: it ended with {first.returncode}, and {FILES} files took {len(done)} compiles")
-    cost, in_flight = until_stop + after_stop - whole, sum(event["seconds"] for event in done) / len(done)
-    print(f"{until_stop + after_stop:.1f} s against {whole:.1f} s, {(whole + cost) / whole:.2f}x")
+    ours = until_stop + after_stop
+    cost, in_flight = ours - whole, sum(event["seconds"] for event in done) / len(done)
+    print(f"{ours:.1f} s against {whole:.1f} s, {ours / whole:.2f}x")
     print(f"{cost:.1f} s more, with files of {in_flight:.1f} s; under {GOAL_SECONDS} s {verdict(cost < GOAL_SECONDS)}")
 
 

@@ -6,6 +6,7 @@ use clap_mangen::Man;
 
 use super::Cli;
 use crate::error::Result;
+use crate::model::record::to_json;
 use crate::{profile, ui};
 
 const CLOSING_SECTIONS: &str = ".SH \"EXIT STATUS\"
@@ -47,7 +48,6 @@ fn section(command: &Command) -> Result<String> {
     Ok(format!(".SH \"WHEELKILN {}\"\n{body}", name.to_uppercase()))
 }
 
-pub fn schema() -> Result<()> {
-    ui::result(serde_json::to_string_pretty(&profile::json_schema()).map_err(std::io::Error::from)?);
-    Ok(())
+pub fn schema() {
+    ui::result_stream(to_json(&profile::json_schema()).as_bytes());
 }

@@ -130,6 +130,9 @@ pub fn main(args: &[OsString]) -> Result<()> {
             Ok(())
         }
         Command::Man => generate::man(),
-        Command::Schema => generate::schema(),
+        Command::Schema => {
+            generate::schema();
+            Ok(())
+        }
     }
 }

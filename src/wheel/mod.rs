@@ -24,6 +24,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use zip::ZipArchive;
 
 use crate::error::{Error, Result};
+use crate::model::component::normalise;
 use crate::model::record::{self, Record};
 use crate::sys::files;
 
@@ -53,6 +54,11 @@ pub fn check_shape(wheel: &Utf8Path) -> Result<()> {
 pub fn name_and_version(wheel: &Utf8Path) -> (&str, &str) {
     let mut parts = file_name(wheel).split('-');
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// The project that a wheel or its `.dist-info` folder is named after, as installers compare it.
+fn project(path: &Utf8Path) -> String {
+    normalise(name_and_version(path).0)
 }
 
 /// `None` for a wheel that wheelkiln did not build.

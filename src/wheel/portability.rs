@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::inspect::Contents;
-use crate::model::component::normalise;
+use super::project;
 
 /// Every Linux has these.
 const SYSTEM_LIBRARIES: &[&str] = &[
@@ -87,9 +87,8 @@ impl Portability {
     }
 
     fn check_name(&mut self, wheel_name: &str, contents: &Contents) {
-        let project = |name: &str| normalise(name.split('-').next().unwrap_or_default());
-        if project(wheel_name) != project(&contents.metadata_folder) {
-            let folder = &contents.metadata_folder;
+        let folder = &contents.metadata_folder;
+        if project(wheel_name.as_ref()) != project(folder.as_ref()) {
             self.warnings.push(format!("its name is not that of its {folder}, so installers refuse it"));
         }
     }

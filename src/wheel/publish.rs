@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::project;
 use super::{file_name, list};
 use crate::error::Result;
-use crate::model::component::normalise;
 use crate::model::digest::Digest;
 use crate::model::record::{self, LockFile, Record};
 use crate::sys::claim::Claim;
@@ -100,8 +100,4 @@ fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     let folder = out.join("superseded").join(memo.digest(wheel)?.short());
     fs_err::create_dir_all(&folder)?;
     files::share(wheel, &folder.join(file_name(wheel)))
-}
-
-fn project(wheel: &Utf8Path) -> String {
-    normalise(super::name_and_version(wheel).0)
 }

@@ -21,6 +21,10 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
     for (line, meanings) in matched(fill(&mut lines, &mut spare)?) {
         take(line, &meanings);
     }
+    let mut batch = fill(&mut lines, &mut spare)?;
+    if batch.is_empty() {
+        return Ok(());
+    }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     std::thread::scope(|scope| {
         let start_worker = |_| {
@@ -37,7 +41,6 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
 
         let mut awaited = VecDeque::new();
         for (to_worker, from_worker) in workers.iter().cycle() {
-            let batch = fill(&mut lines, &mut spare)?;
             let has_ended = batch.is_empty();
             to_worker.send(batch).expect("a worker runs until its channel is closed");
             awaited.push_back(from_worker);
@@ -49,6 +52,7 @@ pub fn each_line(log: impl BufRead, mut take: impl FnMut(Line, &[Meaning]) -> Li
             if has_ended {
                 break;
             }
+            batch = fill(&mut lines, &mut spare)?;
         }
         Ok(())
     })

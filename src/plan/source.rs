@@ -1,12 +1,13 @@
 //! The steps that fetch a source and change it, each into a folder of its own.
 
-use super::builders::{self};
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::builders;
 use super::environment;
 use super::steps::Planner;
 use crate::model::digest::Digest;
 use crate::model::source::{Remote, Source};
 use crate::model::step::{Action, Command, Output, Phase, SOURCE_INPUT, Step};
-use camino::{Utf8Path, Utf8PathBuf};
 
 const HIPIFY_SCRIPT: &str = "tools/amd_build/build_amd.py";
 

@@ -1,7 +1,7 @@
 //! The step that makes a component's Python environment.
 
-use super::builders::{self};
-use super::installer::{self};
+use super::builders;
+use super::installer;
 use super::steps::Planner;
 use crate::model::component::Component;
 use crate::model::record;

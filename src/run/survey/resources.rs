@@ -1,13 +1,14 @@
 //! The cores, memory, distcc servers and temporary space that a build may use.
 
+use bytesize::ByteSize;
+use camino::Utf8Path;
+
 use super::Survey;
 use crate::error::{Error, Result};
-use crate::host::{self};
+use crate::host;
 use crate::model::budget::Budget;
 use crate::model::server::{self, Server};
 use crate::sys::env;
-use bytesize::ByteSize;
-use camino::Utf8Path;
 
 impl Survey<'_> {
     pub(super) fn budget(&mut self) -> Result<Budget> {

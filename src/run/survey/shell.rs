@@ -1,11 +1,12 @@
 //! What a build takes from the user's shell, and what it leaves there.
 
+use camino::Utf8Path;
+
 use super::Survey;
+use crate::host;
 use crate::host::modules::Modules;
-use crate::host::{self};
 use crate::model::env::Variables;
 use crate::run::request::Purpose;
-use camino::Utf8Path;
 
 impl Survey<'_> {
     /// Takes a variable that users export from habit as the option that it stands for.

@@ -2,7 +2,7 @@
 
 use super::Survey;
 use crate::error::{Error, Result};
-use crate::host::{self};
+use crate::host;
 use crate::model::arch::{Arch, Gpu, Target};
 use crate::profile::{Profile, Settings};
 use crate::run::request::Purpose;

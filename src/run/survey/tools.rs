@@ -1,5 +1,7 @@
 //! The interpreter, the compilers, the GPU toolkit and the helper programs.
 
+use camino::Utf8PathBuf;
+
 use super::Survey;
 use crate::error::Result;
 use crate::host::compilers::Compilers;
@@ -16,7 +18,6 @@ use crate::python::interpreter::{self, Interpreter};
 use crate::run::portable;
 use crate::run::request::Purpose;
 use crate::sys::{env, files};
-use camino::Utf8PathBuf;
 
 impl Survey<'_> {
     pub(super) fn interpreter(&mut self, wanted: Option<&str>) -> Result<Option<Interpreter>> {

@@ -28,7 +28,7 @@ pub fn follow<T: Send + 'static>(
             show(&Event::Heartbeat);
             last_news = Instant::now();
         }
-        match receiver.recv_timeout(Duration::from_millis(100)) {
+        match receiver.recv_timeout(TIME_TO_STOP / 4) {
             Ok(event) => {
                 if matches!(event, Event::StepStarted { .. } | Event::StepFinished { .. } | Event::Progress { .. }) {
                     last_news = Instant::now();

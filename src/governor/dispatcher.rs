@@ -22,8 +22,11 @@ use crate::sys::guard::GRACE;
 /// Readings come often enough that jobs which all grow by this many bytes a second cannot pass the limit unseen.
 const FASTEST_GROWTH: u64 = 2 << 30;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(15);
-/// Also the pace at which outsiders are looked at and memory is told.
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// The most often that outsiders are looked at and memory is told.
+const ROUND: Duration = Duration::from_millis(100);
+/// While only admitted jobs work, far below the limit, a pause is up to this many times as long as a reading.
+const PAUSE_PER_READING: u32 = 1000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const SAVING_PACE: Duration = Duration::from_mins(1);
 
 enum State {
@@ -64,7 +67,7 @@ impl Dispatcher {
             census: Census::default(),
             beside: 0,
             most_used: 0,
-            next_reading: now + LONGEST_PAUSE,
+            next_reading: now + ROUND,
             next_round: now,
             next_saving: now + SAVING_PACE,
             settings,
@@ -195,12 +198,13 @@ impl Dispatcher {
             let launchers: HashSet<_> = self.jobs.values().map(|(request, _)| request.pid).collect();
             self.beside = self.outsiders.hold(&self.census.oldest_below(std::process::id(), &launchers));
         }
+        let is_calm = !jobs.is_empty() && self.beside == 0;
         self.policy.measure(&Reading { jobs, beside: self.beside, available: (self.settings.available)() });
 
         let (used, limit) = (self.policy.used(), self.policy.limit());
         self.most_used = self.most_used.max(used + self.beside);
         if is_round {
-            self.next_round = now + LONGEST_PAUSE;
+            self.next_round = now + ROUND;
             let used = std::mem::take(&mut self.most_used);
             if used > 0 {
                 self.inbox.post(None, News::Memory { used, limit: limit + self.beside });
@@ -212,8 +216,10 @@ impl Dispatcher {
         }
         let growth_per_milli = (FASTEST_GROWTH / 1000).saturating_mul(self.settings.budget.jobs as u64);
         let time_to_limit = Duration::from_millis(limit.saturating_sub(used) / growth_per_milli);
+        let reading = now.elapsed();
+        let longest = if is_calm { (reading * PAUSE_PER_READING).clamp(ROUND, LONGEST_PAUSE) } else { ROUND };
         // On a large host a reading takes long enough to cost a whole core.
-        self.next_reading = Instant::now() + time_to_limit.clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(now.elapsed());
+        self.next_reading = Instant::now() + time_to_limit.clamp(SHORTEST_PAUSE, longest).max(reading);
     }
 
     fn held_by(&self, launcher: u32) -> Held {

@@ -69,9 +69,15 @@ impl Census {
         self.below_except(root, &HashSet::new())
     }
 
-    /// The processes below `root` that are neither in `excluded` nor below one of those, the oldest first.
+    /// The processes below `root` that are not in `excluded`, nor below or above one of those, the oldest first.
     pub fn oldest_below(&self, root: u32, excluded: &HashSet<u32>) -> Vec<u32> {
-        let found: HashSet<u32> = self.below_except(root, excluded).into_iter().collect();
+        let mut found: HashSet<u32> = self.below_except(root, excluded).into_iter().collect();
+        let parents: HashMap<u32, u32> = self.parents.iter().copied().collect();
+        for mut pid in excluded {
+            while let Some(parent) = parents.get(pid).filter(|parent| found.remove(parent)) {
+                pid = parent;
+            }
+        }
         self.parents.iter().map(|(pid, _)| *pid).filter(|pid| found.contains(pid)).collect()
     }
 

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
@@ -18,7 +18,9 @@ use super::{guard, signal};
 use crate::error::{Error, Result};
 use crate::model::env::Variables;
 
-const TICK: Duration = Duration::from_millis(50);
+/// A command is looked at often while it is young, and seldom once it has run for long.
+const SHORTEST_TICK: Duration = Duration::from_millis(50);
+const LONGEST_TICK: Duration = Duration::from_millis(500);
 
 /// A program with its arguments. It gets this process's environment and folder unless told otherwise.
 #[derive(Clone, Debug, Default)]
@@ -159,9 +161,11 @@ impl Process {
 
 fn supervise(guarded: &duct::Expression, mut tick: impl FnMut() -> Result<()>) -> Result<u8> {
     signal::check()?;
-    let handle = guarded.start()?;
+    let (handle, start) = (guarded.start()?, Instant::now());
     loop {
-        let status = handle.wait_timeout(TICK)?.map(|output| output.status);
+        let status = handle
+            .wait_timeout((start.elapsed() / 100).clamp(SHORTEST_TICK, LONGEST_TICK))?
+            .map(|output| output.status);
         if let Err(stop) = signal::check().and_then(|()| tick()) {
             if status.is_none() {
                 for guard in handle.pids() {

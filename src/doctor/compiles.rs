@@ -29,7 +29,8 @@ pub fn examine(context: &Context, component: &Component, findings: &mut Findings
     let toolkit = context.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
     let toolchain = format!("{}; {toolkit}; {}", compilers.identity, context.python.version);
     let env = plan::probe_environment(context, component);
-    let prober = Prober { results: context.folders.cache.join(PROBE_RESULTS), env: &env, toolchain: &toolchain };
+    let results = context.folders.cache.join(PROBE_RESULTS);
+    let prober = Prober { results, may_write: true, env: &env, toolchain: &toolchain };
     let mut exam = Exam { context, component, compiler: compilers.cxx.clone(), prober, findings };
 
     // A script may well compile nothing.

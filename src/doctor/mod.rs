@@ -1,11 +1,13 @@
 //! Says in seconds whether this host can carry a plan out, and what to install or change if it cannot.
 
+pub mod clang;
 mod compiles;
 mod packages;
 mod probe;
 mod resources;
 mod versions;
 
+pub use self::probe::Prober;
 pub use self::versions::examine_environment;
 use crate::error::{Error, Result};
 use crate::model::source::{Remote, Source};

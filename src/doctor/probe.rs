@@ -23,6 +23,7 @@ pub struct Probe {
 
 pub struct Prober<'a> {
     pub results: Utf8PathBuf,
+    pub may_write: bool,
     pub env: &'a Variables,
     pub toolchain: &'a str,
 }
@@ -65,8 +66,10 @@ impl Prober<'_> {
             .chain(libraries)
             .map(Utf8PathBuf::from)
             .filter(|path| path.is_absolute() && !path.starts_with(&folder) && path.exists());
-        // With a cache that cannot be written to, the probe only runs again.
-        let _ = store::save(&result, &Passed { files: read.collect() });
+        if self.may_write {
+            // With a cache that cannot be written to, the probe only runs again.
+            let _ = store::save(&result, &Passed { files: read.collect() });
+        }
         Ok(None)
     }
 }

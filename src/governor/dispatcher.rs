@@ -1,6 +1,7 @@
 //! Joins the policy to real jobs: it measures their processes, stops them, and tells what came of each.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -18,6 +19,7 @@ use crate::model::compile::{Compile, Interruption, Job, Usage, Work};
 use crate::sys::census::{self, Census, Sample};
 use crate::sys::env;
 use crate::sys::guard::GRACE;
+use crate::sys::lock::hold;
 
 /// Readings come often enough that jobs which all grow by this many bytes a second cannot pass the limit unseen.
 const FASTEST_GROWTH: u64 = 2 << 30;
@@ -43,7 +45,7 @@ pub struct Dispatcher {
     policy: Policy,
     jobs: HashMap<Ticket, (Request, State)>,
     remote: Remote,
-    history: History,
+    history: Arc<Mutex<History>>,
     census: Census,
     outsiders: Outsiders,
     /// What the outsiders held when they were last looked at.
@@ -56,11 +58,10 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(settings: Settings, inbox: Inbox) -> Self {
+    pub fn new(settings: Settings, history: Arc<Mutex<History>>, inbox: Inbox) -> Self {
         let (budget, now) = (settings.budget, Instant::now());
         Self {
             policy: Policy::new(budget.jobs, budget.memory, budget.lookahead),
-            history: History::new(settings.history.clone()),
             outsiders: Outsiders::new(budget.unwatched_jobs),
             remote: Remote::new(&settings.servers),
             jobs: HashMap::new(),
@@ -71,6 +72,7 @@ impl Dispatcher {
             next_round: now,
             next_saving: now + SAVING_PACE,
             settings,
+            history,
             inbox,
         }
     }
@@ -80,9 +82,12 @@ impl Dispatcher {
     }
 
     pub fn arrive(&mut self, ticket: Ticket, request: Request) {
+        let expected = hold(&self.history).expect(&request);
         let task = Task {
             families: families(&request),
-            earlier: self.history.recall(&request),
+            // The policy starts the longest first, and what waits for a job is a part of its length.
+            earlier: expected
+                .map(|cost| Cost { memory: cost.memory, time: cost.time.saturating_add(cost.chain_after) }),
             header: request.header.clone(),
             holds_up_others: request.job.work != Work::Compile,
         };
@@ -128,7 +133,7 @@ impl Dispatcher {
         let time = Duration::try_from_secs_f64(usage.seconds).unwrap_or_default();
         let (fate, memory) = self.policy.end(ticket, ending, Cost { memory: usage.peak_memory, time });
         if ending == Ending::Done {
-            self.history.record(&request, Cost { memory, time });
+            hold(&self.history).record(&request, Cost { memory, time });
         }
 
         let compile = just_ended(&request, usage, None);
@@ -212,7 +217,7 @@ impl Dispatcher {
         }
         if now >= self.next_saving {
             self.next_saving = now + SAVING_PACE;
-            self.history.save();
+            hold(&self.history).save();
         }
         let growth_per_milli = (FASTEST_GROWTH / 1000).saturating_mul(self.settings.budget.jobs as u64);
         let time_to_limit = Duration::from_millis(limit.saturating_sub(used) / growth_per_milli);
@@ -240,13 +245,13 @@ impl Dispatcher {
         }
     }
 
-    fn explain(&mut self, request: &Request, fate: Fate, reached: u64) -> Error {
+    fn explain(&self, request: &Request, fate: Fate, reached: u64) -> Error {
         let (name, budget) = (request.job.name(), ByteSize(self.settings.budget.memory));
         let error = Error::failed(match fate {
             Fate::TooLarge => format!("{name} does not fit in the budget of {budget}, even alone"),
             _ => format!("{name} was killed in every try, even alone in the budget of {budget}"),
         });
-        let needs = match self.history.recall(request).filter(|earlier| earlier.memory > reached) {
+        let needs = match hold(&self.history).recall(request).filter(|earlier| earlier.memory > reached) {
             Some(earlier) => format!("it needed {} in an earlier build", ByteSize(earlier.memory)),
             None => format!("it had reached {}, and needs more", ByteSize(reached)),
         };
@@ -259,7 +264,7 @@ impl Dispatcher {
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        self.history.save();
+        hold(&self.history).save();
     }
 }
 

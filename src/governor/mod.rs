@@ -12,6 +12,7 @@ mod protocol;
 mod remote;
 mod server;
 
+use std::collections::HashMap;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
@@ -20,12 +21,14 @@ use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
 use self::dispatcher::Dispatcher;
+use self::history::History;
 pub use self::lease::Lease;
 pub use self::protocol::{Report, Request};
 use self::server::Server;
 use crate::error::{Error, Result};
 use crate::model::budget::Budget;
 use crate::model::compile::{Compile, Interruption};
+use crate::model::costs::Costs;
 use crate::sys;
 use crate::sys::lock::hold;
 
@@ -37,6 +40,8 @@ pub struct Settings {
     pub servers: Vec<crate::model::server::Server>,
     /// Where the costs of files are kept from build to build.
     pub history: Utf8PathBuf,
+    /// The costs that the profile states, by component.
+    pub costs: HashMap<String, Arc<Costs>>,
     /// Tells the memory that the host could still give.
     pub available: Box<dyn Fn() -> u64 + Send>,
 }
@@ -70,6 +75,7 @@ impl Inbox {
 pub struct Governor {
     socket: Utf8PathBuf,
     inbox: Inbox,
+    history: Arc<Mutex<History>>,
     /// Both are taken when the governor is dropped.
     server: Option<(mpsc::Sender<String>, JoinHandle<()>)>,
     _folder: TempDir,
@@ -91,13 +97,19 @@ impl Governor {
         listener.set_nonblocking(true)?;
 
         let (inbox, (sender, failed)) = (Inbox::default(), mpsc::channel());
-        let server = Server::new(listener, Dispatcher::new(settings, inbox.clone()));
+        let history = Arc::new(Mutex::new(History::new(settings.history.clone(), settings.costs.clone())));
+        let server = Server::new(listener, Dispatcher::new(settings, Arc::clone(&history), inbox.clone()));
         let thread = std::thread::spawn(move || server.run(&failed));
-        Ok(Self { socket, inbox, server: Some((sender, thread)), _folder: folder })
+        Ok(Self { socket, inbox, history, server: Some((sender, thread)), _folder: folder })
     }
 
     pub fn socket(&self) -> &Utf8Path {
         &self.socket
+    }
+
+    /// What a component's jobs are expected to cost.
+    pub fn costs(&self, component: &str) -> Costs {
+        hold(&self.history).expect_all(component)
     }
 
     /// What has happened to a component's jobs since the last call.

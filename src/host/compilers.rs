@@ -69,6 +69,14 @@ impl Compilers {
         Ok(found)
     }
 
+    /// Has the build call the C++ compiler `c++`, whatever its own name is.
+    pub fn call_cxx_plainly(&mut self) {
+        if let Some(tool) = self.variables.get("CXX").and_then(|name| self.tools.get(name)).cloned() {
+            self.tools.insert("c++".into(), tool);
+            self.variables.insert("CXX".into(), "c++".into());
+        }
+    }
+
     /// The component that builds it is among the step's inputs, so its path is identity enough.
     fn add_built(&mut self, variable: &str, program: &str) {
         let name = file_name(program);
@@ -96,11 +104,7 @@ impl Compilers {
     }
 
     fn add(&mut self, program: &str, search_path: &str) -> bool {
-        // A folder of links to ccache is often first on PATH, and would call the launcher back.
-        let is_wrapper = |path: &Utf8PathBuf| {
-            path.canonicalize_utf8().is_ok_and(|real| WRAPPERS.contains(&file_name(real.as_str())))
-        };
-        let Some(real) = env::programs(program, search_path).into_iter().find(|path| !is_wrapper(path)) else {
+        let Some(real) = find_real(program, search_path) else {
             return false;
         };
         let role = if program == "ld" { Role::Linker } else { Role::Compiler };
@@ -108,6 +112,13 @@ impl Compilers {
             .insert(file_name(program).to_owned(), Tool { role, identity: super::identity(&real), program: real });
         true
     }
+}
+
+/// A folder of links to ccache is often first on PATH, and would call the launcher back.
+pub fn find_real(program: &str, search_path: &str) -> Option<Utf8PathBuf> {
+    let is_wrapper =
+        |path: &Utf8PathBuf| path.canonicalize_utf8().is_ok_and(|real| WRAPPERS.contains(&file_name(real.as_str())));
+    env::programs(program, search_path).into_iter().find(|path| !is_wrapper(path))
 }
 
 /// If the default gcc is newer than `newest`, the version of the newest one on the path that is not.

@@ -1,6 +1,7 @@
 //! Facts about this machine. Nothing here changes it.
 
 pub mod batch;
+pub mod clang;
 pub mod compilers;
 pub mod cuda;
 pub mod gpus;

@@ -22,6 +22,8 @@ use crate::sys::{env, files};
 
 const TEXT_VARIABLE: &str = "WHEELKILN_HEADER";
 const REPORT_VARIABLE: &str = "WHEELKILN_HEADER_REPORT";
+const EVERY_TARGET_VARIABLE: &str = "WHEELKILN_HEADER_FOR_EVERY_TARGET";
+const TARGET_OPTION: &str = "--offload-arch=";
 const FULL_DISK: &[&str] = &["No space left", "quota exceeded"];
 
 /// The launcher's side: a header as plain text, and the file in which the compile says what came of it.
@@ -29,6 +31,7 @@ pub struct Choice {
     pub text: Utf8PathBuf,
     /// The same for the jobs that share a precompiled file.
     pub key: String,
+    every_target: bool,
     report: tempfile::NamedTempFile,
 }
 
@@ -48,10 +51,12 @@ impl Choice {
         files::write(&text, lines, false)?;
         let options = invocation.shared_options(args);
         let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
-        Ok(Some(Self { key: key.short().to_owned(), text, report: tempfile::NamedTempFile::new()? }))
+        let report = tempfile::NamedTempFile::new()?;
+        Ok(Some(Self { key: key.short().to_owned(), text, every_target: group.every_target, report }))
     }
 
     pub fn hand_to(&self, process: Process) -> Process {
+        let process = process.env(EVERY_TARGET_VARIABLE, if self.every_target { "1" } else { "" });
         process.env(TEXT_VARIABLE, &self.text).env(REPORT_VARIABLE, self.report.path())
     }
 
@@ -99,21 +104,32 @@ fn without_include(args: &[OsString], text: &Utf8Path) -> Vec<OsString> {
 
 /// One run of the compiler's front end over a file. Each needs a header of its own.
 #[derive(Clone, Copy)]
-enum Pass {
+enum Pass<'a> {
     Gcc,
     Clang,
     HipHost,
-    HipDevice,
+    /// For one of several targets, or with `None` for the only one.
+    HipDevice(Option<&'a str>),
 }
 
-impl Pass {
+impl Pass<'_> {
+    /// Tells the passes' files apart.
+    fn number(self) -> u8 {
+        match self {
+            Self::Gcc => 0,
+            Self::Clang => 1,
+            Self::HipHost => 2,
+            Self::HipDevice(_) => 3,
+        }
+    }
+
     fn options_to_make(self) -> Vec<&'static str> {
         const EMIT: [&str; 5] = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates"];
         match self {
             Self::Gcc => vec!["-x", "c++-header"],
             Self::Clang => vec!["-x", "c++-header", "-fpch-instantiate-templates"],
             Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT].concat(),
-            Self::HipDevice => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT].concat(),
+            Self::HipDevice(_) => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT].concat(),
         }
     }
 
@@ -121,7 +137,7 @@ impl Pass {
     fn options_to_list(self, rule: &str) -> Vec<&str> {
         match self {
             // Newer drivers hand `-MD` to the host's pass alone.
-            Self::HipDevice => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
+            Self::HipDevice(_) => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
                 .into_iter()
                 .flat_map(|option| ["-Xclang", option])
                 .collect(),
@@ -134,7 +150,7 @@ impl Pass {
         let only_for = match self {
             Self::Gcc | Self::Clang => None,
             Self::HipHost => Some("-Xarch_host".into()),
-            Self::HipDevice => Some("-Xarch_device".into()),
+            Self::HipDevice(target) => Some(format!("-Xarch_{}", target.unwrap_or("device")).into()),
         };
         let mut include = OsString::from("-include");
         include.push(header);
@@ -175,23 +191,37 @@ impl Compile<'_> {
         Ok((outcome, answer))
     }
 
-    fn passes(&self) -> Vec<Pass> {
-        let targets = self.args.iter().filter(|arg| arg.as_bytes().starts_with(b"--offload-arch=")).count();
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let mut targets: Vec<_> = self.args.iter().filter_map(|arg| target_of(arg)).collect();
         let real = std::fs::canonicalize(self.compiler).unwrap_or_default();
         match self.invocation.language {
-            Language::Hip if targets == 1 => vec![Pass::HipHost, Pass::HipDevice],
+            Language::Hip if targets.len() == 1 => vec![Pass::HipHost, Pass::HipDevice(None)],
+            Language::Hip if env::var(EVERY_TARGET_VARIABLE).is_some() => {
+                targets.sort_unstable();
+                targets.dedup();
+                targets.into_iter().map(|target| Pass::HipDevice(Some(target))).chain([Pass::HipHost]).collect()
+            }
             Language::Hip => vec![Pass::HipHost],
             _ if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => vec![Pass::Clang],
             _ => vec![Pass::Gcc],
         }
     }
 
+    /// The options with which this pass reads the header.
+    fn options_for(&self, pass: Pass) -> Vec<OsString> {
+        let mut options = self.invocation.shared_options(self.args);
+        if let Pass::HipDevice(Some(own)) = pass {
+            options.retain(|option| target_of(option).is_none_or(|target| target == own));
+        }
+        options
+    }
+
     /// A copy of the header for this pass and this set of options.
     fn header_for(&self, pass: Pass) -> Utf8PathBuf {
-        let options = self.invocation.shared_options(self.args);
+        let options = self.options_for(pass);
         let key = [self.compiler, self.cwd.as_os_str()].into_iter().chain(options.iter().map(OsString::as_os_str));
         let key = Digest::of_parts(key.map(OsStr::as_bytes));
-        self.text.with_extension("").join(format!("{}-{}.h", key.short(), pass as u8))
+        self.text.with_extension("").join(format!("{}-{}.h", key.short(), pass.number()))
     }
 
     /// Makes the precompiled header unless it is up to date, and returns what the compiler said.
@@ -211,7 +241,7 @@ impl Compile<'_> {
         files::remove(&made)?;
         files::write(header, fs_err::read(self.text)?, false)?;
         let answer = Process::new(self.compiler)
-            .args(self.invocation.shared_options(self.args))
+            .args(self.options_for(pass))
             .args(pass.options_to_make())
             .args([self.as_argument(header)])
             .args(pass.options_to_list(rule.as_str()))
@@ -228,6 +258,10 @@ impl Compile<'_> {
     fn as_argument(&self, header: &Utf8Path) -> std::path::PathBuf {
         pathdiff::diff_paths(header, self.cwd).unwrap_or_else(|| header.into())
     }
+}
+
+fn target_of(option: &OsStr) -> Option<&str> {
+    option.to_str()?.strip_prefix(TARGET_OPTION)
 }
 
 /// Whether a failed compile is the header's failure, or leaves the outcome as it was.

@@ -24,6 +24,7 @@ use self::invocation::Invocation;
 use crate::error::{Error, Result};
 use crate::governor::{Lease, Report, Request};
 use crate::model::compile::{Job, Usage, Work};
+use crate::model::compiler::Flags;
 use crate::model::launch::{self, Launch, Role};
 use crate::sys::process::{self, Captured, Process};
 use crate::sys::{env, files};
@@ -37,12 +38,16 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         .and_then(|(stand_in, rest)| Some((read_stand_in(stand_in)?, rest)))
         .ok_or_else(|| Error::input(format!("{} is for wheelkiln's own use", launch::FLAG)))?;
     let cwd = std::env::current_dir()?;
-    let invocation = env::var(NESTED_VARIABLE).is_none().then(|| Invocation::read(args, &cwd)).flatten();
-    let Some(invocation) = invocation else {
-        return Err(below(&launch, Process::new(&launch.program).args(args)).exec());
+    let pass_through = |args| Err(below(&launch, Process::new(&launch.program).args(args)).exec());
+    let Some(invocation) = Invocation::read(args, &cwd) else {
+        return pass_through(args);
     };
+    let args = with_flags(args, &launch.flags, &invocation);
+    if env::var(NESTED_VARIABLE).is_some() {
+        return pass_through(&args);
+    }
 
-    let (job, args) = (invocation.job(&launch, &cwd), threads::single(args, launch.role));
+    let (job, args) = (invocation.job(&launch, &cwd), threads::single(&args, launch.role));
     let (ccache, header) = (
         Ccache::for_job(&invocation, &invocation::expand_response_files(&args, &cwd)),
         header::Choice::for_job(&launch, &invocation, &job, &args)?,
@@ -135,6 +140,13 @@ impl Call {
         };
         below(launch, process)
     }
+}
+
+fn with_flags(args: &[OsString], flags: &Flags, invocation: &Invocation) -> Vec<OsString> {
+    let is_link = invocation.work == Work::Link;
+    let compile = flags.compile.iter().filter(|_| !is_link || invocation.has_source());
+    let added = compile.chain(flags.link.iter().filter(|_| is_link));
+    args.iter().cloned().chain(added.map(OsString::from)).collect()
 }
 
 fn read_stand_in(path: &OsStr) -> Option<Launch> {

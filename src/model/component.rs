@@ -1,8 +1,12 @@
 //! One thing to build, with its variables filled in. Records hold these, so their fields are a stored format.
 
+use std::sync::Arc;
+
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use super::compiler::{CompilerChoice, Flags};
+use super::costs::Costs;
 use super::digest::Digest;
 use super::env::Variables;
 use super::launch::Precompile;
@@ -32,7 +36,14 @@ pub struct Component {
     pub args: Vec<String>,
     pub script: Option<String>,
     pub env: Variables,
+    #[serde(skip)]
+    pub compiler: Option<CompilerChoice>,
+    #[serde(default, skip_serializing_if = "Flags::is_empty")]
+    pub flags: Flags,
     pub precompile: Vec<Precompile>,
+    /// They change the order of the jobs, and not what is built.
+    #[serde(skip)]
+    pub costs: Arc<Costs>,
     pub wheel: WheelSettings,
     pub check: Checks,
     pub host: HostNeeds,
@@ -132,7 +143,10 @@ impl Component {
             args: Vec::new(),
             script: None,
             env: Variables::new(),
+            compiler: None,
+            flags: Flags::default(),
             precompile: Vec::new(),
+            costs: Arc::default(),
             wheel: WheelSettings::default(),
             check,
             host: HostNeeds::default(),

@@ -3,6 +3,7 @@
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
+use super::compiler::Flags;
 use super::digest::Digest;
 
 /// The first argument that makes the program a launcher. The stand-in's path follows, then the tool's arguments.
@@ -46,6 +47,8 @@ pub struct Launch {
     pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.
     pub has_cuid: bool,
+    #[serde(default)]
+    pub flags: Flags,
     pub precompile: Vec<Precompile>,
     /// Where precompiled headers are kept.
     pub headers: Utf8PathBuf,
@@ -57,6 +60,10 @@ pub struct Precompile {
     /// Patterns for the paths of sources or of their objects, from the top of the tree.
     pub files: Vec<String>,
     pub include: Vec<String>,
+    /// Whether a HIP file with several targets gets the headers in each target's pass, and not in the host's alone.
+    /// This can change the object, so a record that does not say so must be built without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_target: bool,
 }
 
 impl Precompile {

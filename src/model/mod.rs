@@ -3,7 +3,9 @@
 pub mod arch;
 pub mod budget;
 pub mod compile;
+pub mod compiler;
 pub mod component;
+pub mod costs;
 pub mod digest;
 pub mod drift;
 pub mod env;

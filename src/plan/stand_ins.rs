@@ -7,7 +7,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::Context;
 use super::environment::NINJA_OPTIONS_VARIABLE;
 use super::layout::Home;
-use crate::host::Toolkit;
+use crate::host::{Toolkit, rocm};
+use crate::model::compiler::Flags;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::launch::{self, Launch, Role};
@@ -75,10 +76,16 @@ fn stand_in(
         .identity
         .as_ref()
         .map_or_else(|| identity.clone(), |modules| Digest::of_parts([identity.as_str(), modules.as_str()]));
+    let compilers = &context.facts(component).compilers;
+    // The flags are for clang, and a user's own `CC` may be another compiler than `CXX`.
+    let is_chosen = path.starts_with(home.stand_ins())
+        && rocm::is_clang(program)
+        && [&compilers.cc, &compilers.cxx].iter().any(|words| words.first().is_some_and(|chosen| chosen == program));
     let launch = Launch {
         role,
         program: program.to_owned(),
         identity,
+        flags: if is_chosen { component.flags.clone() } else { Flags::default() },
         precompile: component.precompile.clone(),
         aliases: aliases(context),
         headers: home.headers(),

@@ -9,6 +9,7 @@ use super::source::Stage;
 use super::{Context, Facts, environment, stand_ins, toolkit};
 use crate::error::{Error, Result};
 use crate::model::arch::Gpu;
+use crate::model::compiler::Flags;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
@@ -67,9 +68,15 @@ impl<'a> Planner<'a> {
         let tree = self.home.tree();
         step.reuses = vec![tree.clone(), self.home.build(), self.home.headers()];
         if !self.component.precompile.is_empty() {
-            let groups =
-                self.component.precompile.iter().flat_map(|group| [group.files.join("\n"), group.include.join("\n")]);
+            let groups = self.component.precompile.iter().flat_map(|group| {
+                let every_target = group.every_target.then(|| "every target".to_owned());
+                [group.files.join("\n"), group.include.join("\n")].into_iter().chain(every_target)
+            });
             step.inputs.insert("the precompiled headers".into(), Digest::of_parts(groups).to_string());
+        }
+        if !self.component.flags.is_empty() {
+            let Flags { compile, link } = &self.component.flags;
+            step.inputs.insert("the compiler's flags".into(), format!("{}; {}", compile.join(" "), link.join(" ")));
         }
         step.actions = vec![
             Action::Sync { from: from.clone(), to: tree.clone() },
@@ -101,7 +108,22 @@ impl<'a> Planner<'a> {
         }
         self.depend_on_settings(&mut step);
         self.follow(&mut step, SOURCE_INPUT, *from_phase);
+        if !self.component.flags.is_empty() {
+            self.offer_gcc(&mut step);
+        }
         Ok(step)
+    }
+
+    /// For a build in which clang replaces gcc.
+    fn offer_gcc(&self, step: &mut Step) {
+        let shell = format!("`wheelkiln shell {}` opens the build's folder and environment", self.component.name);
+        for action in &mut step.actions {
+            if let Action::Run(command) = action {
+                command
+                    .help
+                    .get_or_insert(format!("it was compiled with clang, and `--set compiler=gcc` tries gcc; {shell}"));
+            }
+        }
     }
 
     pub(super) fn toolchain(&self) -> Vec<Action> {

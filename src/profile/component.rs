@@ -1,14 +1,18 @@
 //! Reads one `[component.NAME]` table.
 
+use std::sync::Arc;
+
 use camino::Utf8Path;
 
 use super::node::{Field, File, Node};
 use super::table::Table;
 use super::template::Templates;
-use super::{builtin, locator};
+use super::{builtin, costs, locator};
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
+use crate::model::compiler::{CompilerChoice, Flags, Preference};
 use crate::model::component::{Checks, Component, Download, GpuCode, HostNeeds, Imports, Pack, WheelSettings, is_name};
+use crate::model::costs::Costs;
 use crate::model::digest::Digest;
 use crate::model::launch::Precompile;
 use crate::model::source::{Builder, Edit, Patch, Remote, Source, Url};
@@ -45,7 +49,10 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         args: table.list("args")?,
         script: table.commands("script")?.pop(),
         env: table.env()?,
+        compiler: table.tables("compiler", compiler)?.pop(),
+        flags: Flags::default(),
         precompile: table.tables("precompile", precompile)?,
+        costs: Arc::new(table.each("costs", |node| costs(node, templates))?.into_iter().flatten().collect()),
         wheel: wheel(table.table("wheel"))?,
         check: checks(table.table("check"))?,
         host: host(table.table("host"))?,
@@ -120,20 +127,34 @@ fn download(table: Table) -> Result<Download> {
 
 fn patch(node: &Node, templates: &Templates) -> Result<Patch> {
     let name = templates.text(node)?;
-    let text = match &*node.file {
-        File::Disk(profile) => {
-            fs_err::read_to_string(files::parent(profile).join(&name)).map_err(|error| error.to_string())
-        }
-        File::Builtin(_) => {
-            builtin::file(Utf8Path::new(&name)).map(str::to_owned).ok_or("it is not built in".to_owned())
-        }
-    };
-    let text = text.map_err(|cause| {
+    let text = read_beside(node, &name).map_err(|cause| {
         node.error(format!("cannot read the patch {name}"))
             .note(cause)
             .help("a patch is a UTF-8 file, and its path starts at this profile's folder")
     })?;
     Ok(Patch { name: Utf8Path::new(&name).file_name().unwrap_or_default().to_owned(), text })
+}
+
+fn costs(node: &Node, templates: &Templates) -> Result<Costs> {
+    let name = templates.text(node)?;
+    let costs = read_beside(node, &name).and_then(|text| costs::parse(&text).map_err(|error| error.to_string()));
+    costs.map_err(|cause| {
+        node.error(format!("cannot read the costs in {name}"))
+            .note(cause)
+            .help("give a CSV file in UTF-8, with commas between the columns output, seconds and peak_mib")
+    })
+}
+
+/// Reads a file whose path starts at the folder of the profile that holds `node`.
+fn read_beside(node: &Node, name: &str) -> Result<String, String> {
+    match &*node.file {
+        File::Disk(profile) => {
+            fs_err::read_to_string(files::parent(profile).join(name)).map_err(|error| error.to_string())
+        }
+        File::Builtin(_) => {
+            builtin::file(Utf8Path::new(name)).map(str::to_owned).ok_or("it is not built in".to_owned())
+        }
+    }
 }
 
 fn edit(table: Table) -> Result<Edit> {
@@ -159,11 +180,28 @@ fn edit(table: Table) -> Result<Edit> {
     }
 }
 
+fn compiler(table: Table) -> Result<CompilerChoice> {
+    let major =
+        |text: String| text.parse().map_err(|_| Error::input("this is no major version").help("write it like 14"));
+    let versions = |text: String| {
+        text.parse().map_err(|_| Error::input("this is no range of versions").help("write it like \">=15,<19\""))
+    };
+    Ok(CompilerChoice {
+        preference: table.choice("use", "a choice of compiler", &Preference::NAMES)?.unwrap_or(Preference::Auto),
+        gcc: table.parsed("gcc", major)?,
+        clang: table.parsed("clang", versions)?,
+        needs_openmp: table.flag("openmp")?.unwrap_or(false),
+        saves: table.text("saves")?,
+        precompile: table.tables("precompile", precompile)?,
+    })
+}
+
 fn precompile(table: Table) -> Result<Precompile> {
     let (Some(patterns), Some(_)) = (table.get("files"), table.get("include")) else {
         return Err(table.error("this group is not complete").help("give it `files` and `include`"));
     };
-    let group = Precompile { files: table.list("files")?, include: table.list("include")? };
+    let every_target = table.flag("every-target")?.unwrap_or(false);
+    let group = Precompile { files: table.list("files")?, include: table.list("include")?, every_target };
     match group.files.iter().find_map(|files| Some((files, glob::Pattern::new(files).err()?))) {
         Some((files, error)) => {
             Err(patterns.error(format!("`{files}` is not a pattern: {}", error.msg)).help("write it like src/**/*.cpp"))

@@ -68,7 +68,9 @@ const COMPONENT: Shape = Table(&[
     ("args", LIST, "Arguments for the builder"),
     ("script", One, "Bash code that builds it"),
     ("env", ENV, "Environment variables"),
+    ("compiler", COMPILER, "When to build with clang in place of gcc"),
     ("precompile", Many(&PRECOMPILE), "Headers that are compiled once for a group of files"),
+    ("costs", LIST, "CSV files with what each compile and link costs, for a first build"),
     ("wheel", WHEEL, "Where its wheel comes from, and what it says of itself"),
     ("host", HOST, "What it asks of the host"),
     ("check", CHECK, "What its wheel must pass"),
@@ -96,8 +98,20 @@ const EDIT: Shape = Table(&[
     ("prepend", One, "A line to put first"),
 ]);
 
-const PRECOMPILE: Shape =
-    Table(&[("files", LIST, "Patterns for sources or their objects"), ("include", LIST, "The headers")]);
+const COMPILER: Shape = Table(&[
+    ("use", One, "auto, gcc or clang"),
+    ("gcc", One, "The major version of gcc, if not the host's default"),
+    ("clang", One, "The range of versions of clang that compile this source"),
+    ("openmp", One, "Whether clang must have a working OpenMP"),
+    ("saves", One, "What clang saves, for the note of a build without it"),
+    ("precompile", Many(&PRECOMPILE), "Groups for clang, which come before the component's own"),
+]);
+
+const PRECOMPILE: Shape = Table(&[
+    ("files", LIST, "Patterns for sources or their objects"),
+    ("include", LIST, "The headers"),
+    ("every-target", One, "Whether HIP files with several targets get a header for each"),
+]);
 
 const WHEEL: Shape = Table(&[
     ("folder", One, "Where the build leaves wheels, if not in dist"),

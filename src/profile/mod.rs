@@ -3,6 +3,7 @@
 pub mod builtin;
 mod choice;
 mod component;
+mod costs;
 mod document;
 mod keys;
 pub mod likeness;

@@ -2,6 +2,7 @@
 
 mod actions;
 mod command;
+mod estimate;
 pub mod facts;
 mod failure;
 mod install;

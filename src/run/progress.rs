@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::estimate::Estimate;
 use crate::event::Progress;
+use crate::model::compile::{Compile, Work};
 
-/// The pace is that of this many recent files, since a project's parts differ in weight.
+/// With no expected costs, the pace is that of this many recent files, since a project's parts differ in weight.
 const WINDOW: usize = 400;
 /// A pace from less time than this would be noise.
 const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub struct Tracker {
+    estimate: Estimate,
+    has_news: bool,
     compiles: u64,
     cache_hits: u64,
     samples: VecDeque<Sample>,
@@ -26,9 +29,24 @@ struct Sample {
 }
 
 impl Tracker {
-    pub fn compiled(&mut self, cached: bool) {
+    pub fn new(estimate: Estimate) -> Self {
+        Self { estimate, has_news: false, compiles: 0, cache_hits: 0, samples: VecDeque::new() }
+    }
+
+    pub fn ended(&mut self, Compile { job, usage, .. }: &Compile) {
+        if job.work != Work::Scan {
+            self.estimate.ended(&job.output, (!usage.cached).then_some(usage.seconds));
+        }
+        if job.work == Work::Compile {
+            self.compiled(usage.cached);
+        }
+    }
+
+    fn compiled(&mut self, cached: bool) {
         self.compiles += 1;
         self.cache_hits += u64::from(cached);
+        // Where ninja counts, its own line follows.
+        self.has_news |= self.samples.is_empty();
     }
 
     /// Looks for ninja's `[done/total]` at the start of a line.
@@ -42,17 +60,24 @@ impl Tracker {
             self.samples.pop_front();
         }
         self.samples.push_back(Sample { time, done, total, cache_hits: self.cache_hits });
+        self.has_news = true;
     }
 
-    pub fn progress(&self) -> Progress {
+    /// The progress, if there has been any since the last call.
+    pub fn news(&mut self) -> Option<Progress> {
+        std::mem::take(&mut self.has_news).then(|| self.progress())
+    }
+
+    fn progress(&self) -> Progress {
         let (Some(first), Some(last)) = (self.samples.front(), self.samples.back()) else {
             return Progress { done: self.compiles, total: None, seconds_left: None };
         };
         // Hits cost almost nothing, and say nothing of the files that are left.
         let compiled = (last.done - first.done).saturating_sub(last.cache_hits - first.cache_hits);
         let elapsed = Some(last.time - first.time).filter(|elapsed| *elapsed >= SHORTEST_SAMPLE);
-        let seconds_left =
-            elapsed.and_then(|elapsed| elapsed.as_secs().saturating_mul(last.total - last.done).checked_div(compiled));
+        let left = last.total - last.done;
+        let by_pace = elapsed.and_then(|elapsed| elapsed.as_secs().saturating_mul(left).checked_div(compiled));
+        let seconds_left = self.estimate.time_left(left).map(|time| time.as_secs()).or(by_pace);
         Progress { done: last.done, total: Some(last.total), seconds_left }
     }
 }
@@ -65,10 +90,13 @@ fn count(line: &str) -> Option<(u64, u64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::budget::{Budget, Limits};
+    use crate::model::costs::Costs;
 
     #[test]
     fn cache_hits_do_not_count_towards_the_pace() {
-        let (mut tracker, start) = (Tracker::default(), Instant::now());
+        let budget = Budget::new(Limits { cores: 1, memory: 1 << 30 }, None, None);
+        let (mut tracker, start) = (Tracker::new(Estimate::new(Costs::new(), budget)), Instant::now());
         tracker.read("[1/121] first", start);
         (0..90).for_each(|_| tracker.compiled(true));
         tracker.read("[91/121] hits", start + Duration::from_secs(3));

@@ -39,6 +39,12 @@ impl Runner {
             budget: context.budget,
             servers: context.servers.clone(),
             history: context.folders.history(&context.target),
+            costs: context
+                .profile
+                .components
+                .iter()
+                .map(|component| (component.name.clone(), component.costs.clone()))
+                .collect(),
             available: Box::new(limits::available_memory()),
         })?;
         let scratch = || tempfile::Builder::new().prefix("wheelkiln-").tempdir();

@@ -9,14 +9,16 @@ use std::time::Instant;
 use bytesize::ByteSize;
 
 use super::command::Log;
+use super::estimate::Estimate;
 use super::progress::Tracker;
 use super::runner::Runner;
 use crate::diagnose::BackEndWatch;
 use crate::error::Result;
 use crate::event::Event;
 use crate::governor::News;
-use crate::model::compile::{Compile, Interruption, Work};
-use crate::model::step::StepId;
+use crate::model::compile::{Compile, Interruption};
+use crate::model::costs::Costs;
+use crate::model::step::{Phase, StepId};
 
 const TRACE_HEADER: &str = "{\"format\":1}";
 const LONGEST_LINE: u64 = 1 << 20;
@@ -42,6 +44,11 @@ impl<'a> Watch<'a> {
         let mut file = fs_err::File::open(&log.path)?.into_file();
         let offset = file.seek(SeekFrom::End(0))?;
         let reader = BufReader::new(file);
+        let mut pending =
+            if step.phase == Phase::Build { runner.governor.costs(&step.component) } else { Costs::new() };
+        // An output that is there already is from a build that was stopped, and is not made again.
+        let home = runner.session.folders.home(&step.component);
+        pending.retain(|output, _| !home.0.join(output).exists());
         Ok(Self {
             runner,
             step,
@@ -49,7 +56,7 @@ impl<'a> Watch<'a> {
             reader,
             line: Vec::new(),
             offset,
-            tracker: Tracker::default(),
+            tracker: Tracker::new(Estimate::new(pending, runner.budget)),
             said_it_gives_up: false,
             has_failed_job: false,
             back_end,
@@ -58,7 +65,6 @@ impl<'a> Watch<'a> {
 
     /// Fails if the command is to be stopped.
     pub fn catch_up(&mut self) -> Result<()> {
-        let before = self.tracker.progress();
         let news = self.runner.governor.news(&self.step.component);
         // All of it is taken, even after news that ends the build.
         let outcomes: Vec<_> = news.into_iter().map(|news| self.take_news(news)).collect();
@@ -72,8 +78,8 @@ impl<'a> Watch<'a> {
         if self.has_failed_job && std::mem::take(&mut self.said_it_gives_up) && !self.runner.session.keep_going {
             self.runner.governor.dismiss(&self.step.component);
         }
-        if self.tracker.progress() != before {
-            self.send(Event::Progress { step: self.step.clone(), progress: self.tracker.progress() });
+        if let Some(progress) = self.tracker.news() {
+            self.send(Event::Progress { step: self.step.clone(), progress });
         }
         Ok(())
     }
@@ -89,9 +95,7 @@ impl<'a> Watch<'a> {
         match news {
             News::Ended(compile) => {
                 self.has_failed_job |= compile.usage.status != 0;
-                if compile.job.work == Work::Compile {
-                    self.tracker.compiled(compile.usage.cached);
-                }
+                self.tracker.ended(&compile);
                 if let Err(error) = self.trace(&compile) {
                     self.runner.session.events.note(format!("a compile's figures were not recorded: {error}"));
                 }

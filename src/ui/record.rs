@@ -37,6 +37,8 @@ fn print_component(built: &Built) {
     list("patches", recipe.patches.iter().map(|patch| &patch.text));
     list("edits", recipe.edits.iter().map(|edit| format!("{}: {} -> {}", edit.file, edit.find, edit.replace)));
     list("sets", recipe.env.iter().map(|(name, value)| format!("{name}={value}")));
+    let flags = [&recipe.flags.compile, &recipe.flags.link].map(|flags| flags.join(" "));
+    list("gives the compiler", flags.iter().filter(|flags| !flags.is_empty()));
     list("prepares with", recipe.prepare.iter().map(String::as_str).chain(recipe.hipify.then_some("hipify")));
     if recipe.compiles() {
         let builder = Builder::NAMES.iter().find(|(_, builder)| Some(*builder) == recipe.builder);

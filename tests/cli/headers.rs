@@ -90,3 +90,29 @@ fn hip_files_get_a_header_for_each_pass() {
     assert_eq!(outcomes(&sandbox.build(&["--arch", "gfx900"])), ["made", "used"]);
     assert_eq!(amd_targets(&sandbox.packed("b.o")), ["gfx900"]);
 }
+
+#[test]
+fn each_of_several_hip_targets_gets_its_own_header() {
+    needs!("hipcc");
+    let sandbox = Sandbox::named("kiln");
+    sandbox.fixture("pack", "source");
+    sandbox.write(
+        "source/target.h",
+        "#pragma once\n#include <hip/hip_runtime.h>\n#if __gfx900__\n#define NAME \"header for 900\"\n\
+         #elif __gfx906__\n#define NAME \"header for 906\"\n#else\n#define NAME \"header for host\"\n#endif\n",
+    );
+    // It compiles only in a pass that is given the header.
+    sandbox.write("source/a.hip", "__device__ char name[32] = NAME;\n__global__ void k(int* p) { *p = name[*p]; }\n");
+    sandbox.demo_profile(
+        "{ path = 'source' }",
+        "precompile = [{ files = '*.hip', include = 'target.h', every-target = true }]\nenv.HIP_ROCCLR_HOME = '/none'\n\
+         script = '$ROCM_PATH/bin/hipcc -I. -c a.hip -o a.o; python pack.py demo a.o'",
+    );
+    assert_eq!(outcomes(&sandbox.build(&["--arch", "gfx900,gfx906", "--no-compiler-cache"])), ["made"]);
+    assert_eq!(sandbox.sh("ls .wheelkiln/components/demo/headers/*/*.pch | wc -l"), "3");
+    let object = sandbox.packed("a.o");
+    assert_eq!(amd_targets(&object), ["gfx900", "gfx906"]);
+    for text in ["header for 900", "header for 906"] {
+        assert!(memchr::memmem::find(&object, text.as_bytes()).is_some(), "{text}");
+    }
+}

@@ -9,6 +9,8 @@ mod builders;
 mod built_in;
 mod cluster;
 mod commands;
+mod compiler;
+mod costs;
 mod diagnose;
 mod distcc;
 mod docs;

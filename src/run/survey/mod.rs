@@ -1,5 +1,6 @@
 //! Gathers what a plan is made from: the profile with the options over it, and the facts of the host.
 
+mod compiler;
 mod resources;
 mod shell;
 mod target;
@@ -47,14 +48,17 @@ pub fn context(request: &Request, purpose: Purpose, events: &Events) -> Result<(
     let interpreter = survey.interpreter(wanted_python.as_deref())?;
     let python = tools::describe(interpreter.clone(), wanted_python.as_deref());
     let toolkit = survey.toolkit(&early, &settings, target.gpu, interpreter.as_ref())?;
-    let written = draft.resolve(&facts::of(&draft, &request.sources, &target, toolkit.as_ref(), &python.version))?;
+    let mut written =
+        draft.resolve(&facts::of(&draft, &request.sources, &target, toolkit.as_ref(), &python.version))?;
+    let inherited = shell.clone().into_iter().chain(modules.variables.clone()).collect();
+    survey.choose_compilers(&mut written, &inherited, toolkit.as_ref())?;
     known.extend(written.components.iter().flat_map(|component| component.env.clone()).chain(written.env.clone()));
     let secrets = Secrets::among(known.iter().map(|(name, value)| (name, value)));
     let (mut profile, overrides, portable) = survey.both_forms(written, toolkit.as_ref(), &secrets)?;
 
     let mut facts = BTreeMap::new();
     for component in &mut profile.components {
-        let layers = [&shell, &modules.variables, &profile.env, &component.env, &overrides];
+        let layers = [&inherited, &profile.env, &component.env, &overrides];
         let settings = layers.into_iter().flat_map(Clone::clone).collect();
         let compilers = survey.compilers(component, settings, toolkit.as_ref(), interpreter.as_ref())?;
         facts.insert(component.name.clone(), Facts { compilers, ..Facts::default() });

@@ -63,7 +63,12 @@ impl Survey<'_> {
         }
         let defaults = python.map_or(&[][..], |python| &python.compilers);
         let found = Compilers::find(&settings, defaults, &self.request.folders.components());
-        Ok(self.needed_by(Purpose::Build, found)?.unwrap_or_default())
+        let mut found = self.needed_by(Purpose::Build, found)?.unwrap_or_default();
+        // FindHIP takes a C++ compiler that is called clang++ for ROCm's own, and looks for HIP's tools beside it.
+        if matches!(toolkit, Some(Toolkit::Rocm(_))) && !component.flags.is_empty() {
+            found.call_cxx_plainly();
+        }
+        Ok(found)
     }
 
     pub(super) fn toolkit(

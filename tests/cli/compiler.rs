@@ -1,0 +1,173 @@
+//! The choice between gcc and clang.
+
+use serde_json::Value;
+
+use crate::support::{Outcome, Sandbox};
+
+/// Only clang warns of the unused field, and only clang makes an error of the narrowing.
+const LIBRARY: &str = r#"#include <omp.h>
+#include "common.h"
+class Idle { int unused; };
+extern "C" const char* compiler() { return COMPILER; }
+extern "C" int threads(long wanted) {
+    int count = 0, asked[] = {wanted};
+#pragma omp parallel num_threads(asked[0]) reduction(+ : count)
+    count += 1;
+    return count;
+}
+"#;
+const COMMON: &str =
+    "#pragma once\n#ifdef __clang__\n#define COMPILER \"clang\"\n#else\n#define COMPILER \"gcc\"\n#endif\n";
+
+fn project(versions: &str) -> Sandbox {
+    let sandbox = Sandbox::with_demo(&format!(
+        "script = '''${{CXX:-c++}} -Wall -Werror -Wno-error=narrowing -fopenmp -fPIC -I. -c demo.cpp -o demo.o\n\
+         ${{CXX:-c++}} -shared -fopenmp demo.o -o demo.so; python pack.py demo demo.so'''\n\
+         [component.demo.compiler]\nuse = '{{{{ compiler }}}}'\nclang = '{versions}'\nopenmp = true\nsaves = 'an hour'\n\
+         precompile = [{{ files = '*.cpp', include = 'common.h' }}]\n[vars]\ncompiler = 'auto'"
+    ));
+    sandbox.write("source/demo.cpp", LIBRARY);
+    sandbox.write("source/common.h", COMMON);
+    sandbox
+}
+
+/// Which compiler made the published library, and how many of three threads it runs.
+fn made_by(sandbox: &Sandbox) -> String {
+    sandbox.python(
+        "import ctypes; demo = ctypes.CDLL('site/demo.so'); demo.compiler.restype = ctypes.c_char_p\n\
+         print(demo.compiler().decode(), demo.threads(3))",
+    )
+}
+
+fn recorded_recipe(sandbox: &Sandbox) -> Value {
+    let lock: Value = serde_json::from_str(&sandbox.read("artifacts/wheelkiln.lock")).unwrap();
+    lock["records"][0]["component"]["recipe"].clone()
+}
+
+/// Puts a clang first on PATH that is newer than any real one, and passes these options to the real one.
+fn path_with_clang_99(sandbox: &Sandbox, options: &str) -> String {
+    for name in ["clang", "clang++"] {
+        let drop_newer_option =
+            "for word; do shift; [ \"$word\" = -fclang-abi-compat=17 ] || set -- \"$@\" \"$word\"; done";
+        let real = which::which(name).unwrap();
+        sandbox.write_program(
+            &format!("bin/{name}-99"),
+            &format!("{drop_newer_option}\nexec {} \"$@\" {options}", real.display()),
+        );
+    }
+    sandbox.sh("echo \"$PWD/bin:$PATH\"")
+}
+
+#[test]
+fn clang_is_the_default_and_its_own_warnings_fail_nothing() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=11");
+    let build = sandbox.build(&[]);
+    assert_eq!(made_by(&sandbox), "clang 3");
+    assert_eq!(build.events("compiled")[0]["header"], "made");
+    assert!(recorded_recipe(&sandbox)["env"]["CXX"].as_str().unwrap().starts_with("clang++"));
+    assert!(sandbox.build(&[]).ran().is_empty());
+
+    let reproduce = ["reproduce", &sandbox.wheel(), "--source", "demo=source", "--cache", "empty"];
+    sandbox.run(&reproduce).fails(2, &["CXX=clang++", "-Wno-everything"]);
+    sandbox.run(&[&reproduce[..], &["--yes"]].concat()).success().says(&["the same bytes"]);
+}
+
+#[test]
+fn gcc_can_be_chosen_and_its_wheel_is_reproduced_with_gcc() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=11");
+    sandbox.build(&["--set", "compiler=GCC"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+    let recipe = recorded_recipe(&sandbox);
+    assert_eq!((&recipe["flags"], &recipe["precompile"]), (&Value::Null, &serde_json::json!([])));
+    let reproduce = ["reproduce", &sandbox.wheel(), "--source", "demo=source", "--cache", "empty", "--yes"];
+    sandbox.run(&reproduce).success().says(&["the same bytes"]);
+    sandbox.run(&["build", "--set", "compiler=icc"]).fails(2, &["`icc` is not a choice of compiler"]);
+}
+
+#[test]
+fn the_users_own_compiler_wins() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=11");
+    sandbox.build(&["--env", "CXX=g++", "--set", "compiler=clang"]).says(&["CC or CXX is set, and wins"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+
+    sandbox.build(&["--env", "CXX=clang++"]);
+    assert_eq!(made_by(&sandbox), "clang 3");
+
+    Outcome::of(sandbox.wheelkiln(&["build"]).env("CXX", "g++")).success().says(&["taking CXX=g++ from the shell"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+}
+
+#[test]
+fn a_source_that_does_not_suit_the_clang_gets_gcc_and_a_note() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=200");
+    sandbox.build(&[]).says(&["clang would save an hour, but it needs clang >=200, and this host has clang"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+
+    sandbox.build(&["--set", "compiler=clang"]).says(&["is not known to build with clang"]);
+    assert_eq!(made_by(&sandbox), "clang 3");
+}
+
+#[test]
+fn a_clang_whose_openmp_has_one_thread_is_passed_over() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=99");
+    let path = path_with_clang_99(&sandbox, "-fopenmp=libgomp -D_OPENMP -include omp.h");
+    let build = |options: &[&str]| Outcome::of(sandbox.wheelkiln(&["build"]).args(options).env("PATH", &path));
+    build(&[]).success().says(&["clang++-99 does not work here: its OpenMP runs on one thread"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+}
+
+#[test]
+fn a_newer_clang_keeps_gccs_names_for_templates() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=11");
+    Outcome::of(sandbox.wheelkiln(&["build"]).env("PATH", path_with_clang_99(&sandbox, ""))).success();
+    let recipe = recorded_recipe(&sandbox);
+    assert_eq!(recipe["env"]["CXX"], "clang++-99");
+    assert!(recipe["flags"]["compile"].as_array().unwrap().contains(&"-fclang-abi-compat=17".into()), "{recipe}");
+}
+
+#[test]
+fn asking_for_a_clang_that_is_absent_is_refused() {
+    needs!("g++");
+    let sandbox = project(">=11");
+    let path = sandbox.path_without(&[]);
+    sandbox.sh("rm -f only/clang*");
+    let build = Outcome::of(sandbox.wheelkiln(&["build", "--set", "compiler=clang"]).env("PATH", path));
+    build.fails(3, &["clang was asked for, but there is no clang >=11 on PATH", "libomp-dev", "--set compiler=gcc"]);
+}
+
+#[test]
+fn a_failure_under_clang_offers_gcc() {
+    needs!("clang++");
+    let sandbox = project(">=11");
+    sandbox.write("source/demo.cpp", "#ifdef __clang__\n#error not this one\n#endif\n");
+    sandbox.run(&["build"]).fails(1, &["not this one", "--set compiler=gcc"]);
+}
+
+/// The name decides whether FindHIP takes the C++ compiler's folder for that of ROCm's clang.
+#[test]
+fn a_rocm_build_does_not_call_its_cxx_compiler_clang() {
+    needs!("clang++", "hipcc");
+    let sandbox = project(">=11");
+    let plan = sandbox.run(&["plan", "--json", "--arch", "gfx900"]).success();
+    assert_eq!(plan.planned("CXX").as_deref(), Some("c++"));
+    sandbox.build(&["--arch", "gfx900"]);
+    assert_eq!(made_by(&sandbox), "clang 3");
+}
+
+#[test]
+fn each_torch_profile_takes_the_choice() {
+    needs!("clang++");
+    let sandbox = Sandbox::named("kiln");
+    for profile in ["pytorch-cpu", "torchvision", "torchaudio"] {
+        let cxx =
+            |options: &[&str]| sandbox.run(&[&["plan", "--json", profile], options].concat()).success().planned("CXX");
+        assert!(cxx(&["--set", "compiler=clang"]).unwrap().starts_with("clang++"), "{profile}");
+        assert_eq!(cxx(&["--set", "compiler=gcc"]), None, "{profile}");
+    }
+}

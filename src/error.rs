@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Who can mend an error, which decides the exit status.
+/// Who can fix an error, which decides the exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A build or a check failed.
@@ -72,7 +72,7 @@ impl Error {
 
     pub fn stopped(signal: u8) -> Self {
         Self::new(Kind::Stopped(signal), format!("stopped by signal {signal}"))
-            .help("run the same command again to go on from here")
+            .help("run the same command again to resume")
     }
 
     pub fn kind(mut self, kind: Kind) -> Self {
@@ -146,7 +146,7 @@ impl From<std::io::Error> for Error {
                 Self::host(error.to_string()).help(format!("free some space, or {ELSEWHERE}"))
             }
             PermissionDenied | ReadOnlyFilesystem => {
-                Self::host(error.to_string()).help(format!("mend the permissions, or {ELSEWHERE}"))
+                Self::host(error.to_string()).help(format!("fix the permissions, or {ELSEWHERE}"))
             }
             _ => Self::failed(error.to_string()),
         }

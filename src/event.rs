@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use crate::model::compile::{Compile, Interruption};
 use crate::model::digest::Digest;
+use crate::model::job::{Compile, Interruption};
 use crate::model::step::StepId;
 
 #[derive(Clone, Debug, Serialize)]

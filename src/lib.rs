@@ -3,24 +3,26 @@
 //! The command line is the interface; `docs/architecture.md` describes the modules.
 
 mod cli;
+mod compile;
 mod diagnose;
 mod doctor;
 mod error;
 mod event;
-mod governor;
 mod host;
-mod launcher;
 mod model;
 mod plan;
 mod profile;
 mod python;
 mod reproduce;
+mod resolve;
 mod run;
 mod slurm;
 mod source;
 mod sys;
+mod toolchain;
 mod ui;
 mod wheel;
+mod workspace;
 
 use std::process::ExitCode;
 
@@ -30,9 +32,9 @@ pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     // The inner roles skip clap: they start thousands of times, on arguments that are not ours.
     let outcome = match args.get(1).and_then(|first| first.to_str()) {
-        Some(model::launch::FLAG) => launcher::main(&args[2..]),
-        Some(model::launch::HEADER_FLAG) => launcher::header::main(&args[2..]),
-        Some(sys::guard::FLAG) => sys::guard::main(&args[2..]),
+        Some(compile::wrapper::LAUNCHER_FLAG) => compile::launcher::main(&args[2..]),
+        Some(compile::wrapper::HEADER_FLAG) => compile::header::main(&args[2..]),
+        Some(sys::process::GUARD_FLAG) => sys::guard::main(&args[2..]),
         _ => cli::main(&args).and_then(|()| ui::finish()).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

@@ -8,17 +8,18 @@ use crate::model::digest::Digest;
 use crate::model::record::{self, Built, Pin, Record};
 use crate::model::source::{Remote, Source};
 use crate::model::{drift, secrets};
-use crate::plan::{self, layout::PYTHONS};
+use crate::plan::{self, Unit};
 use crate::profile;
 use crate::python::interpreter::{Interpreter, minor_version};
-use crate::run::request::{Purpose, Request};
+use crate::resolve::request::{Purpose, Request};
 use crate::run::{self, records};
 use crate::sys::{files, hashing};
 use crate::wheel::{self, publish};
+use crate::workspace::layout::PYTHONS;
 
 /// One build to repeat.
 pub struct Task {
-    /// Its wheels' digests are those to reach.
+    /// The record holds the digests that the new wheels must have.
     pub record: Record,
     pub request: Request,
     /// Where the original wheels may be.
@@ -39,7 +40,7 @@ pub struct Outcome {
 pub fn tasks(path: &Utf8Path, base: &Request) -> Result<Vec<Task>> {
     let path = files::resolve(path)?;
     let (records, originals) = (read(&path)?, files::parent(&path));
-    // A work folder of its own, so that it is really built again, and no build's tree is lost.
+    // A reproduction has its own work folder, so that every step really runs and no build's tree is lost.
     let mut folders = base.folders.cell(&format!("reproduce-{}", Digest::of(record::to_json(&records)).short()));
     folders.out = if originals == base.folders.out { originals.join("reproduced") } else { base.folders.out.clone() };
 
@@ -54,7 +55,7 @@ pub fn tasks(path: &Utf8Path, base: &Request) -> Result<Vec<Task>> {
     records.into_iter().map(task).collect()
 }
 
-/// Those that made a wheel, each after the ones that it needs.
+/// The records that made a wheel, each after the records that it needs.
 fn read(path: &Utf8Path) -> Result<Vec<Record>> {
     if path.extension() == Some("whl") {
         let mut record = wheel::record_in(path)?.ok_or_else(|| {
@@ -118,7 +119,8 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
             _ => {}
         }
     }
-    Ok(Request { repair: record.repair, record: Some(wanted.into()), ..request })
+    request.switches.repair = record.repair;
+    Ok(request.with_record(wanted))
 }
 
 /// Whether `given` asks for something else than the record has, and not for the same from another place.
@@ -146,17 +148,17 @@ impl Task {
         };
         let components = harmless.needs.iter_mut().chain([&mut harmless.component]).map(|built| &mut built.recipe.env);
         components.chain([&mut harmless.env, &mut harmless.overrides]).for_each(|env| env.retain(is_usual_compiler));
-        let request =
-            Request { env: harmless.overrides.clone(), record: Some(harmless.into()), ..self.request.clone() };
-        let context = run::forecast(&request, Purpose::Plan, events)?.context;
+        let request = Request { env: harmless.overrides.clone(), ..self.request.clone() }.with_record(harmless);
+        let run::Forecast { build, sources, .. } = run::forecast(&request, Purpose::Plan, events)?;
 
         let mut here = Record {
-            python: context.python.version.clone(),
-            modules: context.modules.names.clone(),
+            python: build.python.version.clone(),
+            modules: build.modules.names.clone(),
             ..self.record.clone()
         };
-        for (built, component) in here.needs.iter_mut().chain([&mut here.component]).zip(&context.profile.components) {
-            let found = records::with_toolchain(&plan::sheet(&context, component)).component;
+        for (built, component) in here.needs.iter_mut().chain([&mut here.component]).zip(&build.profile.components) {
+            let found = records::with_toolchain(&plan::record::draft(&build, &Unit::new(&build, &sources, component)))
+                .component;
             if component.compiles() {
                 built.toolchain = found.toolchain;
             }
@@ -164,17 +166,17 @@ impl Task {
                 built.source.state = found.source.state;
             }
         }
-        Ok(drift::between(&self.record, &here))
+        Ok(drift::messages(&self.record, &here))
     }
 
-    /// Once it has been built.
+    /// Compares the wheels, once the task has been built.
     pub fn outcomes(&self) -> Result<Vec<Outcome>> {
         let folders = &self.request.folders;
         let new = publish::read_record(&folders.home(self.record.name()).wheels())?;
-        let (made, drift) = (&new.component.wheels, drift::between(&self.record, &new));
+        let (made, drift) = (&new.component.wheels, drift::messages(&self.record, &new));
         let outcome = |(name, sha256): (&String, &Digest)| Outcome {
             name: name.clone(),
-            // By digest, since a wheel may have been renamed on its way.
+            // Wheels are matched by digest, since a wheel may have been renamed on its way.
             is_same: made.values().any(|made| made == sha256),
             original: Some(self.originals.join(name)).filter(|path| path.is_file()),
             rebuilt: made.get_key_value(name).or(made.first_key_value()).map(|(name, _)| folders.out.join(name)),

@@ -9,9 +9,9 @@
 mod budget;
 #[path = "../../src/error.rs"]
 mod error;
-#[path = "../../src/governor/forecast.rs"]
+#[path = "../../src/compile/governor/forecast.rs"]
 mod forecast;
-#[path = "../../src/governor/policy.rs"]
+#[path = "../../src/compile/governor/policy.rs"]
 mod policy;
 
 use std::collections::BTreeSet;
@@ -21,7 +21,7 @@ use camino::Utf8Path;
 use serde::Deserialize;
 
 use self::budget::{Budget, Limits};
-use self::policy::{Cost, Ending, Held, Order, Policy, Reading, Task};
+use self::policy::{Cost, ExitStatus, Held, Order, Policy, Reading, Task};
 
 const CORES: [usize; 4] = [16, 32, 64, 192];
 const GIB: [u64; 4] = [16, 32, 128, 512];
@@ -141,13 +141,13 @@ fn replay(jobs: &[Job], memory: u64, count: usize, mut policy: Option<Policy>, h
         }
         if let Some(policy) = &mut policy {
             let jobs = held.into_iter().map(|(id, sum)| (id, Held { sum, largest: sum })).collect();
-            policy.measure(&Reading { jobs, beside: 0, available: u64::MAX });
+            policy.measure(&Reading { jobs, unmanaged_memory: 0, available: u64::MAX });
             for order in policy.decide() {
                 match order {
                     Order::Start(id) => running.push((id as usize, now)),
                     Order::Stop(ticket) => {
                         for (id, start) in running.extract_if(.., |(id, _)| *id as u64 == ticket) {
-                            policy.end(ticket, Ending::Killed, cost(id, now - start));
+                            policy.end(ticket, ExitStatus::Killed, cost(id, now - start));
                         }
                     }
                 }
@@ -159,7 +159,7 @@ fn replay(jobs: &[Job], memory: u64, count: usize, mut policy: Option<Policy>, h
         for (id, start) in running.extract_if(.., |job| end(job) <= now) {
             ninja.finish(id);
             if let Some(policy) = &mut policy {
-                policy.end(id as u64, Ending::Done, cost(id, now - start));
+                policy.end(id as u64, ExitStatus::Done, cost(id, now - start));
             }
         }
     }

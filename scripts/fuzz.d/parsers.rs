@@ -15,6 +15,11 @@ mod error;
 mod model {
     pub mod env;
     pub mod make;
+    pub mod text;
+}
+#[path = "../../src/sys"]
+mod sys {
+    pub mod threads;
 }
 #[path = "../../src/wheel"]
 mod wheel {

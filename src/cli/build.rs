@@ -11,8 +11,8 @@ use crate::error::{Error, Kind, Result};
 use crate::event::Event;
 use crate::model::secrets::Secrets;
 use crate::model::shell;
-use crate::run::{self, workspace};
 use crate::slurm::requeue::Try;
+use crate::{run, workspace};
 
 #[derive(Args)]
 pub struct Build {
@@ -27,14 +27,14 @@ impl Build {
     pub fn run(self, global: &Global) -> Result<()> {
         let this_try = self.requeue.map(|most| Try::begin(most.get())).transpose()?;
         let cells = cells::of(global, self.selection)?;
-        // Files count, not compiles: some pass no launcher, and others only make again what an earlier try had.
+        // Progress is counted in files. Some compiles pass no launcher, and others only redo what an earlier try had done.
         let watched: Vec<_> =
             cells.iter().filter(|_| this_try.is_some()).map(|cell| cell.request.folders.clone()).collect();
         let count_files = || watched.iter().map(workspace::built_files).sum::<usize>();
         let (files_before, mut finished_a_step) = (count_files(), false);
         let mut watch = |event: &Event| finished_a_step |= matches!(event, Event::StepFinished { .. });
         let outcome = cells::each(global, cells, |request| follow_to_end(global, request, &mut watch, run::build));
-        outcome.map_err(with_way_on).map_err(|error| match &this_try {
+        outcome.map_err(with_resume_command).map_err(|error| match &this_try {
             Some(this_try) => this_try.end(error, finished_a_step || count_files() != files_before),
             None => error,
         })
@@ -45,8 +45,8 @@ pub fn fetch(global: &Global, selection: Selection) -> Result<()> {
     cells::each(global, cells::of(global, selection)?, |request| follow_to_end(global, request, |_| {}, run::fetch))
 }
 
-/// Adds the command that takes a failed build on from where it was.
-fn with_way_on(error: Error) -> Error {
+/// Adds the command that resumes a failed build.
+fn with_resume_command(error: Error) -> Error {
     if error.kind != Kind::Failed {
         return error;
     }
@@ -55,7 +55,7 @@ fn with_way_on(error: Error) -> Error {
     let pairs: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     let secrets = Secrets::among(pairs.iter().map(|(name, value)| (name, value)));
     error.note(format!(
-        "to go on once it is mended: wheelkiln {}",
+        "after fixing it, resume with: wheelkiln {}",
         shell::join(words.iter().map(|word| secrets.remove(word)))
     ))
 }

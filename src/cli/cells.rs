@@ -8,9 +8,8 @@ use super::options::{Global, Selection};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::host::modules;
-use crate::run::facts;
-use crate::run::matrix::{self, Cell};
-use crate::run::request::Request;
+use crate::resolve::matrix::{self, Cell};
+use crate::resolve::request::Request;
 use crate::sys::env;
 use crate::sys::process::Process;
 use crate::ui::{self, Reporter};
@@ -18,14 +17,14 @@ use crate::ui::{self, Reporter};
 /// Lists the modules that an earlier image of this process has loaded, whose names may have been aliases.
 const LOADED_VARIABLE: &str = "WHEELKILN_MODULES";
 
-/// One with no name where there is no matrix.
+/// Where there is no matrix, this gives one cell with no name.
 pub fn of(global: &Global, selection: Selection) -> Result<Vec<Cell>> {
     let request = selection.request(global)?;
     load_modules(&request)?;
     matrix::cells(&request, global.cell.as_deref())
 }
 
-/// For a command that has one result.
+/// The only cell's request, for a command that cannot work on a whole matrix.
 pub fn one(global: &Global, selection: Selection) -> Result<Request> {
     match &of(global, selection)?[..] {
         [cell] => Ok(cell.request.clone()),
@@ -36,9 +35,9 @@ pub fn one(global: &Global, selection: Selection) -> Result<Request> {
     }
 }
 
-/// Starts this program again with them loaded, so that every search for a program or toolkit sees them.
+/// Starts this program again with the request's modules loaded, so that every search for a program or toolkit sees them.
 pub fn load_modules(request: &Request) -> Result<()> {
-    let mut wanted = facts::settings(&request.draft()?)?.modules;
+    let mut wanted = request.profile_settings()?.modules;
     wanted.extend(request.modules.iter().cloned());
     let mut exported = env::all();
     if wanted.iter().all(|name| modules::is_loaded(name, &exported))
@@ -53,7 +52,7 @@ pub fn load_modules(request: &Request) -> Result<()> {
     Err(again.only_envs(&exported).env(LOADED_VARIABLE, wanted.join(" ")).exec())
 }
 
-/// One after the other, so that each has the whole budget and finds the others' objects in the cache.
+/// Cells run one after the other, so that each has the whole budget and finds the others' objects in the cache.
 pub fn each(global: &Global, cells: Vec<Cell>, mut work: impl FnMut(Request) -> Result<()>) -> Result<()> {
     let mut rows = Vec::new();
     let is_alone = cells.len() == 1;

@@ -6,10 +6,10 @@ use super::follow::follow;
 use super::options::Global;
 use crate::error::Result;
 use crate::event::Events;
-use crate::plan::layout::Folders;
-use crate::run::workspace::{self, Workspace};
 use crate::sys::files;
 use crate::ui::Reporter;
+use crate::workspace::layout::Folders;
+use crate::workspace::{self, Workspace};
 
 #[derive(Args)]
 pub struct Clean {

@@ -9,7 +9,7 @@ use super::options::Global;
 use crate::error::{Error, Result};
 use crate::{diagnose, ui};
 
-/// With its lines, each cause takes eight, and a screen has room for 40.
+/// Each cause takes up to eight lines, and a screen has room for 40.
 const MOST_SHOWN: usize = 4;
 /// How gzip, zstd, xz, zip and UTF-16 files start.
 const NOT_PLAIN_TEXT: &[&[u8]] = &[b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"PK\x03\x04", b"\xff\xfe"];

@@ -6,7 +6,7 @@ use super::cells;
 use super::follow::follow_notes;
 use super::options::{Global, Selection};
 use crate::error::Result;
-use crate::run::request::Request;
+use crate::resolve::request::Request;
 use crate::{run, ui};
 
 pub fn run(global: &Global, selection: Selection) -> Result<()> {
@@ -14,7 +14,7 @@ pub fn run(global: &Global, selection: Selection) -> Result<()> {
 }
 
 fn examine(global: &Global, request: Request) -> Result<()> {
-    let (context, findings) = follow_notes(global, move |events| run::examine(&request, events))?;
+    let (build, findings) = follow_notes(global, move |events| run::examine(&request, events))?;
     if global.json {
         let problems = findings
             .problems
@@ -23,16 +23,16 @@ fn examine(global: &Global, request: Request) -> Result<()> {
         ui::result_json(
             &json!({ "ready": findings.problems.is_empty(), "problems": problems.collect::<Vec<_>>(), "warnings": findings.warnings }),
         );
-        return findings.verdict();
+        return findings.to_result();
     }
     for warning in &findings.warnings {
         ui::message(format_args!("note: {warning}"));
     }
-    findings.verdict()?;
-    let (python, jobs) = (&context.python.version, context.budget.jobs);
+    findings.to_result()?;
+    let (python, jobs) = (&build.python.version, build.budget.jobs);
     ui::result(format_args!(
         "this host can build {} for {}, with Python {python} and {jobs} jobs",
-        context.profile.name, context.target
+        build.profile.name, build.target
     ));
     Ok(())
 }

@@ -7,11 +7,12 @@ use super::options::Global;
 use crate::error::Result;
 use crate::event::{Event, Events};
 use crate::model::step::Phase;
-use crate::run::request::Request;
+use crate::resolve::request::Request;
 use crate::sys::signal;
-use crate::ui::{Reporter, Style, Timeline};
+use crate::ui::timeline::{Timeline, page};
+use crate::ui::{Reporter, Style};
 
-/// How long work gets to stop by itself. One that hangs in a download is left behind; the guards end its children.
+/// How long the worker thread gets to stop. If it hangs in a download it is left behind, and the guards end its children.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
 const HEARTBEAT: Duration = Duration::from_mins(1);
 
@@ -49,7 +50,7 @@ pub fn follow<T: Send + 'static>(
     outcome.map_err(|error| signal::check().err().unwrap_or(error))
 }
 
-/// Shows only its notes, so that standard output is left to its result.
+/// Shows only the work's notes, so that standard output is left to its result.
 pub fn follow_notes<T: Send + 'static>(
     global: &Global,
     work: impl FnOnce(&Events) -> Result<T> + Send + 'static,
@@ -58,7 +59,7 @@ pub fn follow_notes<T: Send + 'static>(
     follow(|event| notes.show(event), work)
 }
 
-/// Follows a run of steps, and ends its events with one that says how it went. One that builds also gets a timeline.
+/// Follows a run of steps, and ends with a `finished` event. A run that builds also gets a timeline page.
 pub fn follow_to_end(
     global: &Global,
     request: Request,
@@ -79,7 +80,7 @@ pub fn follow_to_end(
     let status = outcome.as_ref().map_or_else(|error| error.kind.exit_status(), |()| 0);
     let error = outcome.as_ref().err().map(ToString::to_string);
     if has_page {
-        match timeline.save(&path, error.as_deref()) {
+        match page::save(&timeline, &path, error.as_deref()) {
             Ok(true) => reporter.show(&Event::Timeline { path }),
             Ok(false) => {}
             Err(error) => reporter.show(&Event::Note { message: format!("the timeline was not written: {error}") }),

@@ -1,10 +1,9 @@
 //! `wheelkiln completions`, `wheelkiln man` and `wheelkiln schema`
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::Cli;
 use crate::error::Result;
 use crate::model::record::to_json;
 use crate::{profile, ui};
@@ -15,16 +14,15 @@ const CLOSING_SECTIONS: &str = ".SH \"EXIT STATUS\"
 .SH ENVIRONMENT
 WHEELKILN_OUT, WHEELKILN_WORK and WHEELKILN_CACHE stand for \\-\\-out, \\-\\-work and \\-\\-cache.";
 
-pub fn completions(shell: Shell) {
+pub fn completions(mut top: Command, shell: Shell) {
     let mut text = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "wheelkiln", &mut text);
+    clap_complete::generate(shell, &mut top, "wheelkiln", &mut text);
     ui::result_stream(&text[..]);
 }
 
 /// One page, with a section for each command.
-pub fn man() -> Result<()> {
-    let (top, mut text) = (Cli::command(), Vec::new());
-    let page = Man::new(top.clone());
+pub fn man(top: &Command) -> Result<()> {
+    let (page, mut text) = (Man::new(top.clone()), Vec::new());
     page.render_title(&mut text)?;
     page.render_name_section(&mut text)?;
     page.render_synopsis_section(&mut text)?;

@@ -4,7 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use clap::Args;
 
 use crate::error::{Error, Result};
-use crate::profile::{DEFAULT_FILE, likeness, starter};
+use crate::profile::{DEFAULT_FILE, profile_match, starter};
 use crate::sys::{env, files};
 use crate::ui;
 use crate::wheel::foreign;
@@ -28,7 +28,7 @@ impl Init {
         let is_project =
             ["pyproject.toml", "setup.py", "CMakeLists.txt"].iter().any(|name| folder.join(name).is_file());
         let text = match (self.from, self.profile) {
-            (Some(wheel), _) => likeness::profile(&foreign::hints(&wheel, &env::temporary_folder()?)?),
+            (Some(wheel), _) => profile_match::profile(&foreign::hints(&wheel, &env::temporary_folder()?)?),
             (None, None) if is_project => starter::for_project(&folder),
             (None, name) => starter::extending(name.as_deref().unwrap_or("hello"))?,
         };

@@ -7,10 +7,10 @@ use clap::Args;
 use super::options::Global;
 use crate::error::{Error, Result};
 use crate::model::step::Phase;
-use crate::run::journal::{self, Journal, State};
-use crate::run::workspace;
 use crate::sys::claim::Claim;
 use crate::ui;
+use crate::workspace;
+use crate::workspace::journal::{self, Journal, State};
 
 #[derive(Args)]
 pub struct Logs {

@@ -23,7 +23,7 @@ mod wait;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::options::{Global, Selection};
 use crate::error::Result;
@@ -126,10 +126,10 @@ pub fn main(args: &[OsString]) -> Result<()> {
         Command::Profiles(profiles) => profiles.run(&global),
         Command::Init(init) => init.run(),
         Command::Completions { shell } => {
-            generate::completions(shell);
+            generate::completions(Cli::command(), shell);
             Ok(())
         }
-        Command::Man => generate::man(),
+        Command::Man => generate::man(&Cli::command()),
         Command::Schema => {
             generate::schema();
             Ok(())

@@ -8,10 +8,12 @@ use clap::Args;
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
 use crate::model::env::is_name;
-use crate::plan::layout::Folders;
-use crate::run::request::Request;
+use crate::profile::Draft;
+use crate::resolve::Switches;
+use crate::resolve::request::Request;
 use crate::sys::{env, files};
 use crate::ui::Style;
+use crate::workspace::layout::Folders;
 
 /// Options that every command takes.
 #[derive(Args)]
@@ -41,7 +43,7 @@ pub struct Global {
 }
 
 impl Global {
-    /// Those of the cell, if one is named.
+    /// The folders of the build, or of the cell that `--cell` names.
     pub fn folders(&self) -> Result<Folders> {
         let top = self.top_folders()?;
         Ok(self.cell.as_ref().map_or_else(|| top.clone(), |name| top.cell(name)))
@@ -92,13 +94,13 @@ pub struct Selection {
     #[arg(long)]
     repair: bool,
     #[command(flatten)]
-    means: Means,
+    host: HostOptions,
 }
 
-/// With what to build it. A reproduction takes these too.
+/// The options that describe this host. `reproduce` takes them too.
 #[derive(Args)]
 #[expect(clippy::struct_excessive_bools, reason = "these are switches")]
-pub struct Means {
+pub struct HostOptions {
     /// The interpreter to build for
     #[arg(long, value_name = "VERSION|PATH")]
     python: Option<String>,
@@ -129,7 +131,7 @@ pub struct Means {
     /// Do not use ccache
     #[arg(long)]
     no_compiler_cache: bool,
-    /// Let ninja and make go on past a failed file, so that one pass shows every fault
+    /// Let ninja and make continue past a failed file, so that one pass shows every fault
     #[arg(short, long)]
     keep_going: bool,
     /// Build even though the doctor finds problems
@@ -142,24 +144,24 @@ impl Selection {
         let axis = |(name, values): (String, String)| {
             (name, values.split(',').map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned).collect())
         };
+        let base = self.host.request(global)?;
         Ok(Request {
-            profile: self.profile,
+            profile: Draft::load(self.profile.as_deref())?.into(),
             arch: (!self.arch.is_empty()).then(|| self.arch.join(",")),
             settings: self.set.into_iter().collect(),
             matrix: self.matrix.into_iter().map(axis).collect(),
             only: self.only,
-            update: self.update,
             locked: self.locked,
-            repair: self.repair,
-            ..self.means.request(global)?
+            switches: Switches { update: self.update, repair: self.repair, ..base.switches },
+            ..base
         })
     }
 
     /// The arguments that give another process the same selection, once it has been fetched.
     pub fn arguments(&self) -> Vec<String> {
-        // Taken apart, so that a new option cannot be forgotten here.
-        let Self { profile, arch, set, matrix, only, update: _, locked, repair, means } = self;
-        let Means {
+        // The structs are taken apart, so that a new option cannot be forgotten here.
+        let Self { profile, arch, set, matrix, only, update: _, locked, repair, host } = self;
+        let HostOptions {
             python,
             toolkit,
             module,
@@ -172,7 +174,7 @@ impl Selection {
             no_compiler_cache,
             keep_going,
             force,
-        } = means;
+        } = host;
         let pairs = |pairs: &[(String, String)]| pairs.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let options: [(_, Vec<String>); 12] = [
             ("arch", arch.clone()),
@@ -203,7 +205,7 @@ impl Selection {
     }
 }
 
-impl Means {
+impl HostOptions {
     pub fn request(self, global: &Global) -> Result<Request> {
         Ok(Request {
             python: self.python,
@@ -215,10 +217,13 @@ impl Means {
             memory: self.memory,
             distcc: self.distcc,
             folders: global.top_folders()?,
-            offline: self.offline,
             compiler_cache: !self.no_compiler_cache,
-            keep_going: self.keep_going,
-            force: self.force,
+            switches: Switches {
+                offline: self.offline,
+                keep_going: self.keep_going,
+                force: self.force,
+                ..Switches::default()
+            },
             ..Request::default()
         })
     }

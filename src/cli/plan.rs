@@ -7,8 +7,9 @@ use super::follow::follow_notes;
 use super::options::{Global, Selection};
 use crate::error::{Error, Kind, Result};
 use crate::plan::script;
-use crate::run::request::Purpose;
-use crate::run::{self, Forecast, matrix};
+use crate::resolve::matrix;
+use crate::resolve::request::Purpose;
+use crate::run::{self, Forecast};
 use crate::ui;
 
 #[derive(Args)]
@@ -28,10 +29,10 @@ impl Plan {
         if self.script {
             let mut request = cells::one(global, self.selection)?;
             request.folders.work = request.folders.for_scripts();
-            let Forecast { context, steps, .. } =
+            let Forecast { build, steps, .. } =
                 follow_notes(global, move |events| run::forecast(&request, Purpose::Script, events))?;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();
-            ui::result(script::render(&context, &steps).trim_end());
+            ui::result(script::render(&build, &steps).trim_end());
             return Ok(());
         }
         let request = self.selection.request(global)?;

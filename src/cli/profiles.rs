@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::options::Global;
 use crate::error::Result;
-use crate::model::env::Variables;
-use crate::profile::{Draft, Profile, builtin};
-use crate::run::facts;
+use crate::model::profile::Profile;
+use crate::profile::{Draft, builtin};
+use crate::resolve::template_facts;
 use crate::ui;
 
 #[derive(Args)]
@@ -22,7 +22,7 @@ impl Profiles {
             ui::result(builtin::require(name)?.trim_end());
             return Ok(());
         }
-        let load = |name| facts::without_host(&Draft::load(Some(name), &Variables::new())?);
+        let load = |name| template_facts::without_host(&Draft::load(Some(name))?);
         let profiles = builtin::names().into_iter().map(load).collect::<Result<Vec<_>>>()?;
         if global.json {
             let describe = |profile: &Profile| {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::cells;
 use super::follow::{follow_notes, follow_to_end};
-use super::options::{Global, Means};
+use super::options::{Global, HostOptions};
 use crate::error::{Error, Result};
 use crate::reproduce::{self, Outcome};
 use crate::sys::env;
@@ -24,12 +24,12 @@ pub struct Reproduce {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    means: Means,
+    host: HostOptions,
 }
 
 impl Reproduce {
     pub fn run(self, global: &Global) -> Result<()> {
-        let base = self.means.request(global)?;
+        let base = self.host.request(global)?;
         let tasks: Vec<_> = reproduce::tasks(&self.path, &base)?.into_iter().map(Arc::new).collect();
         tasks.iter().try_for_each(|task| cells::load_modules(&task.request))?;
         for task in &tasks {

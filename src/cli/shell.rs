@@ -6,12 +6,13 @@ use clap::Args;
 
 use super::options::Global;
 use crate::error::{Error, Result};
-use crate::run::{Surroundings, workspace};
+use crate::run::LastBuild;
 use crate::sys::process::Process;
 use crate::sys::{env, store};
 use crate::ui;
+use crate::workspace;
 
-/// A person needs these, where a build does not.
+/// A person in a shell needs these variables, though a build does not.
 const FOR_PEOPLE: &[&str] = &["TERM", "COLORTERM", "EDITOR", "PAGER"];
 
 #[derive(Args)]
@@ -27,7 +28,7 @@ impl Shell {
     pub fn run(self, global: &Global) -> Result<()> {
         let (folders, name) = (global.folders()?, &self.component);
         workspace::require_component(&folders, name)?;
-        let Some(Surroundings { cwd, env: mut variables }) = store::load(&folders.home(name).shell())? else {
+        let Some(LastBuild { cwd, env: mut variables }) = store::load(&folders.home(name).shell())? else {
             return Err(
                 Error::input(format!("{name} has not reached its build step yet")).help("run `wheelkiln build` first")
             );

@@ -9,11 +9,11 @@ use serde_json::json;
 use super::options::Global;
 use crate::error::Result;
 use crate::model::step::StepId;
-use crate::plan::layout::Folders;
-use crate::run::journal::{self, State};
-use crate::run::workspace;
-use crate::slurm::{Job, Standing};
+use crate::slurm::{Job, JobState};
 use crate::sys::claim::Claim;
+use crate::workspace;
+use crate::workspace::journal::{self, State};
+use crate::workspace::layout::Folders;
 use crate::{ui, wheel};
 
 #[derive(Serialize)]
@@ -37,7 +37,7 @@ struct Status {
 struct Queued {
     id: String,
     #[serde(flatten)]
-    standing: Standing,
+    job_state: JobState,
 }
 
 pub fn run(global: &Global) -> Result<()> {
@@ -70,18 +70,18 @@ fn read(folders: &Folders) -> Result<Status> {
             State::Running if running => {
                 Row { id, state: State::Running, seconds: entry.seconds_since_start(), log: entry.log }
             }
-            // Its driver was killed, and could not say so.
+            // The step's driver was killed before it could update the journal.
             State::Running => Row { id, state: State::Stopped, seconds: entry.seconds, log: entry.log },
             state => Row { id, state, seconds: entry.seconds, log: entry.log },
         })
         .collect();
     // On a machine with no Slurm, the steps are still worth showing.
-    let job = Job::of(folders)?.and_then(|job| Some(Queued { standing: job.standing().ok()??, id: job.id }));
+    let job = Job::of(folders)?.and_then(|job| Some(Queued { job_state: job.state().ok()??, id: job.id }));
     Ok(Status { running, steps, wheels: wheel::list(&folders.out), job })
 }
 
 fn print(Status { steps, wheels, job, .. }: &Status) {
-    if let Some(Queued { id, standing: Standing { state, reason, .. } }) = job {
+    if let Some(Queued { id, job_state: JobState { state, reason, .. } }) = job {
         ui::result(format_args!(
             "job {id}: {state}{}",
             reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()

@@ -11,8 +11,8 @@ use super::{cells, wait};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::model::budget::parse_size;
-use crate::run::matrix::Cell;
-use crate::run::request::{Purpose, Request};
+use crate::resolve::matrix::Cell;
+use crate::resolve::request::{Purpose, Request};
 use crate::slurm::script::{self, Script};
 use crate::slurm::{self, Job};
 use crate::sys::env;
@@ -103,17 +103,17 @@ impl Submit {
     }
 }
 
-/// What would only show after the wait in the queue.
+/// Refuses what would otherwise only fail after the wait in the queue.
 fn refuse_early(global: &Global, request: &Request) -> Result<()> {
     if let Some(job) = Job::of(&request.folders)?
-        && job.standing().is_ok_and(|standing| standing.is_some_and(|standing| standing.status.is_none()))
+        && job.state().is_ok_and(|job_state| job_state.is_some_and(|job_state| job_state.status.is_none()))
     {
         return Err(Error::input(format!("job {} already builds in {}", job.id, request.folders.work))
             .help(format!("wait for it, end it with `scancel {}`, or choose another folder with --work", job.id)));
     }
     let request = request.clone();
-    let context = follow_notes(global, move |events| run::forecast(&request, Purpose::Fetch, events))?.context;
-    let mut online = context.profile.components.iter().filter(|component| component.has_tree());
+    let build = follow_notes(global, move |events| run::forecast(&request, Purpose::Fetch, events))?.build;
+    let mut online = build.profile.components.iter().filter(|component| component.has_tree());
     online.find_map(|component| Some((&component.name, component.network.as_ref()?))).map_or(Ok(()), |(name, what)| {
         Err(Error::input(format!("{name} cannot be built offline: it downloads {what}"))
             .help("where the nodes have a network, take --offline out of the script that --dry-run prints, and give it to sbatch"))

@@ -43,7 +43,7 @@ impl Verify {
         if global.json {
             ui::verify::print_json(&reports);
         }
-        // The one that is returned sets the exit status.
+        // The error that is returned sets the exit status, so the gravest goes last.
         errors.sort_by_key(|error| error.kind.exit_status());
         let last = errors.pop();
         errors.iter().for_each(ui::print_error);

@@ -7,7 +7,7 @@ use camino::Utf8PathBuf;
 use super::cells::{self, Row};
 use super::options::Global;
 use crate::error::{Error, Kind, Result};
-use crate::slurm::{Job, Standing};
+use crate::slurm::{Job, JobState};
 use crate::sys::signal;
 use crate::ui;
 
@@ -26,10 +26,11 @@ pub fn for_jobs(global: &Global, jobs: Vec<(String, Result<(Utf8PathBuf, Job)>)>
             Err(error) => rows.push(Row { name, seconds: 0.0, error: Some(error) }),
         }
     }
-    // All in each round, since Slurm forgets a job five minutes after its end.
+    // Every job is asked after in each round, since Slurm forgets a job five minutes after its end.
     while !open.is_empty() {
-        signal::sleep((start.elapsed() / 20).clamp(Duration::from_millis(500), LONGEST_PAUSE))
-            .map_err(|stop| stop.help("the jobs go on: `wheelkiln status` shows them, and `scancel` ends one"))?;
+        signal::sleep((start.elapsed() / 20).clamp(Duration::from_millis(500), LONGEST_PAUSE)).map_err(|stop| {
+            stop.help("the jobs keep running: `wheelkiln status` shows them, and `scancel` ends one")
+        })?;
         open.retain_mut(|job| {
             let Some(outcome) = job.ask(is_alone && !global.style().quiet) else { return true };
             rows.push(Row { name: job.name.clone(), seconds: start.elapsed().as_secs_f64(), error: outcome.err() });
@@ -44,7 +45,7 @@ struct Followed {
     name: String,
     job: Job,
     log: Utf8PathBuf,
-    /// The log, at the end of what has been printed.
+    /// The job's log, positioned at the end of what has been printed.
     shown: Option<std::fs::File>,
     unanswered: u32,
 }
@@ -52,23 +53,23 @@ struct Followed {
 impl Followed {
     /// `None` until the job has ended.
     fn ask(&mut self, shows_log: bool) -> Option<Result<()>> {
-        let standing = self.job.standing();
+        let job_state = self.job.state();
         if shows_log && self.shown.is_none() {
             self.shown = std::fs::File::open(&self.log).ok();
         }
         self.shown.iter().for_each(ui::message_stream);
-        self.unanswered = if standing.is_err() { self.unanswered + 1 } else { 0 };
-        match standing {
+        self.unanswered = if job_state.is_err() { self.unanswered + 1 } else { 0 };
+        match job_state {
             Err(error) => (self.unanswered > MOST_UNANSWERED).then_some(Err(error)),
-            Ok(Some(standing)) if standing.status.is_none() => None,
-            Ok(standing) => Some(outcome(&self.job, standing, &self.log)),
+            Ok(Some(job_state)) if job_state.status.is_none() => None,
+            Ok(job_state) => Some(outcome(&self.job, job_state, &self.log)),
         }
     }
 }
 
-fn outcome(job: &Job, standing: Option<Standing>, log: &Utf8PathBuf) -> Result<()> {
-    let (state, status) =
-        standing.map_or(("forgotten by Slurm".into(), 1), |standing| (standing.state, standing.status.unwrap_or(1)));
+fn outcome(job: &Job, job_state: Option<JobState>, log: &Utf8PathBuf) -> Result<()> {
+    let (state, status) = job_state
+        .map_or(("forgotten by Slurm".into(), 1), |job_state| (job_state.state, job_state.status.unwrap_or(1)));
     let kind = match status {
         0 => return Ok(()),
         2 => Kind::Input,

@@ -2,10 +2,11 @@
 
 use regex::bytes::RegexSet;
 
+use super::line;
 use super::rules::{TABLE, compile};
-use super::{line, printable};
 use crate::error::{Error, Result};
 use crate::model::env::Variables;
+use crate::model::text::printable;
 
 pub struct BackEndWatch {
     switch: &'static str,

@@ -15,9 +15,9 @@ const NARROWEST_SCREEN: usize = 40;
 #[derive(Clone, Default)]
 pub struct Line {
     pub number: u64,
-    /// Without colours and line end.
+    /// The line without its colours and its line end.
     pub text: Vec<u8>,
-    /// It is in the body of a CMake warning, which reads just like that of an error.
+    /// Whether the line is in the body of a CMake warning, which reads just like the body of an error.
     pub is_warning: bool,
 }
 
@@ -60,7 +60,7 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-/// Removes escape sequences in place. They end with their first letter.
+/// Removes escape sequences in place. A sequence ends with its first letter.
 pub fn remove_colours(text: &mut Vec<u8>) {
     let (mut kept, mut next) = (0, 0);
     while let Some(escape) = memchr::memchr(0x1b, &text[next..]) {

@@ -10,7 +10,7 @@ use regex_automata::{MatchKind, nfa::thompson};
 
 use super::rules::TABLE;
 
-/// For the states of an automaton, in each thread.
+/// The memory that each thread may use for the automaton's states.
 const CACHE_BYTES: usize = 24 << 20;
 /// Each step through a line waits for memory, and the processor can wait for several lines at once.
 const SIDE_BY_SIDE: usize = 4;
@@ -37,14 +37,14 @@ pub fn meanings(line: &[u8]) -> Vec<Meaning> {
     STATES.with_borrow_mut(|states| MATCHER.read_one(line, states))
 }
 
-/// The same for many lines, and faster.
+/// Matches many lines at once, which is faster than one by one.
 pub fn meanings_of_each(lines: &[&[u8]]) -> Vec<Vec<Meaning>> {
     STATES.with_borrow_mut(|states| MATCHER.read_many(lines, states))
 }
 
 struct Matcher {
     all: DFA,
-    /// By pattern.
+    /// What each pattern means, by its index.
     meanings: Vec<Meaning>,
 }
 

@@ -15,6 +15,7 @@ pub use self::back_end::BackEndWatch;
 use self::line::Line;
 use self::matcher::Meaning;
 use self::rules::{Rank, Rule, TABLE};
+use crate::model::text::printable;
 
 /// The lines kept around an error, among which a wrapped message is looked for.
 const WINDOW: usize = 13;
@@ -34,7 +35,7 @@ pub struct Cause {
 }
 
 pub struct Diagnosis {
-    /// The likeliest first. A healthy build's log has none.
+    /// The likeliest cause comes first. A healthy build's log has none.
     pub causes: Vec<Cause>,
     pub last_lines: Vec<String>,
 }
@@ -116,7 +117,7 @@ impl Scan {
         self.windows += 1;
         let lines = Vec::from(self.window.clone());
         let alone: Vec<_> = lines.iter().map(|line| matcher::meanings(&line.text)).collect();
-        // From the end, so that a message is put down to the last line from which it can be read whole.
+        // The lines are tried from the end, so that a message is put down to the last line from which it can be read whole.
         let mut seen = alone.concat();
         for (start, first) in lines.iter().enumerate().rev() {
             for meaning in line::unwrapped(&lines, start).iter().flatten().flat_map(|joined| matcher::meanings(joined))
@@ -163,7 +164,7 @@ fn shown(text: &[u8]) -> String {
 }
 
 impl Cause {
-    /// Whether a rule of its own matched.
+    /// Whether a specific rule matched, and not only the catch-all for errors.
     pub fn is_known(&self) -> bool {
         self.kind != "unknown"
     }
@@ -173,13 +174,6 @@ impl Cause {
         let lines = std::iter::once(&self.line).chain(&self.following).zip(self.line_number..);
         lines.map(|(line, number)| format!("{number:>6} | {}", printable(line))).collect::<Vec<_>>().join("\n")
     }
-}
-
-/// Short enough for a message, and with nothing that a terminal would act on.
-pub fn printable(line: &str) -> String {
-    const LONGEST: usize = 400;
-    let text = line.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST);
-    text.collect::<String>().trim_end().to_owned()
 }
 
 #[cfg(test)]

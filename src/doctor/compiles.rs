@@ -2,17 +2,20 @@
 
 use camino::Utf8Path;
 
-use super::probe::{Probe, Prober};
-use super::{Findings, packages};
+use super::findings::Findings;
+use super::packages;
 use crate::diagnose;
 use crate::error::{Error, Result};
-use crate::host::Toolkit;
 use crate::model::arch::Arch;
 use crate::model::component::Component;
 use crate::model::source::Builder;
-use crate::plan::layout::PROBE_RESULTS;
-use crate::plan::{self, Context};
+use crate::model::text::printable;
+use crate::plan;
+use crate::resolve::Resolved;
 use crate::sys::files;
+use crate::toolchain::Toolkit;
+use crate::toolchain::probe::{Probe, Prober};
+use crate::workspace::layout::PROBE_RESULTS;
 
 const PROGRAM: &str = "#include <cstdio>\nint main() { return std::puts(\"\") < 0; }\n";
 /// `wait` is among libstdc++'s newest symbols, so the import shows whether Python finds a library that is new enough.
@@ -24,14 +27,14 @@ PyMODINIT_FUNC PyInit_probe() { return PyModule_Create(&definition); }
 "#;
 const KERNEL: &str = "#include <cmath>\n__global__ void probe(float* x) { x[threadIdx.x] = sinf(*x); }\n";
 
-pub fn examine(context: &Context, component: &Component, findings: &mut Findings) -> Result<()> {
-    let compilers = &context.facts[&component.name].compilers;
-    let toolkit = context.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
-    let toolchain = format!("{}; {toolkit}; {}", compilers.identity, context.python.version);
-    let env = plan::probe_environment(context, component);
-    let results = context.folders.cache.join(PROBE_RESULTS);
+pub fn examine(build: &Resolved, component: &Component, findings: &mut Findings) -> Result<()> {
+    let compilers = &build.compilers[&component.name];
+    let toolkit = build.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
+    let toolchain = format!("{}; {toolkit}; {}", compilers.identity, build.python.version);
+    let env = plan::environment::for_probe(build, component);
+    let results = build.folders.cache.join(PROBE_RESULTS);
     let prober = Prober { results, may_write: true, env: &env, toolchain: &toolchain };
-    let mut exam = Exam { context, component, compiler: compilers.cxx.clone(), prober, findings };
+    let mut exam = Exam { build, component, compiler: compilers.cxx.clone(), prober, findings };
 
     // A script may well compile nothing.
     let needs_compiler = component.builder != Some(Builder::Script) || !component.host.libraries.is_empty();
@@ -45,7 +48,7 @@ pub fn examine(context: &Context, component: &Component, findings: &mut Findings
 }
 
 struct Exam<'a> {
-    context: &'a Context,
+    build: &'a Resolved,
     component: &'a Component,
     /// The C++ compiler with the options that `CXX` gives it. Empty if there is none.
     compiler: Vec<String>,
@@ -74,7 +77,7 @@ impl Exam<'_> {
         self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), "c++")
     }
 
-    /// The default one comes with the C++ compiler, and needs no probe of its own.
+    /// The default C compiler comes with the C++ compiler, and needs no probe of its own.
     fn chosen_c_compiler(&mut self, compiler: &[String]) -> Result<()> {
         if let Some(program) = compiler
             .first()
@@ -88,7 +91,7 @@ impl Exam<'_> {
     }
 
     fn python_extension(&mut self) -> Result<()> {
-        let python = &self.context.python;
+        let python = &self.build.python;
         let Some(headers) = python.headers.as_ref().filter(|_| !self.component.builder.is_some_and(Builder::installs))
         else {
             return Ok(());
@@ -102,9 +105,9 @@ impl Exam<'_> {
             .map(drop)
     }
 
-    /// All targets in one compile, and each alone only to tell which of them fail.
+    /// Compiles for all targets at once. If that fails, each target is tried alone to tell which ones fail.
     fn kernels(&mut self) -> Result<()> {
-        let (Some(toolkit), arch) = (&self.context.toolkit, &self.context.target.arch[..]) else { return Ok(()) };
+        let (Some(toolkit), arch) = (&self.build.toolkit, &self.build.target.arch[..]) else { return Ok(()) };
         if arch.is_empty() || self.prober.failure(&self.kernel(toolkit, arch))?.is_none() {
             return Ok(());
         }
@@ -149,7 +152,7 @@ impl Exam<'_> {
         let package = if name.contains('.') { None } else { Some(packages::library(name)?) };
         let missing = Error::host(format!("{} needs {name}, which was not found", self.component.name)).lacks(name);
         if let Some((package, cmake)) = package.and_then(|package| Some((package, package.cmake.as_ref()?))) {
-            if let Some(Toolkit::Rocm(rocm)) = &self.context.toolkit {
+            if let Some(Toolkit::Rocm(rocm)) = &self.build.toolkit {
                 if !self.has_cmake_package(&rocm.root, cmake) {
                     self.findings.refuse(
                         missing.help("install it (from AMD's repository, rocm-hip-sdk has all of ROCm's libraries)"),
@@ -164,13 +167,13 @@ impl Exam<'_> {
         let header = package.map_or(Some(name), |package| package.header.as_deref());
         let mut command = self.compile(&["probe.cpp", "-o", "probe"]);
         command.extend(package.and_then(|package| package.link.as_ref()).map(|library| format!("-l{library}")));
-        command.extend(self.context.toolkit.as_ref().map(|toolkit| format!("-I{}", toolkit.headers())));
+        command.extend(self.build.toolkit.as_ref().map(|toolkit| format!("-I{}", toolkit.headers())));
         // `jpeglib.h` must follow `stdio.h`.
         let source = format!("{PROGRAM}{}", header.map(|header| format!("#include <{header}>\n")).unwrap_or_default());
         if has_compiler
             && let Some(said) = self.prober.failure(&Probe { file: "probe.cpp", source, commands: vec![command] })?
         {
-            let line = first_cause(&said).map(|cause| diagnose::printable(&cause.line)).unwrap_or_default();
+            let line = first_cause(&said).map(|cause| printable(&cause.line)).unwrap_or_default();
             self.findings.refuse(missing.note(line).help("install it, or put its folders on CPATH and LIBRARY_PATH"));
         }
         Ok(())
@@ -189,13 +192,13 @@ impl Exam<'_> {
         others.chain([root]).any(|prefix| places.iter().any(|place| !files::matching(prefix, place).is_empty()))
     }
 
-    /// Only a guess: the library is needed at run time, perhaps on another machine.
+    /// This is only a warning: the library is needed at run time, perhaps on another machine.
     fn warn_of_missing_kernels(&mut self, root: &Utf8Path, name: &str, folder: &str) {
         let held = ["lib*", "lib/*-linux-*"]
             .map(|libraries| files::matching(root, &format!("{libraries}/{folder}/*gfx*")))
             .concat();
-        for arch in &self.context.target.arch {
-            let processor = arch.to_string().split(':').next().unwrap_or_default().to_owned();
+        for arch in &self.build.target.arch {
+            let processor = arch.processor();
             if !held.is_empty()
                 && !held.iter().any(|file| file.file_name().is_some_and(|file| file.contains(&processor)))
             {
@@ -208,7 +211,7 @@ impl Exam<'_> {
         self.command(&self.compiler, "CXXFLAGS", args)
     }
 
-    /// With the build's own options, less their warnings: those are for the project's code.
+    /// A probe gets the build's own options. Warnings are turned off, since they are meant for the project's code.
     fn command(&self, compiler: &[String], own_flags: &str, args: &[&str]) -> Vec<String> {
         let flags = |name| self.prober.env.get(name).and_then(|flags| shlex::split(flags)).unwrap_or_default();
         let rest =
@@ -233,13 +236,11 @@ fn first_cause(said: &str) -> Option<diagnose::Cause> {
 fn explain(what: &str, said: &str, package: &str) -> Error {
     let error = Error::host(what);
     match first_cause(said) {
-        Some(cause) if cause.is_known() => {
-            error.note(diagnose::printable(&cause.line)).lacks(cause.kind).help(cause.advice)
-        }
+        Some(cause) if cause.is_known() => error.note(printable(&cause.line)).lacks(cause.kind).help(cause.advice),
         cause => {
             let line =
                 cause.as_ref().map_or_else(|| said.trim().lines().next().unwrap_or_default(), |cause| &cause.line);
-            error.note(diagnose::printable(line)).lacks(package).help("mend or install it again, or choose another")
+            error.note(printable(line)).lacks(package).help("repair or reinstall it, or choose another")
         }
     }
 }

@@ -2,38 +2,38 @@
 
 use bytesize::{ByteSize, MIB};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::error::Error;
 use crate::host::limits;
 use crate::model::source::Source;
-use crate::plan::Context;
+use crate::resolve::Resolved;
 use crate::sys::{files, process};
 
-/// Not even an environment fits in less.
+/// Not even a Python environment fits in less disk space.
 const LEAST_DISK: u64 = 32 * MIB;
-/// The usual soft limit. Large links have failed at it, so it is always raised, but only a lower one is news.
+/// The usual soft limit. Large links have failed at it, so it is always raised, but only a lower limit is reported.
 const USUAL_OPEN_FILES: u64 = 1024;
 
-pub fn examine(context: &Context, findings: &mut Findings) {
-    permissions(context, findings);
-    let built = || context.profile.components.iter().filter(|component| component.compiles());
+pub fn examine(build: &Resolved, findings: &mut Findings) {
+    permissions(build, findings);
+    let built = || build.profile.components.iter().filter(|component| component.compiles());
 
-    // What a component has begun to build already has much of its room.
-    let unbuilt = built().filter(|component| !context.folders.home(&component.name).tree().exists());
+    // A component that has begun to build has already taken much of its disk space, so it is not counted.
+    let unbuilt = built().filter(|component| !build.folders.home(&component.name).tree().exists());
     let needed = unbuilt.filter_map(|component| component.host.disk).fold(LEAST_DISK, u64::saturating_add);
-    if let Some(free) = limits::free_space(&context.folders.work).filter(|free| *free < needed) {
+    if let Some(free) = limits::free_space(&build.folders.work).filter(|free| *free < needed) {
         findings.refuse(
             Error::host(format!(
                 "the build needs {} of disk, and {} has {} free",
                 ByteSize(needed),
-                context.folders.work,
+                build.folders.work,
                 ByteSize(free)
             ))
             .help("free some space, or choose another folder with --work DIR"),
         );
     }
 
-    let memory = context.budget.memory;
+    let memory = build.budget.memory;
     for (component, needed) in
         built().filter_map(|component| Some((component, component.host.memory.filter(|needed| *needed > memory)?)))
     {
@@ -61,16 +61,16 @@ pub fn examine(context: &Context, findings: &mut Findings) {
     }
 }
 
-fn permissions(context: &Context, findings: &mut Findings) {
-    let folders = &context.folders;
+fn permissions(build: &Resolved, findings: &mut Findings) {
+    let folders = &build.folders;
     for (folder, option) in [(&folders.work, "--work"), (&folders.out, "--out")] {
         if !files::is_writable(folder) {
             let problem = Error::host(format!("{folder} cannot be written to"));
-            findings.refuse(problem.help(format!("mend its permissions, or choose another with {option} DIR")));
+            findings.refuse(problem.help(format!("fix its permissions, or choose another with {option} DIR")));
         }
     }
-    let fetches = context.profile.components.iter().any(|component| matches!(component.source, Source::Remote(_)));
-    if fetches && !context.index.offline && !files::is_writable(&folders.cache) {
+    let fetches = build.profile.components.iter().any(|component| matches!(component.source, Source::Remote(_)));
+    if fetches && !build.switches.offline && !files::is_writable(&folders.cache) {
         let cache = &folders.cache;
         findings.warn(format!("nothing can be fetched into the read-only {cache}; --offline takes what it holds"));
     }

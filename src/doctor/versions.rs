@@ -1,41 +1,45 @@
-//! Versions that must go together: Python with the package, and the CUDA toolkit with torch.
+//! Versions that must go together: Python with the package, and the CUDA toolkit with the packages that a build links to.
 
 use pep440_rs::{Version, VersionSpecifiers};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::error::Error;
-use crate::host::Toolkit;
 use crate::model::component::Component;
-use crate::plan::Context;
+use crate::model::packages::KNOWN;
 use crate::python;
+use crate::resolve::Resolved;
+use crate::resolve::sources::Sources;
+use crate::toolchain::Toolkit;
 
-/// Uses what is known by now: the profile, the source once it is fetched, and the environment once it is made.
-pub fn examine(context: &Context, component: &Component, findings: &mut Findings) {
-    let project = context.facts[&component.name].project.as_ref();
-    let wishes = [component.host.python.as_ref(), project.and_then(|project| project.requires_python.as_ref())];
-    if let Ok(version) = context.python.version.parse::<Version>()
-        && let Some(wish) = wishes
-            .into_iter()
-            .flatten()
-            .find(|wish| wish.parse::<VersionSpecifiers>().is_ok_and(|wish| !wish.contains(&version)))
-    {
-        findings.refuse(
-            Error::host(format!("{} needs Python {wish}, and this is {version}", component.name))
-                .help("choose another with --python VERSION; `uv python install VERSION` gets one with no root"),
-        );
+/// Checks the Python versions that the profile asks for, and that each source does once it is fetched.
+pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findings) {
+    let Ok(version) = build.python.version.parse::<Version>() else { return };
+    let excludes = |wish: &&String| wish.parse::<VersionSpecifiers>().is_ok_and(|wish| !wish.contains(&version));
+    for component in &build.profile.components {
+        let of_source = sources.project(component).and_then(|project| project.requires_python.as_ref());
+        if let Some(wish) = component.host.python.iter().chain(of_source).find(excludes) {
+            findings.refuse(
+                Error::host(format!("{} needs Python {wish}, and this is {version}", component.name))
+                    .help("choose another with --python VERSION; `uv python install VERSION` gets one with no root"),
+            );
+        }
     }
 }
 
-/// Only for an environment that is up to date: an old one may hold another torch.
-pub fn examine_environment(context: &Context, component: &Component, findings: &mut Findings) {
-    let Some(Toolkit::Cuda(cuda)) = &context.toolkit else { return };
-    let Some(wanted) = python::torch_cuda_version(&context.folders.home(&component.name).venv()) else { return };
+/// Call this only for an environment that is up to date: an old one may hold other versions.
+pub fn examine_environment(build: &Resolved, component: &Component, findings: &mut Findings) {
+    let Some(Toolkit::Cuda(cuda)) = &build.toolkit else { return };
+    let venv = build.folders.home(&component.name).venv();
+    let mut binding = KNOWN.package.iter().filter(|(_, package)| package.sets_cuda_version);
+    let Some((name, wanted)) = binding.find_map(|(name, _)| Some((name, python::cuda_version(&venv, name)?))) else {
+        return;
+    };
     let (ours, theirs) = (format!("{}.{}", cuda.version.0, cuda.version.1), format!("{}.{}", wanted.0, wanted.1));
     let mismatch =
-        format!("the toolkit is CUDA {ours}, and the torch that {} builds against has CUDA {theirs}", component.name);
+        format!("the toolkit is CUDA {ours}, and the {name} that {} builds against has CUDA {theirs}", component.name);
     if wanted.0 != cuda.version.0 {
         findings.refuse(Error::host(mismatch).help(format!(
-            "name a CUDA {theirs} toolkit with --toolkit (from conda-forge, with no root: cuda-version={theirs} cuda-nvcc), or require a torch for CUDA {ours}"
+            "name a CUDA {theirs} toolkit with --toolkit (from conda-forge, with no root: cuda-version={theirs} cuda-nvcc), or require a {name} for CUDA {ours}"
         )));
     } else if wanted != cuda.version {
         findings.warn(format!("{mismatch}; most extensions accept that, but apex does not"));

@@ -3,14 +3,14 @@
 use crate::model::env::Variables;
 
 const JOB_IDS: &[&str] = &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
-/// The narrowest first.
+/// Within each list, the variable with the narrowest scope comes first.
 const CORES: &[&str] = &["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NUMPROC"];
 
 pub fn is_inside(shell: &Variables) -> bool {
     JOB_IDS.iter().any(|name| shell.contains_key(*name))
 }
 
-/// With the variable that says so.
+/// Each limit comes with the name of the variable that states it.
 pub fn cores(shell: &Variables) -> Option<(usize, &'static str)> {
     let count = |name: &&'static str| Some((usize::try_from(number(shell, name)?).ok()?, *name));
     CORES.iter().find_map(count).filter(|_| is_inside(shell))

@@ -18,7 +18,7 @@ pub fn find(gpu: Gpu) -> Vec<Arch> {
     Arch::parse_list(&names).unwrap_or_default()
 }
 
-/// Reads the kernel driver's nodes. One that cannot be read is a GPU that the scheduler hides from this job.
+/// Reads the kernel driver's nodes. A node that cannot be read is a GPU that the scheduler hides from this job.
 fn amd(nodes: &Utf8Path) -> Vec<String> {
     let target = |properties: &str| {
         let version: u32 =

@@ -11,7 +11,7 @@ use crate::model::env::Variables;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 
-/// The limits, and where that of cores and that of memory come from.
+/// Returns the limits, and the names of where the limits on cores and on memory come from.
 pub fn find(shell: &Variables) -> (Limits, [&'static str; 2]) {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));

@@ -14,21 +14,21 @@ done
 code=$("${LMOD_CMD:-$MODULES_CMD}" bash "$@") && eval "$code" >&2 && exec env -0
 "#;
 
-/// How the names of the module systems' own variables start, and of those that are for people.
+/// Prefixes of the variables that are no part of a build: the module systems' own, and those for interactive use.
 const BOOKKEEPING: &[&str] =
     &["_", "LMOD_", "MODULE", "LOADEDMODULES", "MANPATH", "INFOPATH", "PWD", "OLDPWD", "SHLVL", "XDG_", "PS1"];
 
 #[derive(Clone, Default)]
 pub struct Modules {
     pub names: Vec<String>,
-    /// What they set, apart from what reaches a build from the shell anyway.
+    /// The variables that the modules set, apart from what reaches a build from the shell anyway.
     pub variables: Variables,
-    /// Stands for all that they set, search paths included. `None` with no module.
+    /// A digest of all that the modules set, search paths included. `None` with no module.
     pub identity: Option<Digest>,
 }
 
 impl Modules {
-    /// Those that `exported` has loaded. What they set is what a purge would undo.
+    /// The modules that are loaded in `exported`. Their variables are found as what `module purge` would undo.
     pub fn loaded(exported: &Variables) -> Result<Self> {
         let names = loaded_names(exported);
         if names.is_empty() {

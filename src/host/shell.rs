@@ -1,8 +1,9 @@
 //! Sorts the user's shell variables into those that reach a build and those that do not.
 
 use crate::model::env::Variables;
+use crate::model::packages::KNOWN;
 
-/// They reach build steps, and differ from shell to shell without changing what is built.
+/// These variables reach build steps, and differ from shell to shell without changing what is built.
 pub const INCIDENTAL: &[&str] = &[
     "PATH",
     "HOME",
@@ -17,7 +18,7 @@ pub const INCIDENTAL: &[&str] = &[
     "ROCR_VISIBLE_DEVICES",
     "HSA_OVERRIDE_GFX_VERSION",
 ];
-/// They reach build steps, and a change to one starts a new build. Environment modules work through these.
+/// These variables reach build steps, and changing any starts a new build. Environment modules work through them.
 const SEARCH_PATHS: &[&str] =
     &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"];
 
@@ -43,26 +44,10 @@ const BUILD_NAMES: &[&str] = &[
     "CUDA_HOME",
     "CUDA_PATH",
 ];
-const BUILD_PREFIXES: &[&str] = &[
-    "APEX_",
-    "BUILD_",
-    "CCACHE_",
-    "CMAKE_",
-    "FLASH_ATT",
-    "HCC_",
-    "HIPCC_",
-    "HIP_CLANG",
-    "HOROVOD_",
-    "NVCC_",
-    "PYTORCH_",
-    "ROCM_",
-    "SETUPTOOLS_",
-    "TORCHVISION_",
-    "TORCH_",
-    "USE_",
-];
+const BUILD_PREFIXES: &[&str] =
+    &["BUILD_", "CCACHE_", "CMAKE_", "HCC_", "HIPCC_", "HIP_CLANG", "NVCC_", "ROCM_", "SETUPTOOLS_", "USE_"];
 
-/// The site's, for a build that downloads.
+/// The site's proxies and certificates, for a build that downloads.
 pub fn proxies(shell: &Variables) -> Variables {
     const CERTIFICATES: &[&str] =
         &["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSH_AUTH_SOCK"];
@@ -90,7 +75,9 @@ pub fn allowed(shell: &Variables) -> Variables {
 
 /// The variables that were probably exported for a build, and that it will not see.
 pub fn dropped(shell: &Variables) -> Vec<&str> {
+    let of_packages = KNOWN.package.values().flat_map(|package| &package.variable_prefixes).map(String::as_str);
+    let prefixes: Vec<_> = of_packages.chain(BUILD_PREFIXES.iter().copied()).collect();
     let is_for_builds =
-        |name: &&str| BUILD_NAMES.contains(name) || BUILD_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        |name: &&str| BUILD_NAMES.contains(name) || prefixes.iter().any(|prefix| name.starts_with(prefix));
     shell.keys().map(String::as_str).filter(|name| !is_allowed(name)).filter(is_for_builds).collect()
 }

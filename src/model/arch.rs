@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{Error, Result};
 
+const AMD_FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Gpu {
@@ -18,7 +20,7 @@ pub enum Gpu {
 impl Gpu {
     pub const NAMES: [(&str, Self); 3] = [("rocm", Self::Rocm), ("cuda", Self::Cuda), ("none", Self::None)];
 
-    /// As a profile spells it.
+    /// The back end's name as a profile spells it.
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
     }
@@ -70,18 +72,17 @@ impl Arch {
         })
     }
 
-    /// Whether machine code for this target is code for `wanted`. A feature that one leaves open suits either way.
+    /// Whether machine code for this target is code for `wanted`. A feature that a target leaves open matches both settings.
     pub fn serves(&self, wanted: &Self) -> bool {
         match (self, wanted) {
-            (Self::Amd(held), Self::Amd(wanted)) => {
-                let clash = |(held, wanted): (&str, &str)| {
-                    held != wanted && held[..held.len() - 1] == wanted[..wanted.len() - 1]
+            (Self::Amd(held), Self::Amd(name)) => {
+                let has = |name: &str, feature: &str, sign| name.contains(&format!("{feature}{sign}"));
+                let clashes = |feature: &&str| {
+                    [('+', '-'), ('-', '+')]
+                        .iter()
+                        .any(|signs| has(held, feature, signs.0) && has(name, feature, signs.1))
                 };
-                held.split(':').next() == wanted.split(':').next()
-                    && !held
-                        .split(':')
-                        .skip(1)
-                        .any(|held| wanted.split(':').skip(1).any(|wanted| clash((held, wanted))))
+                self.processor() == wanted.processor() && !AMD_FEATURES.iter().any(clashes)
             }
             (Self::Nvidia { number, suffix, .. }, Self::Nvidia { number: wanted, suffix: wanted_suffix, .. }) => {
                 number == wanted && (*wanted_suffix != Some('a') || suffix == wanted_suffix)
@@ -90,13 +91,11 @@ impl Arch {
         }
     }
 
-    /// What makes hipcc or nvcc compile for it.
+    /// The option that makes hipcc or nvcc compile for this target.
     pub fn as_compiler_option(&self) -> String {
         match self {
             Self::Amd(name) => format!("--offload-arch={name}"),
-            Self::Nvidia { number, suffix, .. } => {
-                format!("-gencode=arch=compute_{number}{0},code=sm_{number}{0}", String::from_iter(suffix))
-            }
+            Self::Nvidia { .. } => format!("-gencode=arch=compute_{0},code=sm_{0}", self.processor()),
         }
     }
 
@@ -107,7 +106,7 @@ impl Arch {
         }
     }
 
-    /// As PyTorch reads it: `gfx90a:xnack-`, `8.6+PTX`.
+    /// The target as PyTorch spells it: `gfx90a:xnack-`, `8.6+PTX`.
     pub fn for_torch(&self) -> String {
         match self {
             Self::Amd(name) => name.clone(),
@@ -118,20 +117,25 @@ impl Arch {
         }
     }
 
-    /// As CMake reads it, where a bare number asks for PTX as well.
+    /// The target as CMake spells it, where a bare number asks for PTX as well.
     pub fn for_cmake(&self) -> String {
         match self {
             Self::Amd(name) => name.clone(),
-            Self::Nvidia { number, suffix, ptx } => {
-                format!("{number}{}{}", String::from_iter(suffix), if *ptx { "" } else { "-real" })
-            }
+            Self::Nvidia { ptx, .. } => self.processor() + if *ptx { "" } else { "-real" },
         }
     }
 
-    /// The processor alone, in letters and digits: `gfx90a`, `sm86`.
+    /// The processor without its features: `gfx90a`, `gfx11-generic`, `90a`.
+    pub fn processor(&self) -> String {
+        match self {
+            Self::Amd(name) => name.split(':').next().unwrap_or(name).to_owned(),
+            Self::Nvidia { number, suffix, .. } => format!("{number}{}", String::from_iter(suffix)),
+        }
+    }
+
+    /// The processor in letters and digits, for a local version: `gfx90a`, `sm86`.
     pub fn short(&self) -> String {
-        let name = self.to_string();
-        name.split([':', '+']).next().unwrap_or_default().replace(['_', '-'], "")
+        format!("{}{}", if self.gpu() == Gpu::Cuda { "sm" } else { "" }, self.processor().replace('-', ""))
     }
 
     fn parse_amd(text: &str) -> Option<Self> {
@@ -145,8 +149,9 @@ impl Arch {
         };
         let mut features: Vec<_> = parts.collect();
         features.sort_unstable();
-        let are_features =
-            features.iter().all(|feature| matches!(feature.strip_suffix(['+', '-']), Some("xnack" | "sramecc")));
+        let are_features = features
+            .iter()
+            .all(|feature| feature.strip_suffix(['+', '-']).is_some_and(|name| AMD_FEATURES.contains(&name)));
         features.insert(0, processor);
         (is_processor && are_features).then(|| Self::Amd(format!("gfx{}", features.join(":"))))
     }
@@ -170,7 +175,7 @@ impl FromStr for Arch {
 
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.to_lowercase();
-        // Rust would read a number behind a plus sign.
+        // `parse` would accept a number with a leading plus sign.
         let has_sign = lower.split('+').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         Self::parse_amd(&lower).or_else(|| Self::parse_nvidia(&lower)).filter(|_| !has_sign).ok_or_else(|| {
             Error::input(format!("`{text}` is not a GPU target"))
@@ -191,9 +196,7 @@ impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Amd(name) => f.write_str(name),
-            Self::Nvidia { number, suffix, ptx } => {
-                write!(f, "sm_{number}{}{}", String::from_iter(suffix), if *ptx { "+PTX" } else { "" })
-            }
+            Self::Nvidia { ptx, .. } => write!(f, "sm_{}{}", self.processor(), if *ptx { "+PTX" } else { "" }),
         }
     }
 }

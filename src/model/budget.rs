@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 const MEMORY_PER_JOB: u64 = 5 * GIB / 2;
 /// A job that waits takes a few processes, and login nodes often allow 4,096.
 const MOST_WAITING: usize = 1024;
-/// Generous room for one that waits, or that is paused because it passes no launcher.
+/// Generous memory for a job that waits, or that is paused because it passes no launcher.
 const MEMORY_PER_WAITING: u64 = 64 * MIB;
 
 /// What this process is allowed.
@@ -27,9 +27,9 @@ pub struct Budget {
     pub memory: u64,
     /// The job count that upstream is given, so that the governor has files to choose from.
     pub lookahead: usize,
-    /// A count that is safe with no governor.
+    /// A job count that is safe with no governor.
     pub unwatched_jobs: usize,
-    /// Compiles on other machines, which take none of the above.
+    /// Compiles on other machines, which take no local core or memory.
     pub remote_jobs: usize,
 }
 

@@ -1,8 +1,20 @@
-//! A profile's choice between gcc and clang, and the flags that follow from it.
+//! What a profile says of compilers: gcc or clang, the flags that follow from that, and precompiled headers.
 
 use serde::{Deserialize, Serialize};
 
-use super::launch::Precompile;
+/// Starts the entry that gives every `RUNPATH` a length that no folder's name can change.
+pub const RUNPATH_PADDING: &str = "/wheelkiln-padding";
+
+/// Which kind of program a compiler wrapper runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// gcc, clang, or a driver that takes their options.
+    Compiler,
+    Hipcc,
+    Nvcc,
+    Linker,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preference {
@@ -43,5 +55,24 @@ pub struct Flags {
 impl Flags {
     pub fn is_empty(&self) -> bool {
         self.compile.is_empty() && self.link.is_empty()
+    }
+}
+
+/// Headers that are compiled once for a group of files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Precompile {
+    /// Patterns for the paths of sources or of their objects, from the top of the tree.
+    pub files: Vec<String>,
+    pub include: Vec<String>,
+    /// Whether a HIP file with several targets gets the headers in each target's pass, and not in the host's alone.
+    /// This can change the object, so a record that does not say so must be built without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_target: bool,
+}
+
+impl Precompile {
+    pub fn covers(&self, path: &str) -> bool {
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        self.files.iter().any(|files| glob::Pattern::new(files).is_ok_and(|files| files.matches_with(path, options)))
     }
 }

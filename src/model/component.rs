@@ -5,17 +5,16 @@ use std::sync::Arc;
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::compiler::{CompilerChoice, Flags};
+use super::compiler::{CompilerChoice, Flags, Precompile};
 use super::costs::Costs;
 use super::digest::Digest;
 use super::env::Variables;
-use super::launch::Precompile;
 use super::source::{Builder, Edit, Patch, Source, Url};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Component {
     pub name: String,
-    /// What of it has really been built.
+    /// Says which versions of the component have really been built.
     #[serde(skip)]
     pub status: Option<String>,
     pub source: Source,
@@ -24,14 +23,14 @@ pub struct Component {
     pub needs: Vec<String>,
     pub requires: Vec<String>,
     pub downloads: Vec<Download>,
-    /// What its build downloads by itself.
+    /// What the component's build downloads by itself.
     pub network: Option<String>,
     pub patches: Vec<Patch>,
     pub edits: Vec<Edit>,
     /// Shell commands that change the source.
     pub prepare: Vec<String>,
     pub hipify: bool,
-    /// `None` is read from the source.
+    /// With `None`, the builder is chosen from the source's files.
     pub builder: Option<Builder>,
     pub args: Vec<String>,
     pub script: Option<String>,
@@ -41,7 +40,7 @@ pub struct Component {
     #[serde(default, skip_serializing_if = "Flags::is_empty")]
     pub flags: Flags,
     pub precompile: Vec<Precompile>,
-    /// They change the order of the jobs, and not what is built.
+    /// Costs change the order of the jobs and not what is built, so they are not recorded.
     #[serde(skip)]
     pub costs: Arc<Costs>,
     pub wheel: WheelSettings,
@@ -55,7 +54,7 @@ pub struct Component {
 pub struct Download {
     pub url: Url,
     pub sha256: Digest,
-    /// Its path in the source.
+    /// The file's path in the source.
     pub to: Utf8PathBuf,
 }
 
@@ -67,7 +66,7 @@ pub struct WheelSettings {
     pub local_version: Option<String>,
     /// Packages that the wheel requires at exactly the version that it was built with.
     pub pin: Vec<String>,
-    /// Packages whose modules it brings under another name.
+    /// Packages whose modules this wheel provides under its own name, as Pillow-SIMD does for Pillow.
     pub replaces: Vec<String>,
 }
 
@@ -77,7 +76,7 @@ pub struct Pack {
     pub name: String,
     pub version: String,
     pub files: Vec<String>,
-    /// Their folder in the wheel.
+    /// The folder in the wheel that gets the files.
     pub into: Option<Utf8PathBuf>,
 }
 
@@ -98,7 +97,7 @@ pub struct HostNeeds {
     /// Versions, as in `>=3.9,<3.14`.
     pub python: Option<String>,
     pub disk: Option<u64>,
-    /// For its largest file.
+    /// The memory that compiling the largest file needs.
     pub memory: Option<u64>,
 }
 
@@ -107,7 +106,7 @@ pub struct HostNeeds {
 #[serde(rename_all = "kebab-case")]
 pub enum GpuCode {
     Required,
-    /// With no profile to say whether the project has kernels, a note.
+    /// Only a note is given, since no profile says whether the project has kernels.
     Expected,
     Unchecked,
 }
@@ -117,7 +116,7 @@ pub enum GpuCode {
 #[serde(rename_all = "kebab-case")]
 pub enum Imports {
     Named(Vec<String>),
-    /// Those that the wheel holds.
+    /// The top-level modules that the wheel holds.
     FromWheel,
 }
 
@@ -185,7 +184,7 @@ pub fn fits_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-_.".contains(c)
 }
 
-/// Whether it can name a component or a package, and so a folder.
+/// Whether `text` can name a component or a package, and so a folder.
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(['.', '-']) && text.chars().all(fits_name)
 }
@@ -200,7 +199,7 @@ pub fn normalise(name: &str) -> String {
     name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
 }
 
-/// The package that a requirement such as `Torch>=2; os_name == "posix"` names.
-pub fn package_of(requirement: &str) -> String {
-    normalise(requirement.trim_start().split(|c| !fits_name(c)).next().unwrap_or_default())
+/// The normalised name of the package in a requirement such as `Torch>=2; os_name == "posix"`.
+pub fn package_of(requirement: &str) -> Option<String> {
+    Some(requirement.trim().parse::<pep508_rs::Requirement>().ok()?.name.to_string())
 }

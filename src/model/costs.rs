@@ -12,7 +12,7 @@ pub type Costs = HashMap<String, Expected>;
 pub struct Expected {
     pub time: Duration,
     pub memory: u64,
-    /// The longest chain of commands that must wait for this one.
+    /// The time of the longest chain of commands that must wait for this job.
     pub chain_after: Duration,
 }
 

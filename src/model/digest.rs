@@ -46,7 +46,7 @@ impl Digest {
     }
 }
 
-/// A digest names files, so one that is read must be no other text.
+/// Digests are used as file names, so text that is not a digest is refused when it is read.
 impl TryFrom<String> for Digest {
     type Error = &'static str;
 

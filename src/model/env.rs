@@ -4,6 +4,26 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The names under which build systems read a count of compiles, besides `MAKEFLAGS`.
+pub const JOB_COUNTS: &[&str] =
+    &["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_CONCURRENCY", "NPY_NUM_BUILD_JOBS", "MESON_NUM_PROCESSES"];
+/// The wrapper for ninja adds these options.
+pub const NINJA_OPTIONS_VARIABLE: &str = "WHEELKILN_NINJA_OPTIONS";
+/// Names the distcc program. Without this variable, nothing is compiled on another machine.
+pub const DISTCC_VARIABLE: &str = "WHEELKILN_DISTCC";
+/// Names the ccache program. Without this variable, nothing is cached.
+pub const CCACHE_VARIABLE: &str = "WHEELKILN_CCACHE";
+/// Like the job counts, these variables change how a build goes and not what it makes.
+const SPEED_SETTINGS: &[&str] = &[
+    "PIP_REQUIRE_VIRTUALENV",
+    "MAKEFLAGS",
+    "CARGO_BUILD_JOBS",
+    "NVCC_THREADS",
+    NINJA_OPTIONS_VARIABLE,
+    CCACHE_VARIABLE,
+    DISTCC_VARIABLE,
+];
+
 /// Plain names and values.
 pub type Variables = BTreeMap<String, String>;
 
@@ -62,6 +82,11 @@ impl Environment {
     pub fn values(&self) -> Variables {
         self.iter().map(|(name, variable)| (name.to_owned(), variable.value.clone())).collect()
     }
+}
+
+/// Whether a variable can change what is built, and not only how fast.
+pub fn is_input(name: &str) -> bool {
+    !JOB_COUNTS.contains(&name) && !SPEED_SETTINGS.contains(&name) && !name.starts_with("CCACHE_")
 }
 
 /// Whether a shell could hold a variable of this name.

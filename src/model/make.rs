@@ -8,7 +8,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// What it needs, without the escapes.
+    /// The rule's prerequisites, without their escapes.
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.needs.iter().map(|need| need.replace("\\ ", " "))
     }

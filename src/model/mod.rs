@@ -1,8 +1,7 @@
-//! The words that the other modules share. Nothing here does I/O.
+//! The types that the other modules share. Nothing here does I/O.
 
 pub mod arch;
 pub mod budget;
-pub mod compile;
 pub mod compiler;
 pub mod component;
 pub mod costs;
@@ -10,12 +9,15 @@ pub mod digest;
 pub mod drift;
 pub mod env;
 pub mod hints;
-pub mod launch;
+pub mod job;
 pub mod make;
+pub mod packages;
 pub mod places;
+pub mod profile;
 pub mod record;
 pub mod secrets;
 pub mod server;
 pub mod shell;
 pub mod source;
 pub mod step;
+pub mod text;

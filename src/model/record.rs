@@ -22,27 +22,27 @@ pub struct Record {
     pub target: Target,
     pub python: String,
     pub modules: Vec<String>,
-    /// The profile's, for every component.
+    /// The profile's `[env]`, which every component gets.
     pub env: Variables,
     /// What `--env` gave.
     pub overrides: Variables,
     pub repair: bool,
-    /// What it was built against, in build order.
+    /// The components that the wheel was built against, in build order.
     pub needs: Vec<Built>,
     pub component: Built,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Built {
-    /// A source that cannot be fetched again has lost its path.
+    /// The component's table in the profile. A local source is recorded without its path.
     pub recipe: Component,
     pub source: Pin,
-    /// Each tool's own words for its version.
+    /// Each tool's version line, as the tool prints it.
     pub toolchain: BTreeMap<String, String>,
     pub packages: Packages,
-    /// Those of the environment in which auditwheel ran.
+    /// The packages of the environment in which auditwheel ran.
     pub repair_packages: Packages,
-    /// By file name. A wheel cannot hold its own digest, so the record in it has none for its component.
+    /// The wheels' digests, by file name. A wheel cannot hold its own digest, so the record in it has none for its component.
     pub wheels: BTreeMap<String, Digest>,
 }
 
@@ -61,9 +61,9 @@ pub type Packages = BTreeMap<String, Package>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Package {
     pub version: String,
-    /// Over the paths and digests of its files.
+    /// A digest over the paths and digests of the package's files.
     pub sha256: Digest,
-    /// It came from a file or a URL, so no index can be asked for it.
+    /// The package came from a file or a URL, so no index can be asked for it.
     pub is_direct: bool,
 }
 
@@ -75,7 +75,7 @@ pub struct LockFile {
 }
 
 impl Record {
-    /// `origin` names the bytes in an error. They may be anyone's.
+    /// `origin` names the bytes in an error. The bytes are untrusted.
     pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
         let record: Self = parse(bytes, origin)?;
         record.check(origin).map(|()| record)
@@ -89,7 +89,7 @@ impl Record {
         self.needs.iter().chain([&self.component])
     }
 
-    /// All but the components.
+    /// Every field but the components.
     pub fn settings(&self) -> serde_json::Value {
         let Self { format, target, python, modules, env, overrides, repair, needs: _, component: _ } = self;
         serde_json::json!({
@@ -151,7 +151,7 @@ impl Built {
     }
 }
 
-/// What makes an installer take these very versions.
+/// The requirements that make an installer take exactly these versions.
 pub fn requirements(packages: &Packages) -> impl Iterator<Item = String> {
     let from_index = packages.iter().filter(|(_, package)| !package.is_direct);
     from_index.map(|(name, package)| format!("{name}=={}", package.version))

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 const NAME_PARTS: &[&str] =
     &["TOKEN", "PASSWORD", "PASSWD", "SECRET", "KEY", "APIKEY", "SIGNATURE", "CREDENTIAL", "CREDENTIALS"];
-/// Stands where a record had a secret.
+/// Replaces a secret in a record.
 pub const PLACEHOLDER: &str = "<wheelkiln:secret>";
-/// A shorter value would be found in innocent text.
+/// A shorter value is not masked, since it would also be found in ordinary text.
 const SHORTEST: usize = 8;
 
-/// It has no `Debug`, for the same reason that it exists.
+/// The values to hide. This type has no `Debug`, so that they cannot be printed by accident.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
@@ -27,7 +27,7 @@ impl Secrets {
         Self(found.into_iter().filter(|secret| secret.len() >= SHORTEST).map(str::to_owned).collect())
     }
 
-    /// Stars out these, and the credentials in any URL. Every offset stays.
+    /// Replaces the secrets, and the credentials in any URL, with stars. The text keeps its length.
     pub fn mask(&self, text: &str) -> String {
         let known = self.0.iter().flat_map(|secret| text.match_indices(secret).map(|(at, _)| at..at + secret.len()));
         let mut masked = text.to_owned();

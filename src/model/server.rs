@@ -2,12 +2,12 @@
 
 use crate::error::{Error, Result};
 
-/// distcc's own default.
+/// distcc's default count of slots on a server.
 const USUAL_SLOTS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
-    /// As distcc reads it.
+    /// The server as `DISTCC_HOSTS` spells it.
     pub spec: String,
     pub slots: usize,
 }

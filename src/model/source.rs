@@ -152,7 +152,7 @@ pub enum Builder {
     Pep517,
     Cmake,
     Script,
-    /// Other components use its source.
+    /// Nothing is built, and other components use the source.
     Nothing,
 }
 
@@ -165,12 +165,12 @@ impl Builder {
         ("none", Self::Nothing),
     ];
 
-    /// Whether it runs a Python project's own build, which must leave a wheel.
+    /// Whether this builder runs a Python project's own build, which must leave a wheel.
     pub fn is_python(self) -> bool {
         matches!(self, Self::SetupPy | Self::Pep517)
     }
 
-    /// Whether it may install into a prefix, and so need not make a wheel.
+    /// Whether this builder may install into a prefix, and so need not make a wheel.
     pub fn installs(self) -> bool {
         matches!(self, Self::Cmake | Self::Script)
     }

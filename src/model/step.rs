@@ -166,6 +166,22 @@ pub enum Action {
         text: String,
         executable: bool,
     },
+    /// Writes a compiler wrapper. `plan --json` shows it as the file that it is.
+    #[serde(rename = "write")]
+    Wrapper {
+        path: Utf8PathBuf,
+        text: String,
+        executable: bool,
+        /// The real compiler, which a plain script calls with no launcher.
+        #[serde(skip)]
+        compiler: Utf8PathBuf,
+    },
+    /// Holds the place of actions that only the fetched source can tell. `build` plans again before it gets here.
+    Deferred {
+        /// What works for any Python project, for a plain script, which cannot plan again.
+        #[serde(skip)]
+        generic: Vec<Self>,
+    },
     Link {
         path: Utf8PathBuf,
         target: Utf8PathBuf,
@@ -181,10 +197,10 @@ pub enum Action {
     Repack {
         from: Utf8PathBuf,
         to: Utf8PathBuf,
-        /// Folders of this host's, which leave each `RUNPATH`.
+        /// This host's folders, which are removed from each `RUNPATH`.
         local: Vec<Utf8PathBuf>,
         #[serde(skip)]
-        record: Option<Box<Sheet>>,
+        record: Option<Box<DraftRecord>>,
     },
     CheckGpuCode {
         wheels: Utf8PathBuf,
@@ -200,15 +216,30 @@ pub enum Action {
     },
 }
 
+impl Action {
+    pub fn write(path: Utf8PathBuf, text: impl Into<String>) -> Self {
+        Self::Write { path, text: text.into(), executable: false }
+    }
+
+    /// Calls `change` on each command that this action may run.
+    pub fn change_commands(&mut self, change: &impl Fn(&mut Command)) {
+        match self {
+            Self::Run(command) => change(command),
+            Self::Deferred { generic } => generic.iter_mut().for_each(|action| action.change_commands(change)),
+            _ => {}
+        }
+    }
+}
+
 /// A record as far as a plan knows it, and where the rest is found once the component is built.
 #[derive(Clone, Debug)]
-pub struct Sheet {
-    pub draft: Record,
+pub struct DraftRecord {
+    pub record: Record,
     /// The source as it is fetched.
     pub remote: Option<Remote>,
     /// Programs to ask for their versions, under their names in the record.
     pub tools: BTreeMap<String, Utf8PathBuf>,
-    /// The components that it needs, in build order.
+    /// The components that this component needs, in build order.
     pub needs: Vec<String>,
     /// The wheel was given, and stays as it is.
     pub is_given: bool,
@@ -240,11 +271,11 @@ impl Serialize for Arg {
 pub struct Command {
     pub argv: Vec<Arg>,
     pub cwd: Utf8PathBuf,
-    /// The whole environment. `None` is the site's own, with its proxies and credentials, which is never shown.
+    /// The whole environment. `None` stands for the site's environment, with its proxies and credentials, which is never shown.
     pub env: Option<Environment>,
-    /// Whether the site's proxies are added to `env` when it runs.
+    /// Whether the site's proxies are added to `env` when the command runs.
     pub proxies: bool,
-    /// What to try when it fails.
+    /// What to try when the command fails.
     #[serde(skip)]
     pub help: Option<String>,
 }

@@ -1,104 +1,74 @@
 //! The step that a wheel must pass before it is published.
 
-use super::steps::Planner;
-use super::{builders, environment, installer};
-use crate::model::arch::Gpu;
+use super::builders;
+use super::installer::{self, Installer};
+use super::unit::Unit;
+use crate::model::arch::{Arch, Gpu, Target};
 use crate::model::component::{GpuCode, Imports};
 use crate::model::env::{Environment, Origin};
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
 use crate::python::IMPORTS_SCRIPT;
 
-impl Planner<'_> {
-    /// `None` if the profile asks for no check.
-    pub(super) fn check(&self) -> Option<Step> {
-        let mut step = self.step(Phase::Check, Output::Nothing);
-        let (target, gpu_code) = (&self.context.target, self.component.check.gpu_code);
-        let mut trials = Vec::from_iter(self.import());
-        trials.extend(self.component.check.commands.iter().map(|code| {
-            let command = builders::bash(code, &self.home.check()).env(&self.trial_environment());
-            command.help(self.help_after("failed a check"))
-        }));
-        if target.gpu != Gpu::None && gpu_code != GpuCode::Unchecked {
-            let required = gpu_code == GpuCode::Required;
-            step.inputs.insert("the targets".into(), format!("{target}{}", if required { "" } else { ", if any" }));
-            step.actions.push(Action::CheckGpuCode { wheels: self.home.wheels(), arch: target.arch.clone(), required });
-        }
-        if target.gpu != Gpu::None && (gpu_code == GpuCode::Required || self.component.check.kernel.is_some()) {
-            match self.kernel() {
-                Ok(command) => trials.push(command),
-                Err(why) => step
-                    .actions
-                    .push(Action::Note { message: format!("no kernel of {} was run: {why}", self.component.name) }),
-            }
-        }
-        if !trials.is_empty() {
-            self.try_installed(&mut step, trials);
-        }
-        self.follow(&mut step, "the wheel", Phase::Repack);
-        self.follow_needs(&mut step);
-        (!step.actions.is_empty()).then_some(step)
-    }
+/// `None` if there is nothing to check. `gpus` are the GPUs in this machine.
+pub fn step(unit: &Unit, target: &Target, gpus: &[Arch], mut env: Environment, installer: &Installer) -> Option<Step> {
+    let (checks, folder, wheels) = (&unit.component.check, unit.home.check(), unit.home.wheels());
+    env.set("TMPDIR", folder.as_str(), Origin::Wheelkiln);
+    env.prepend("PATH", folder.join("venv/bin"));
+    let python = Command::new([folder.join("venv/bin/python").as_str(), "-I"], &folder);
+    let test = |command: Command, failure: &str| {
+        let help =
+            format!("the wheel {failure}, so it was not published; it is in {wheels}, and installed in {folder}/venv");
+        command.env(&env).help(help)
+    };
 
-    fn import(&self) -> Option<Command> {
-        let modules: Vec<Arg> = match &self.component.check.imports {
-            Imports::Named(names) => names.iter().map(Arg::from).collect(),
-            Imports::FromWheel => vec![Arg::WheelsIn(self.home.wheels())],
-        };
-        (!modules.is_empty())
-            .then(|| self.trial("does not import").args([self.home.check().join("imports.py")]).args(modules))
-    }
+    let modules: Vec<Arg> = match &checks.imports {
+        Imports::Named(names) => names.iter().map(Arg::from).collect(),
+        Imports::FromWheel => vec![Arg::WheelsIn(wheels.clone())],
+    };
+    let import = (!modules.is_empty()).then(|| python.clone().args([folder.join("imports.py")]).args(modules));
+    let mut tests = Vec::from_iter(import.map(|command| test(command, "does not import")));
+    tests.extend(checks.commands.iter().map(|code| test(builders::bash(code, &folder), "failed a check")));
 
-    fn kernel(&self) -> Result<Command, &'static str> {
-        let code = self.component.check.kernel.as_ref().ok_or("the profile has no `check.kernel`")?;
-        let has_gpu = self.context.gpus.iter().any(|gpu| self.context.target.arch.iter().any(|arch| arch.serves(gpu)));
-        has_gpu
-            .then(|| self.trial("failed to run a kernel").args(["-c", code]))
-            .ok_or("this machine has no GPU of its targets")
+    let (mut step, required) = (unit.step(Phase::Check, Output::Nothing), checks.gpu_code == GpuCode::Required);
+    if target.gpu != Gpu::None && checks.gpu_code != GpuCode::Unchecked {
+        step.inputs.insert("the targets".into(), format!("{target}{}", if required { "" } else { ", if any" }));
+        step.actions.push(Action::CheckGpuCode { wheels: wheels.clone(), arch: target.arch.clone(), required });
     }
-
-    /// Python in the check's own environment, with no arguments yet.
-    fn trial(&self, failure: &str) -> Command {
-        let python = Command::new([self.home.check().join("venv/bin/python").as_str(), "-I"], self.home.check());
-        python.env(&self.trial_environment()).help(self.help_after(failure))
+    let has_gpu = gpus.iter().any(|gpu| target.arch.iter().any(|arch| arch.serves(gpu)));
+    let skip = |why| Action::Note { message: format!("no kernel of {} was run: {why}", unit.component.name) };
+    match &checks.kernel {
+        _ if target.gpu == Gpu::None => {}
+        Some(code) if has_gpu => tests.push(test(python.args(["-c", code]), "failed to run a kernel")),
+        Some(_) => step.actions.push(skip("this machine has no GPU of its targets")),
+        None => step.actions.extend(required.then(|| skip("the profile has no `check.kernel`"))),
     }
-
-    fn trial_environment(&self) -> Environment {
-        let mut env = environment::for_check(self.context, self.component, &self.home);
-        env.set("TMPDIR", self.home.check(), Origin::Wheelkiln);
-        env.prepend("PATH", self.home.check().join("venv/bin"));
-        env
+    if !tests.is_empty() {
+        run_installed(unit, &mut step, tests, &installer.with_venv(folder.join("venv")));
     }
+    unit.follow(&mut step, "the wheel", Phase::Repack);
+    unit.follow_needs(&mut step);
+    (unit.has_wheels() && !step.actions.is_empty()).then_some(step)
+}
 
-    fn help_after(&self, failure: &str) -> String {
-        let (folder, wheels) = (self.home.check(), self.home.wheels());
-        format!("the wheel {failure}, so it was not published; it is in {wheels}, and installed in {folder}/venv")
-    }
+/// Runs `tests` with the wheel in a new environment, which is removed once they have passed.
+fn run_installed(unit: &Unit, step: &mut Step, tests: Vec<Command>, installer: &Installer) {
+    let (folder, requires, wheels) = (unit.home.check(), &unit.component.requires, unit.home.wheels());
+    let constraints = installer::constraints(requires);
+    // The path is relative, since uv splits this option's value at spaces.
+    let mut packages = vec!["-c".into(), "check/constraints.txt".into()];
+    packages.extend([unit].into_iter().chain(&unit.needs).flat_map(Unit::wheels));
+    packages.extend(installer::arguments(installer::index_options(requires), "source"));
+    let help =
+        format!("the wheel, or what it requires, cannot be installed, so it was not published; it is in {wheels}");
 
-    /// Runs `trials` beside the wheel in a new environment, which is removed once they have passed.
-    fn try_installed(&self, step: &mut Step, trials: Vec<Command>) {
-        let folder = self.home.check();
-        let installer = self.installer(folder.join("venv"));
-        let constraints = installer::constraints(&self.component.requires);
-        // A relative path, since uv splits this option's value at spaces.
-        let mut packages = vec!["-c".into(), "check/constraints.txt".into()];
-        packages.extend(self.wheels_of(self.component));
-        packages.extend(self.needed_wheels());
-        packages.extend(installer::arguments(installer::index_options(&self.component.requires), "source"));
-        let help = format!(
-            "the wheel, or what it requires, cannot be installed, so it was not published; it is in {}",
-            self.home.wheels()
-        );
-
-        self.depend_on_python(step);
-        step.inputs.insert("the checks".into(), trials.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
-        step.inputs.insert("the constraints".into(), constraints.clone());
-        step.actions.extend(installer.create());
-        step.actions.extend([
-            Action::Write { path: folder.join("constraints.txt"), text: constraints, executable: false },
-            installer.install(packages, &help),
-            Action::Write { path: folder.join("imports.py"), text: IMPORTS_SCRIPT.to_owned(), executable: false },
-        ]);
-        step.actions.extend(trials.into_iter().map(Action::Run));
-        step.actions.push(Action::Empty { path: folder });
-    }
+    step.inputs.extend([installer.base.as_input(), ("the constraints".into(), constraints.clone())]);
+    step.inputs.insert("the checks".into(), tests.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
+    step.actions.extend(installer.create());
+    step.actions.extend([
+        Action::write(folder.join("constraints.txt"), constraints),
+        installer.install(packages, &help),
+        Action::write(folder.join("imports.py"), IMPORTS_SCRIPT),
+    ]);
+    step.actions.extend(tests.into_iter().map(Action::Run));
+    step.actions.push(Action::Empty { path: folder });
 }

@@ -1,35 +1,24 @@
 //! The clean environment of a build step, and the part of it that decides the result.
 
-use super::layout::{COMPILER_CACHE, Home};
-use super::{Context, builders, toolkit};
-use crate::host::Toolkit;
+use super::unit::Unit;
+use crate::host::modules::Modules;
 use crate::host::shell::INCIDENTAL;
 use crate::model::budget::Budget;
 use crate::model::component::Component;
-use crate::model::env::{Environment, Origin, Variable, Variables};
-use crate::model::launch::{CCACHE_VARIABLE, DISTCC_VARIABLE};
+use crate::model::env::{
+    CCACHE_VARIABLE, DISTCC_VARIABLE, Environment, JOB_COUNTS, NINJA_OPTIONS_VARIABLE, Origin, Variable, Variables,
+    is_input,
+};
 use crate::model::secrets::is_secret_name;
 use crate::model::step::Inputs;
 use crate::python::PARALLEL_VARIABLE;
+use crate::resolve::Resolved;
+use crate::toolchain::layout::Layout;
+use crate::toolchain::{self, Toolkit};
+use crate::workspace::layout::{COMPILER_CACHE, Home};
 
-/// The stand-in for ninja adds these options.
-pub const NINJA_OPTIONS_VARIABLE: &str = "WHEELKILN_NINJA_OPTIONS";
-
-/// The names under which upstream reads a count of compiles, besides `MAKEFLAGS`.
-const JOB_COUNTS: &[&str] =
-    &["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_CONCURRENCY", "NPY_NUM_BUILD_JOBS", "MESON_NUM_PROCESSES"];
-/// With those above and ccache's own, these change how a build goes and not what it makes.
-const NO_INPUTS: &[&str] = &[
-    "PIP_REQUIRE_VIRTUALENV",
-    "MAKEFLAGS",
-    "CARGO_BUILD_JOBS",
-    "NVCC_THREADS",
-    NINJA_OPTIONS_VARIABLE,
-    CCACHE_VARIABLE,
-    DISTCC_VARIABLE,
-];
-
-const STEADY: &[(&str, &str)] = &[
+/// Variables that every step gets, so that builds are alike on every host.
+const FIXED: &[(&str, &str)] = &[
     ("LC_ALL", "C.UTF-8"),
     ("TZ", "UTC"),
     // The start of 1980, the earliest time that a zip archive can hold.
@@ -52,88 +41,83 @@ const PREFIX_FOLDERS: &[(&str, &str)] = &[
 ];
 
 /// For a tool that works on the source alone, and must not depend on the build's settings.
-pub fn for_source(context: &Context, home: &Home) -> Environment {
-    let mut env = base(context, home);
+pub fn for_source(build: &Resolved, home: &Home) -> Environment {
+    let mut env = base(build, home);
     env.prepend("PATH", home.venv().join("bin"));
     env
 }
 
-/// For using a wheel: it has the user's variables and finds the GPU's runtime, but no more.
-pub fn for_use(context: &Context, component: &Component, home: &Home) -> Environment {
-    let mut env = base(context, home);
-    set_layers(&mut env, context, component);
-    if let Some(libraries) = toolkit::run_time_libraries(context) {
+/// For using a wheel, with the user's variables and the GPU's runtime.
+pub fn for_use(build: &Resolved, component: &Component) -> Environment {
+    let mut env = base(build, &build.folders.home(&component.name));
+    set_layers(&mut env, build, component);
+    if let Some(libraries) = build.toolkit.as_ref().and_then(Toolkit::run_time_libraries) {
         env.prepend("LD_LIBRARY_PATH", libraries);
     }
     env
 }
 
-/// For trying a wheel that is not installed with its private prefixes.
-pub fn for_check(context: &Context, component: &Component, home: &Home) -> Environment {
-    let mut env = for_use(context, component, home);
-    for installer in context
-        .profile
-        .all_needs(component)
-        .into_iter()
-        .chain([component])
-        .filter(|other| builders::installs(context, other))
-    {
-        env.prepend("LD_LIBRARY_PATH", context.folders.home(&installer.name).prefix().join("lib"));
+/// For using a wheel while the libraries that it needs are still in their components' prefixes.
+pub fn for_check(build: &Resolved, unit: &Unit) -> Environment {
+    let mut env = for_use(build, unit.component);
+    for other in unit.needs.iter().chain([unit]).filter(|other| other.installs()) {
+        env.prepend("LD_LIBRARY_PATH", other.home.prefix().join("lib"));
     }
     env
 }
 
-pub fn for_build(context: &Context, component: &Component, home: &Home) -> Environment {
-    let mut env = base(context, home);
+pub fn for_build(build: &Resolved, unit: &Unit, toolkit: &Layout) -> Environment {
+    let (home, mut env) = (&unit.home, base(build, &unit.home));
     env.set("TMPDIR", home.temporary(), Origin::Wheelkiln);
     env.set("VIRTUAL_ENV", home.venv(), Origin::Wheelkiln);
     env.set("WHEELKILN_PREFIX", home.prefix(), Origin::Wheelkiln);
-    set_pace(&mut env, context, home);
-    toolkit::set_variables(&mut env, context, component, home);
-    set_layers(&mut env, context, component);
+    set_speed(&mut env, build, home);
+    let of_toolkit = toolkit.variables.iter().map(|(name, path)| (*name, path.to_string()));
+    for (name, value) in toolchain::target_variables(&build.target).into_iter().chain(of_toolkit) {
+        env.set(name, value, Origin::Target);
+    }
+    set_layers(&mut env, build, unit.component);
 
-    // What follows adds to the layers above, so that a profile's own PATH cannot hide the launcher.
-    toolkit::add_search_paths(&mut env, context, home);
-    for need in context.profile.all_needs(component).into_iter().filter(|need| builders::installs(context, need)) {
+    // What follows adds to the layers above, so that a profile's own PATH cannot hide the compiler wrappers.
+    toolkit.search_paths.iter().for_each(|(name, folder)| env.prepend(name, folder));
+    for need in unit.needs.iter().filter(|need| need.installs()) {
         for (name, folder) in PREFIX_FOLDERS {
-            env.prepend(name, format!("{}{folder}", context.folders.home(&need.name).prefix()));
+            env.prepend(name, format!("{}{folder}", need.home.prefix()));
         }
     }
     env.prepend("PATH", home.venv().join("bin"));
-    if !context.is_script() {
-        env.prepend("PATH", home.stand_ins());
-        env.set_all(&context.facts(component).compilers.variables, Origin::Wheelkiln);
-    }
+    env.prepend("PATH", home.wrappers());
+    env.set_all(&unit.compilers.variables, Origin::Wheelkiln);
     env
 }
 
 /// For the doctor's compiles, which call the real compilers and need no work folder.
-pub fn for_probe(context: &Context, component: &Component) -> Variables {
-    let mut env = base(context, &context.folders.home(&component.name));
-    if let Some(Toolkit::Rocm(rocm)) = &context.toolkit {
+pub fn for_probe(build: &Resolved, component: &Component) -> Variables {
+    let mut env = base(build, &build.folders.home(&component.name));
+    if let Some(Toolkit::Rocm(rocm)) = &build.toolkit {
         env.set("ROCM_PATH", rocm.root.as_str(), Origin::Target);
         if let Some(folder) = &rocm.device_libraries {
             env.set("HIP_DEVICE_LIB_PATH", folder.as_str(), Origin::Target);
         }
     }
     let mut own = Environment::default();
-    set_layers(&mut own, context, component);
+    set_layers(&mut own, build, component);
     // What other components make is not there yet.
-    let is_built = |value: &String| value.contains(context.folders.components().as_str());
+    let is_built = |value: &String| value.contains(build.folders.components().as_str());
     env.values().into_iter().chain(own.values().into_iter().filter(|(_, value)| !is_built(value))).collect()
 }
 
-fn set_layers(env: &mut Environment, context: &Context, component: &Component) {
-    env.set_all(&context.profile.env, Origin::Profile);
+fn set_layers(env: &mut Environment, build: &Resolved, component: &Component) {
+    env.set_all(&build.profile.env, Origin::Profile);
     env.set_all(&component.env, Origin::Component);
-    env.set_all(&context.overrides, Origin::CommandLine);
+    env.set_all(&build.overrides, Origin::CommandLine);
 }
 
-fn base(context: &Context, home: &Home) -> Environment {
+fn base(build: &Resolved, home: &Home) -> Environment {
     let mut env = Environment::default();
-    env.set_all(&context.shell, Origin::Shell);
-    env.set_all(&context.modules.variables, Origin::Module);
-    for (name, value) in STEADY {
+    env.set_all(&build.shell, Origin::Shell);
+    env.set_all(&build.modules.variables, Origin::Module);
+    for (name, value) in FIXED {
         env.set(name, *value, Origin::Wheelkiln);
     }
     // A source with no repository must not take the one around the work folder for its own.
@@ -141,33 +125,30 @@ fn base(context: &Context, home: &Home) -> Environment {
     env
 }
 
-fn set_pace(env: &mut Environment, context: &Context, home: &Home) {
-    let budget = context.budget;
-    let jobs = if context.is_script() { budget.unwatched_jobs } else { budget.lookahead };
+fn set_speed(env: &mut Environment, build: &Resolved, home: &Home) {
+    let budget = build.budget;
+    let jobs = budget.lookahead;
     for name in JOB_COUNTS {
         env.set(name, jobs.to_string(), Origin::Budget);
     }
-    // rustc passes no launcher.
+    // rustc has no wrapper, so the governor cannot hold it back.
     env.set("CARGO_BUILD_JOBS", budget.unwatched_jobs.to_string(), Origin::Budget);
-    env.set("MAKEFLAGS", format!("-j{jobs}{}", if context.keep_going { " -k" } else { "" }), Origin::Budget);
-    // flash-attention would multiply the jobs by four.
+    env.set("MAKEFLAGS", format!("-j{jobs}{}", if build.switches.keep_going { " -k" } else { "" }), Origin::Budget);
+    // Some extensions would give each nvcc four threads.
     env.set("NVCC_THREADS", "1", Origin::Budget);
-    if context.is_script() {
-        return;
-    }
     // A `-j` on ninja's command line comes later, and wins.
-    let options = format!("-j{jobs}{}", if context.keep_going { " -k0" } else { "" });
+    let options = format!("-j{jobs}{}", if build.switches.keep_going { " -k0" } else { "" });
     env.set(NINJA_OPTIONS_VARIABLE, options, Origin::Budget);
     // Many projects put any ccache that they find before the compiler, and so before the launcher.
     env.set("CCACHE_DISABLE", "1", Origin::Wheelkiln);
-    if let Some(distcc) = context.programs.distcc.as_ref().filter(|_| !context.servers.is_empty()) {
+    if let Some(distcc) = build.programs.distcc.as_ref().filter(|_| !build.servers.is_empty()) {
         env.set(DISTCC_VARIABLE, distcc.as_str(), Origin::Wheelkiln);
     }
-    if let Some(ccache) = &context.programs.ccache {
+    if let Some(ccache) = &build.programs.ccache {
         env.set(CCACHE_VARIABLE, ccache.as_str(), Origin::Wheelkiln);
-        env.set("CCACHE_DIR", context.folders.cache.join(COMPILER_CACHE), Origin::Wheelkiln);
+        env.set("CCACHE_DIR", build.folders.cache.join(COMPILER_CACHE), Origin::Wheelkiln);
         env.set("CCACHE_MAXSIZE", "20G", Origin::Wheelkiln);
-        if context.is_cache_read_only {
+        if build.is_cache_read_only {
             env.set("CCACHE_READONLY", "1", Origin::Wheelkiln);
             env.set("CCACHE_NOSTATS", "1", Origin::Wheelkiln);
             env.set("CCACHE_TEMPDIR", home.temporary(), Origin::Wheelkiln);
@@ -175,7 +156,7 @@ fn set_pace(env: &mut Environment, context: &Context, home: &Home) {
     }
 }
 
-/// A build's variables, with job counts that are safe where no driver runs.
+/// A build's variables, with job counts that are safe where no governor runs.
 pub fn without_governor(env: &Environment, budget: Budget) -> Variables {
     let (high, safe) = (budget.lookahead.to_string(), budget.unwatched_jobs.to_string());
     let value = |name, variable: &Variable| {
@@ -187,23 +168,15 @@ pub fn without_governor(env: &Environment, budget: Budget) -> Variables {
     kept.map(|(name, variable)| (name.to_owned(), value(name, variable))).collect()
 }
 
-/// Whether a variable can change what is built, and not only how fast.
-pub fn is_input(name: &str) -> bool {
-    !JOB_COUNTS.contains(&name) && !NO_INPUTS.contains(&name) && !name.starts_with("CCACHE_")
-}
-
 /// The variables whose change makes a step run again.
-pub fn inputs(env: &Environment, context: &Context) -> Inputs {
-    let modules = Some(context.modules.names.join(" ")).filter(|names| !names.is_empty());
+pub fn inputs(env: &Environment, modules: &Modules) -> Inputs {
+    let names = Some(modules.names.join(" ")).filter(|names| !names.is_empty());
     let is_incidental =
         |name: &str, origin| INCIDENTAL.contains(&name) && matches!(origin, Origin::Shell | Origin::Wheelkiln);
     env.iter()
         .filter(|(name, variable)| is_input(name) && !is_secret_name(name) && !is_incidental(name, variable.origin))
         .map(|(name, variable)| (format!("${name}"), variable.value.clone()))
-        .chain(
-            context.modules.identity.iter().map(|identity| ("what the modules set".to_owned(), identity.to_string())),
-        )
-        .chain(modules.map(|names| ("the modules".to_owned(), names)))
-        .chain(context.toolkit.as_ref().map(|toolkit| ("the GPU toolkit".to_owned(), toolkit.identity())))
+        .chain(modules.identity.iter().map(|identity| ("what the modules set".to_owned(), identity.to_string())))
+        .chain(names.map(|names| ("the modules".to_owned(), names)))
         .collect()
 }

@@ -3,11 +3,12 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::installer::{self, Installer};
-use super::{Context, builders, environment};
+use super::{builders, environment};
 use crate::model::component::{Component, Imports};
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
 use crate::python::interpreter::minor_version;
 use crate::python::{IMPORTS_SCRIPT, PACK_SCRIPT, PRELOAD_MODULE};
+use crate::resolve::Resolved;
 
 /// Where an environment keeps the private prefixes.
 pub const PREFIXES: &str = "wheelkiln";
@@ -15,13 +16,13 @@ pub const PREFIXES: &str = "wheelkiln";
 /// What has been built of one component.
 pub struct Part<'a> {
     pub component: &'a Component,
-    /// Each with its version.
+    /// Each wheel with its version.
     pub wheels: Vec<(Utf8PathBuf, String)>,
     pub has_prefix: bool,
 }
 
 pub struct Installation<'a> {
-    pub context: &'a Context,
+    pub build: &'a Resolved,
     pub venv: &'a Utf8Path,
     pub is_new: bool,
     pub parts: Vec<Part<'a>>,
@@ -31,27 +32,22 @@ pub struct Installation<'a> {
 
 impl Installation<'_> {
     pub fn step(&self) -> Step {
-        let last = self.context.profile.components.last().expect("a profile has a component");
+        let last = self.build.profile.components.last().expect("a profile has a component");
         let (home, mut step) =
-            (self.context.folders.home(&last.name), Step::new(&last.name, Phase::Install, Output::Elsewhere));
+            (self.build.folders.home(&last.name), Step::new(&last.name, Phase::Install, Output::Elsewhere));
         let scratch = home.scratch();
-        let installer = Installer { context: self.context, cwd: &scratch, venv: self.venv.to_owned() };
+        let installer = Installer::new(self.build, &scratch, self.venv.to_owned());
         step.actions.push(Action::Empty { path: scratch.clone() });
         step.actions.extend(self.is_new.then(|| installer.create_in_place()));
         step.actions.extend(self.packages(&installer, &scratch));
         step.actions.extend(self.prefixes());
-        step.actions.push(Action::Write {
-            path: scratch.join("imports.py"),
-            text: IMPORTS_SCRIPT.into(),
-            executable: false,
-        });
+        step.actions.push(Action::write(scratch.join("imports.py"), IMPORTS_SCRIPT));
         step.actions.extend(self.checks(last, &scratch).into_iter().map(Action::Run));
         step
     }
 
     fn packages(&self, installer: &Installer, scratch: &Utf8Path) -> Vec<Action> {
-        let mut actions =
-            vec![Action::Write { path: scratch.join("pack.py"), text: PACK_SCRIPT.into(), executable: false }];
+        let mut actions = vec![Action::write(scratch.join("pack.py"), PACK_SCRIPT)];
         // An empty package under the replaced name removes the real one, and keeps installers from bringing it back.
         for Part { component, wheels, .. } in &self.parts {
             for (name, (_, version)) in component.wheel.replaces.iter().zip(wheels.iter().take(1).cycle()) {
@@ -75,7 +71,7 @@ impl Installation<'_> {
             .filter(|part| part.wheels.is_empty())
             .filter_map(|part| installer::published(part.component))
             .flatten();
-        let others: Vec<_> = published.chain(self.context.profile.install.requires.clone()).collect();
+        let others: Vec<_> = published.chain(self.build.profile.install.requires.clone()).collect();
         let all = [markers, wheels, installer::arguments(&others, ".")].concat();
         let help =
             "a package may want another version of a built one: give it a version that fits in `install.requires`";
@@ -86,23 +82,23 @@ impl Installation<'_> {
     fn prefixes(&self) -> Vec<Action> {
         let with_prefix = self.parts.iter().filter(|part| part.has_prefix).map(|part| &part.component.name);
         let copy = |name: &String| Action::Copy {
-            from: self.context.folders.home(name).prefix(),
+            from: self.build.folders.home(name).prefix(),
             to: self.venv.join(PREFIXES).join(name),
         };
         let mut actions: Vec<_> = with_prefix.map(copy).collect();
         if !actions.is_empty() {
-            let minor = minor_version(&self.context.python.version);
+            let minor = minor_version(&self.build.python.version);
             let site = self.venv.join(format!("lib/python{minor}/site-packages"));
-            // JSON's lists of texts are Python's too.
+            // A JSON list of strings is also a Python literal.
             let (modules, libraries) = (serde_json::json!(self.preload.0), serde_json::json!(self.preload.1));
             let start = format!("import wheelkiln_preload; wheelkiln_preload.install({modules}, {libraries})\n");
             let files = [("wheelkiln_preload.py", PRELOAD_MODULE.to_owned()), ("wheelkiln_preload.pth", start)];
-            actions.extend(files.map(|(name, text)| Action::Write { path: site.join(name), text, executable: false }));
+            actions.extend(files.map(|(name, text)| Action::write(site.join(name), text)));
         }
         actions
     }
 
-    /// All modules in one process, which shows that the wheels go together.
+    /// Imports all modules in one process, which shows that the wheels work together.
     fn checks(&self, last: &Component, scratch: &Utf8Path) -> Vec<Command> {
         let modules = |part: &Part| match &part.component.check.imports {
             Imports::Named(names) => names.clone(),
@@ -112,9 +108,9 @@ impl Installation<'_> {
         let imports =
             (!modules.is_empty()).then(|| Command::new(["python", "-I", "imports.py"], scratch).args(modules));
         let scripts = self.parts.iter().flat_map(|part| &part.component.check.commands);
-        let scripts = scripts.chain(&self.context.profile.install.checks).map(|code| builders::bash(code, scratch));
+        let scripts = scripts.chain(&self.build.profile.install.checks).map(|code| builders::bash(code, scratch));
 
-        let mut env = environment::for_use(self.context, last, &self.context.folders.home(&last.name));
+        let mut env = environment::for_use(self.build, last);
         env.prepend("PATH", self.venv.join("bin"));
         let help = format!("the packages are installed in {}, and failed this check", self.venv);
         imports.into_iter().chain(scripts).map(|command| command.env(&env).help(&help)).collect()

@@ -1,25 +1,45 @@
-//! The commands that make a Python environment and fill it: uv's, else those of venv and pip.
+//! The commands that make a Python environment and fill it: with uv, or else with venv and pip.
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::Context;
-use super::layout::PACKAGES;
 use crate::model::component::Component;
 use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
 use crate::python::project::{names_file, option_of};
+use crate::resolve::{Python, Resolved};
+use crate::workspace::layout::PACKAGES;
 
 #[derive(Clone)]
 pub struct Installer<'a> {
-    pub context: &'a Context,
-    /// Never the source: uv would take the project's own settings from there.
-    pub cwd: &'a Utf8Path,
+    pub base: &'a Python,
+    pub uv: Option<&'a Utf8Path>,
+    /// Where `fetch` gathers wheels.
+    pub fetched: Utf8PathBuf,
+    offline: bool,
+    /// Whether the site's pip is set to use its folders of wheels alone.
+    no_index: bool,
+    /// This is never the source's folder, where uv would find the project's own settings.
+    cwd: &'a Utf8Path,
     pub venv: Utf8PathBuf,
 }
 
-impl Installer<'_> {
-    pub fn name(&self) -> &'static str {
-        if self.context.programs.uv.is_some() { "uv" } else { "pip" }
+impl<'a> Installer<'a> {
+    pub fn new(build: &'a Resolved, cwd: &'a Utf8Path, venv: Utf8PathBuf) -> Self {
+        let (uv, fetched) = (build.programs.uv.as_deref(), build.folders.cache.join(PACKAGES));
+        Self {
+            base: &build.python,
+            uv,
+            fetched,
+            offline: build.switches.offline,
+            no_index: build.pip.no_index(),
+            cwd,
+            venv,
+        }
+    }
+
+    /// The same installer for another environment.
+    pub fn with_venv(&self, venv: Utf8PathBuf) -> Self {
+        Self { venv, ..self.clone() }
     }
 
     pub fn python(&self) -> Utf8PathBuf {
@@ -31,8 +51,8 @@ impl Installer<'_> {
     }
 
     pub fn create_in_place(&self) -> Action {
-        let base = self.context.python.executable.as_str();
-        let command = match &self.context.programs.uv {
+        let base = self.base.executable.as_str();
+        let command = match self.uv {
             Some(uv) => Command::new([uv.as_str(), "venv", "--no-project", "--python", base], self.cwd),
             None => Command::new([base, "-m", "venv"], self.cwd)
                 .help("install uv, or this Python's venv module (on Debian and Ubuntu: python3-venv)"),
@@ -41,14 +61,14 @@ impl Installer<'_> {
     }
 
     pub fn install(&self, packages: Vec<Arg>, help: &str) -> Action {
-        let (python, index) = (self.python(), self.context.index);
-        let command = match &self.context.programs.uv {
+        let python = self.python();
+        let command = match self.uv {
             Some(uv) => Command::new([uv.as_str(), "pip", "install", "--python", python.as_str()], self.cwd)
-                .args(index.offline.then_some("--offline"))
-                .args((index.disabled && !index.offline).then_some("--no-index")),
+                .args(self.offline.then_some("--offline"))
+                .args((self.no_index && !self.offline).then_some("--no-index")),
             None => Command::new([python.as_str(), "-m", "pip", "install", "--no-user", "--no-compile"], self.cwd),
         };
-        if !index.offline {
+        if !self.offline {
             return Action::Run(command.args(packages).help(help));
         }
         let help = "run `wheelkiln fetch` with the same arguments where there is a network; \
@@ -59,8 +79,7 @@ impl Installer<'_> {
     /// The options for taking packages from what `fetch` has gathered.
     pub fn only_fetched(&self) -> [String; 3] {
         // A URL, since installers split a path at spaces.
-        let folder = self.context.folders.cache.join(PACKAGES);
-        let url = url::Url::from_directory_path(&folder).map_or_else(|()| folder.into(), String::from);
+        let url = url::Url::from_directory_path(&self.fetched).map_or_else(|()| self.fetched.to_string(), String::from);
         ["--no-index".into(), "--find-links".into(), url]
     }
 }

@@ -1,128 +1,74 @@
-//! Decides the steps of a build from a profile, facts and options. It reads and changes nothing.
+//! Turns a resolved build into steps. Planning reads and changes nothing.
 
+mod build;
 mod builders;
 mod check;
-mod environment;
-mod fetch;
+pub mod environment;
 pub mod install;
 mod installer;
-pub mod layout;
+mod packages;
+pub mod record;
 mod repack;
 pub mod script;
+mod setup;
 mod source;
-mod stand_ins;
-mod steps;
-mod toolkit;
+mod unit;
 mod venv;
 
-use std::collections::BTreeMap;
-
-use camino::Utf8PathBuf;
-
-pub use self::builders::{has_wheels, installs};
-pub use self::environment::{for_probe as probe_environment, is_input, without_governor};
-use self::layout::Folders;
-pub use self::repack::sheet;
+use self::builders::Builders;
+use self::installer::Installer;
+pub use self::packages::step as packages;
+use self::setup::Setup;
+pub use self::unit::Unit;
 use crate::error::Result;
-use crate::host::compilers::Compilers;
-use crate::host::modules::Modules;
-use crate::host::{Programs, Toolkit};
-use crate::model::arch::{Arch, Target};
-use crate::model::budget::Budget;
-use crate::model::component::Component;
-use crate::model::digest::Digest;
-use crate::model::env::Variables;
-use crate::model::record::Built;
-use crate::model::secrets::Secrets;
-use crate::model::server::Server;
-use crate::model::step::Step;
-use crate::profile::Profile;
-use crate::python::project::Project;
+use crate::model::arch::Gpu;
+use crate::model::step::{Action, Output, Phase, Step};
+use crate::resolve::Resolved;
+use crate::resolve::sources::Sources;
 
-/// All that a plan is made from.
-pub struct Context {
-    pub profile: Profile,
-    pub portable: Portable,
-    /// What a lock or record pins, by component.
-    pub pinned: BTreeMap<String, Built>,
-    pub target: Target,
-    pub budget: Budget,
-    pub folders: Folders,
-    pub python: Python,
-    /// `None` for the CPU, and in a plan for a host that lacks it.
-    pub toolkit: Option<Toolkit>,
-    /// Those in this machine, if a check has a kernel to run.
-    pub gpus: Vec<Arch>,
-    pub programs: Programs,
-    /// This program, to be put in front of the compilers. A plain script does without.
-    pub launcher: Option<Utf8PathBuf>,
-    /// The shell's variables that are allowed into a build.
-    pub shell: Variables,
-    pub modules: Modules,
-    pub secrets: Secrets,
-    pub servers: Vec<Server>,
-    pub repair: bool,
-    pub is_cache_read_only: bool,
-    /// What `--env` gives.
-    pub overrides: Variables,
-    pub index: Index,
-    pub keep_going: bool,
-    /// By component.
-    pub facts: BTreeMap<String, Facts>,
-}
+/// Every step, each after the steps whose results it uses.
+pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    for component in &build.profile.components {
+        let (unit, folders) = (Unit::new(build, sources, component), &build.folders);
+        let installer = Installer::new(build, &unit.home.0, unit.home.venv());
+        steps.extend(source::fetch(&unit));
+        if component.source.is_wheel() {
+            steps.push(source::take_wheel(&unit, &folders.cache));
+        } else if component.has_tree() {
+            steps.extend(from_source(build, &unit, &installer)?);
+        }
+        let env = environment::for_check(build, &unit);
+        let repair = build.switches.repair.then_some((&installer, &env));
+        steps.push(repack::step(&unit, record::draft(build, &unit), repack::local_folders(build), repair));
+        steps.extend(check::step(&unit, &build.target, &build.gpus, env, &installer));
 
-/// The profile and `--env` as a record holds them: with no secret, and no folder of this host's.
-pub struct Portable {
-    pub profile: Profile,
-    pub overrides: Variables,
-}
-
-pub struct Python {
-    pub executable: Utf8PathBuf,
-    pub version: String,
-    /// `None` if there is no such interpreter.
-    pub headers: Option<Utf8PathBuf>,
-}
-
-/// Where Python packages may come from.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Index {
-    pub offline: bool,
-    /// The site's pip is set to use its folders of wheels alone.
-    pub disabled: bool,
-}
-
-#[derive(Clone, Default)]
-pub struct Facts {
-    pub compilers: Compilers,
-    /// The state of a source that is on this machine.
-    pub contents: Option<Digest>,
-    /// The same, less what says where it is.
-    pub state: Option<Digest>,
-    /// `None` until the source is in the work folder.
-    pub project: Option<Project>,
-}
-
-impl Context {
-    fn is_script(&self) -> bool {
-        self.launcher.is_none()
+        let (wheels, out) = (unit.home.wheels(), folders.out.clone());
+        let mut publish = unit.step(Phase::Publish, Output::Published { wheels: wheels.clone(), out: out.clone() });
+        publish.actions.push(Action::Publish { wheels, out });
+        unit.follow(&mut publish, "the wheel", Phase::Repack);
+        steps.push(publish);
     }
-
-    fn facts(&self, component: &Component) -> &Facts {
-        &self.facts[&component.name]
-    }
+    Ok(steps)
 }
 
-/// The step that downloads a component's Python packages, if it has any.
-pub fn packages(context: &Context, component: &Component) -> Option<Step> {
-    steps::Planner::new(context, component).packages()
-}
-
-/// Every step, each after those whose results it uses.
-pub fn steps(context: &Context) -> Result<Vec<Step>> {
-    let mut all = Vec::new();
-    for component in &context.profile.components {
-        all.extend(steps::Planner::new(context, component).steps()?);
+fn from_source(build: &Resolved, unit: &Unit, installer: &Installer) -> Result<Vec<Step>> {
+    let (component, home) = (unit.component, &unit.home);
+    let (setup, plain) = (Setup::new(build, unit), environment::for_source(build, home));
+    let builders = Builders { unit, installer, env: &setup.env, target: &build.target, budget: build.budget };
+    let mut steps = vec![
+        source::unpack(unit, &build.folders.cache, &plain),
+        venv::step(&builders, &build.programs, &build.folders.work),
+    ];
+    let mut stage = (Phase::Source, home.source());
+    if !component.prepare.is_empty() {
+        steps.push(source::prepare(unit, &stage, &setup));
+        stage = (Phase::Prepare, home.prepared());
     }
-    Ok(all)
+    if component.hipify && build.target.gpu == Gpu::Rocm {
+        steps.push(source::hipify(unit, &stage, &plain));
+        stage = (Phase::Hipify, home.hipified());
+    }
+    steps.push(build::step(&builders, &stage, &setup)?);
+    Ok(steps)
 }

@@ -1,33 +1,36 @@
-//! Writes a plan as a bash script that needs no wheelkiln. It starts afresh each time, and has no launcher.
+//! Writes a plan as a bash script that needs no wheelkiln. It holds the steps that `build` runs.
+//!
+//! A script starts afresh each time and has no governor, so its wrappers only run the compiler and its job counts are low.
 
 use std::fmt::Write;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::Context;
+use super::environment::without_governor;
 use crate::model::component::Download;
 use crate::model::env::Environment;
 use crate::model::shell::{join, quote};
 use crate::model::source::{Edit, Remote, Source};
 use crate::model::step::{Action, Command, Step};
+use crate::resolve::Resolved;
 use crate::sys::files;
 
 const FUNCTIONS: &str = include_str!("script.bash");
 
-pub fn render(context: &Context, steps: &[Step]) -> String {
-    let mut script = Script { context, text: String::new(), env: None };
+pub fn render(build: &Resolved, steps: &[Step]) -> String {
+    let mut script = Script { build, text: String::new(), env: None };
     script.line("#!/usr/bin/env bash");
     script.line(format!(
         "# Builds {} for {}. Written by `wheelkiln plan --script`.",
-        context.profile.name.escape_debug(),
-        context.target
+        build.profile.name.escape_debug(),
+        build.target
     ));
     script.line("set -euo pipefail");
-    script.line(format!("python={}", quote(&context.python.executable)));
+    script.line(format!("python={}", quote(&build.python.executable)));
     script.line(FUNCTIONS);
-    script.run(["claim", files::parent(&context.folders.work).as_str()]);
-    for component in &context.profile.components {
-        script.run(["empty", context.folders.home(&component.name).0.as_str()]);
+    script.run(["claim", files::parent(&build.folders.work).as_str()]);
+    for component in &build.profile.components {
+        script.run(["empty", build.folders.home(&component.name).0.as_str()]);
     }
     for step in steps {
         script.line("");
@@ -38,7 +41,7 @@ pub fn render(context: &Context, steps: &[Step]) -> String {
 }
 
 struct Script<'a> {
-    context: &'a Context,
+    build: &'a Resolved,
     text: String,
     /// What the script's `environment` array holds by now.
     env: Option<String>,
@@ -77,6 +80,11 @@ impl Script<'_> {
             Action::ClearOutputs { tree, .. } => self.run(["clear_outputs", tree.as_str()]),
             Action::Empty { path } => self.run(["empty", path.as_str()]),
             Action::Write { path, text, executable } => self.write(path, text, *executable),
+            // A link would not do: nvcc finds its other parts from the path by which it was called.
+            Action::Wrapper { path, compiler, .. } => {
+                self.write(path, &format!("#!/bin/sh\nexec {} \"$@\"\n", quote(compiler)), true)
+            }
+            Action::Deferred { generic } => generic.iter().for_each(|action| self.action(action)),
             Action::Link { path, target } => self.run(["link", target.as_str(), path.as_str()]),
             Action::Run(command) => self.command(command),
             Action::Collect { from, to, required } => {
@@ -99,7 +107,7 @@ impl Script<'_> {
             }
             Source::Remote(sdist @ Remote::Sdist { .. }) => self.run(["download_sdist", &sdist.to_string(), to]),
             Source::Path(path) => {
-                let inside = self.context.folders.all().into_iter().filter_map(|folder| folder.strip_prefix(path).ok());
+                let inside = self.build.folders.all().into_iter().filter_map(|folder| folder.strip_prefix(path).ok());
                 let excluded: Vec<_> = inside.map(|folder| Utf8PathBuf::from(".").join(folder)).collect();
                 self.run(["take", path.as_str(), to].into_iter().chain(excluded.iter().map(|folder| folder.as_str())));
             }
@@ -131,7 +139,8 @@ impl Script<'_> {
     }
 
     fn set_environment(&mut self, env: &Environment) {
-        let lines: Vec<_> = env.iter().map(|(name, variable)| quote(format!("{name}={}", variable.value))).collect();
+        let variables = without_governor(env, self.build.budget);
+        let lines: Vec<_> = variables.iter().map(|(name, value)| quote(format!("{name}={value}"))).collect();
         let array = format!("environment=(\n    {}\n)", lines.join("\n    "));
         if self.env.as_ref() != Some(&array) {
             self.line(&array);

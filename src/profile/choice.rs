@@ -1,10 +1,8 @@
 //! Settles a profile's conditions and its tables by version.
 
-use pep440_rs::{Version, VersionSpecifiers};
-
 use super::keys::Shape;
 use super::node::{Field, Node, Value};
-use super::template::Templates;
+use super::template::{Templates, matches};
 use crate::error::Result;
 
 /// What is left of a value. `None` if its `when` does not hold.
@@ -50,13 +48,4 @@ fn branch<'a>(by: &Node, fields: &'a [Field], templates: &Templates) -> Result<&
         by.error(format!("this profile knows no setting for `{value}`"))
             .help(format!("with --set, choose from: {}", known.join(", ")))
     })
-}
-
-/// `wanted` is a range of versions, one version, or plain text.
-pub fn matches(value: &str, wanted: &str) -> bool {
-    let Ok(version) = value.parse::<Version>() else {
-        return value.eq_ignore_ascii_case(wanted);
-    };
-    let range = wanted.parse::<VersionSpecifiers>().or_else(|_| format!("=={wanted}").parse());
-    range.is_ok_and(|range| range.contains(&version))
 }

@@ -10,11 +10,10 @@ use super::template::Templates;
 use super::{builtin, costs, locator};
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
-use crate::model::compiler::{CompilerChoice, Flags, Preference};
+use crate::model::compiler::{CompilerChoice, Flags, Precompile, Preference};
 use crate::model::component::{Checks, Component, Download, GpuCode, HostNeeds, Imports, Pack, WheelSettings, is_name};
 use crate::model::costs::Costs;
 use crate::model::digest::Digest;
-use crate::model::launch::Precompile;
 use crate::model::source::{Builder, Edit, Patch, Remote, Source, Url};
 use crate::sys::files;
 

@@ -12,7 +12,7 @@ use crate::sys::files;
 
 const SCHEMA: u32 = 1;
 const LARGEST_FILE: u64 = 256 << 10;
-/// This bounds the depth of `extends` too.
+/// The limit on files bounds the depth of `extends` too.
 const MOST_FILES: usize = 32;
 
 pub fn load(file: &File) -> Result<Node> {
@@ -32,7 +32,7 @@ pub fn load(file: &File) -> Result<Node> {
 
 #[derive(Default)]
 struct Lineage {
-    /// Each once, after its own parents.
+    /// Each file is listed once, after its own parents.
     parents: Vec<(File, Node)>,
     open: Vec<File>,
 }
@@ -87,27 +87,14 @@ fn read(file: &File) -> Result<Node> {
 
 fn read_text(path: &Utf8Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    match fs_err::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 > LARGEST_FILE => {
-            Err(format!("it is past the limit of {} KiB", LARGEST_FILE >> 10))
-        }
-        Ok(_) => decode(&bytes),
-        Err(error) => Err(error.to_string()),
+    let read = fs_err::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > LARGEST_FILE {
+        return Err(format!("it is past the limit of {} KiB", LARGEST_FILE >> 10));
     }
-}
-
-/// Text as editors save it: UTF-8, or UTF-16 behind a byte-order mark, with either kind of line end.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|error| error.to_string())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).map_err(|error| error.to_string()),
-    };
-    Ok(text?.replace("\r\n", "\n"))
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (_, encoding, true) => Err(format!("it is not valid {}", encoding.name())),
+        (text, ..) => Ok(text.replace("\r\n", "\n")),
+    }
 }
 
 fn parent(extends: &Node) -> Result<File> {

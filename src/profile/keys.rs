@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::node::{Node, Value};
 use crate::error::{Error, Result};
 
-/// A name, what it holds, and what it is for.
+/// A key's name, the shape of its value, and its description.
 type Key = (&'static str, Shape, &'static str);
 
 #[derive(Clone, Copy)]

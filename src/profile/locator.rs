@@ -2,13 +2,15 @@
 
 use camino::Utf8Path;
 
+use super::builtin;
 use super::node::File;
-use super::{DEFAULT_FILE, builtin};
 use crate::error::{Error, Result};
 use crate::model::component::fits_name;
 use crate::model::digest::Digest;
 use crate::model::source::{Remote, Source, Url};
 use crate::sys::files;
+
+pub const DEFAULT_FILE: &str = "wheelkiln.toml";
 
 const FILE_ENDINGS: &[&str] = &[".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tar", ".zip", ".whl"];
 
@@ -64,7 +66,7 @@ pub fn is_url(text: &str) -> bool {
     text.split_once(':').is_some_and(|(before, _)| !before.is_empty() && !before.contains('/'))
 }
 
-/// Splits at the last `@` of the path. One before the path ends a user's name.
+/// Splits at the last `@` of the path. An `@` before the path ends a user's name.
 fn split_reference(argument: &str) -> (&str, Option<String>) {
     let path_start = match argument.split_once("://") {
         Some((scheme, rest)) => scheme.len() + 3 + rest.find('/').unwrap_or(rest.len()),

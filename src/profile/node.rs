@@ -113,7 +113,7 @@ impl Node {
         }
     }
 
-    /// Every text in it, at any depth.
+    /// Every text in the value, at any depth.
     pub fn texts(&self) -> Vec<&str> {
         match &self.value {
             Value::Text(text) => vec![text],

@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value};
+use pep440_rs::{Version, VersionSpecifiers};
 
-use super::node::{Field, Node};
-use super::{Facts, choice, keys};
+use super::node::Node;
 use crate::error::{Error, Result};
-use crate::model::env::Variables;
 use crate::model::places;
 
 /// Variables that double each other, or loops in loops, would otherwise take all memory or time.
 const LONGEST_VALUE: usize = 256 << 10;
 const MOST_INSTRUCTIONS: u64 = 100_000;
-const MOST_VARIABLES: usize = 512;
 /// The parser recurses for each operator and each branch.
 const LONGEST_EXPRESSION: usize = 512;
 const MOST_STATEMENTS: usize = 128;
@@ -33,47 +30,15 @@ const FLAGS: [(&str, bool); 8] = [
 pub struct Templates {
     plain: Environment<'static>,
     quoting: Environment<'static>,
-    variables: BTreeMap<String, Value>,
+    pub variables: BTreeMap<String, Value>,
 }
 
 impl Templates {
-    /// Reads `[vars]`, where a value may use other variables. What `--set` gives is taken as it is.
-    pub fn new(table: Option<&Node>, settings: &Variables, facts: &Facts) -> Result<Self> {
-        let fields = table.map(Node::fields).transpose()?.unwrap_or_default();
-        if let Some(extra) = fields.get(MOST_VARIABLES) {
-            let error = Error::input(format!("a profile can have {MOST_VARIABLES} variables"));
-            return Err(error.at(&extra.place).help("write some of the values where they are used"));
-        }
-        let names = || fields.iter().map(|field| &field.key);
-        if let Some(unknown) = settings.keys().find(|name| !names().any(|known| known == *name)) {
-            return Err(Error::input(format!("`{unknown}` is no variable of this profile")).suggest(unknown, names()));
-        }
-        if let Some(field) = fields.iter().find(|field| facts.contains_key(&field.key)) {
-            let message = format!("wheelkiln itself defines the variable `{}`", field.key);
-            return Err(Error::input(message).at(&field.place).help("choose another name"));
-        }
-
-        let given = settings.iter().map(|(name, value)| (name.clone(), Value::from(value.as_str())));
-        let facts = facts.iter().map(|(name, value)| (name.clone(), Value::from(Serde(value))));
-        let mut templates = Self::with(given.chain(facts).collect());
-        let open = fields.iter().filter(|field| !settings.contains_key(&field.key));
-        let mut open: Vec<_> = open.map(|field| (field, templates.used_by(&field.node))).collect();
-        while let Some((first, _)) = open.first() {
-            let is_open = |name: &String| !templates.variables.contains_key(name) && names().any(|known| known == name);
-            let Some(ready) = open.iter().position(|(_, used)| !used.iter().any(is_open)) else {
-                let circle = first.node.error("these variables use each other in a circle");
-                return Err(circle.help("give one of them a plain value"));
-            };
-            templates.define(open.remove(ready).0)?;
-        }
-        Ok(templates)
-    }
-
-    fn with(variables: BTreeMap<String, Value>) -> Self {
+    pub fn new(variables: BTreeMap<String, Value>) -> Self {
         let mut plain = Environment::new();
         plain.set_undefined_behavior(UndefinedBehavior::Strict);
         plain.set_fuel(Some(MOST_INSTRUCTIONS));
-        plain.add_test("version", |value: String, range: String| choice::matches(&value, &range));
+        plain.add_test("version", |value: String, range: String| matches(&value, &range));
         plain.add_test("on", |value: String| FLAGS.contains(&(&value.to_lowercase(), true)));
         // The usual comment mark would take bash's `${#list[@]}` for the start of a comment.
         let syntax = SyntaxConfig::builder().keep_trailing_newline(true).comment_delimiters("{##", "##}").build();
@@ -81,13 +46,6 @@ impl Templates {
         let mut quoting = plain.clone();
         quoting.set_formatter(|out, _, value| Ok(out.write_str(&places::quote_around(&value.to_string()))?));
         Self { plain, quoting, variables }
-    }
-
-    fn define(&mut self, field: &Field) -> Result<()> {
-        let node = choice::settle(&field.node, keys::Shape::One, self)?;
-        let words = node.iter().flat_map(Node::items).map(|item| self.text(item)).collect::<Result<Vec<_>>>()?;
-        self.variables.insert(field.key.clone(), words.join(" ").into());
-        Ok(())
     }
 
     pub fn text(&self, node: &Node) -> Result<String> {
@@ -103,7 +61,7 @@ impl Templates {
         node.choice(self.text(node)?.trim(), "true or false", &FLAGS)
     }
 
-    fn used_by(&self, node: &Node) -> BTreeSet<String> {
+    pub fn used_by(&self, node: &Node) -> BTreeSet<String> {
         let templates = node.texts().into_iter().filter_map(|text| self.plain.template_from_str(text).ok());
         templates.flat_map(|template| template.undeclared_variables(false)).collect()
     }
@@ -152,4 +110,13 @@ pub fn check_depth(node: &Node) -> Result<()> {
         return Err(node.error("this value is past a limit").note(limits).help("move parts of it into variables"));
     }
     Ok(())
+}
+
+/// `wanted` is a range of versions, one version, or plain text.
+pub fn matches(value: &str, wanted: &str) -> bool {
+    let Ok(version) = value.parse::<Version>() else {
+        return value.eq_ignore_ascii_case(wanted);
+    };
+    let range = wanted.parse::<VersionSpecifiers>().or_else(|_| format!("=={wanted}").parse());
+    range.is_ok_and(|range| range.contains(&version))
 }

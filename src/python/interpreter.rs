@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
-/// It runs before every command, so it imports as little as it can.
+/// This script runs before every command, so it imports as little as it can.
 const PROBE: &str = "import os, sys, sysconfig
 facts = [sys.executable, os.path.realpath(sys.executable), '%d.%d.%d' % sys.version_info[:3], sysconfig.get_path('include')]
 print('\\0'.join(facts + [sysconfig.get_config_var(name) or '' for name in ('CC', 'CXX')]))";
@@ -24,7 +24,7 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// `wanted` is a version such as `3.11`, a program's name or a path.
-    /// `downloads` is the folder of those that uv has fetched for wheelkiln.
+    /// `downloads` is the folder of the interpreters that uv has fetched for wheelkiln.
     pub fn find(wanted: Option<&str>, downloads: &Utf8Path) -> Result<Self> {
         match wanted {
             None => Self::at("python3").or_else(|| Self::at("python")).ok_or_else(|| {
@@ -50,7 +50,7 @@ impl Interpreter {
     /// Asks uv for a version that the host lacks. Fails with uv's own words.
     pub fn download(uv: &Utf8Path, version: &str, downloads: &Utf8Path) -> Result<()> {
         let install = Process::new(uv).args(["python", "install", "--install-dir", downloads.as_str(), version]);
-        // It would also put a link in the home folder.
+        // uv would otherwise also put a link in the home folder.
         let answer = install.env("UV_PYTHON_INSTALL_BIN", "0").capture()?;
         if answer.status == 0 { Ok(()) } else { Err(Error::host(format!("uv could not get it: {}", answer.stderr))) }
     }

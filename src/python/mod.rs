@@ -7,6 +7,7 @@ pub mod project;
 
 use camino::Utf8Path;
 
+use crate::model::packages::{KNOWN, assigned};
 use crate::sys::files;
 
 /// Calls a PEP 517 back end's hooks.
@@ -39,10 +40,11 @@ pub fn installed(venv: &Utf8Path) -> Option<Vec<String>> {
     venv.join("bin/python").exists().then(|| names.filter(|name| !name.starts_with("pip-")).collect())
 }
 
-/// The CUDA version that the environment's torch was built with.
-pub fn torch_cuda_version(venv: &Utf8Path) -> Option<(u32, u32)> {
-    let text = std::fs::read_to_string(files::matching(venv, "lib/*/site-packages/torch/version.py").pop()?).ok()?;
-    let value = text.lines().find(|line| line.split([' ', ':', '=']).next() == Some("cuda"))?.rsplit('=').next()?;
-    let mut numbers = value.trim().trim_matches(['\'', '"']).split('.').map(|number| number.parse().ok());
+/// The CUDA version that a package in the environment was built with.
+pub fn cuda_version(venv: &Utf8Path, package: &str) -> Option<(u32, u32)> {
+    let file = &KNOWN.version_file;
+    let path = files::matching(venv, &format!("lib/*/site-packages/{package}/{}", file.path)).pop()?;
+    let text = std::fs::read_to_string(path).ok()?;
+    let mut numbers = assigned(&text, &file.cuda)?.split('.').map(|number| number.parse().ok());
     Some((numbers.next()??, numbers.next()??))
 }

@@ -12,7 +12,7 @@ use crate::sys::files;
 const INSTALLERS_OWN: &[&str] =
     &["INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "uv_cache.json", "uv_build.json"];
 
-/// Less pip, which only tells which installer made the environment.
+/// pip is left out, since it only tells which installer made the environment.
 pub fn in_environment(venv: &Utf8Path) -> Result<Packages> {
     let mut packages = Packages::new();
     for info in files::matching(venv, "lib/*/site-packages/*.dist-info") {

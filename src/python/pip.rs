@@ -77,7 +77,7 @@ impl Settings {
         variables
     }
 
-    /// Less the folders that are not there, which pip passes over and uv fails at.
+    /// The `find-links`, without the folders that do not exist. pip ignores those, but uv fails.
     fn links(&self) -> Vec<String> {
         let folder = |link: &str| Utf8Path::new(link).canonicalize_utf8().ok().map(String::from);
         self.list("find-links")
@@ -100,7 +100,7 @@ impl Settings {
     }
 }
 
-/// In the order in which pip reads them.
+/// pip's configuration files, in the order in which pip reads them.
 fn config_files(shell: &Variables) -> Vec<Utf8PathBuf> {
     let chosen = shell.get("PIP_CONFIG_FILE").map(Utf8PathBuf::from);
     if chosen.as_ref().is_some_and(|path| path == "/dev/null") {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use camino::Utf8Path;
+use pep508_rs::Requirement;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
@@ -24,7 +25,7 @@ pub struct Project {
     pub requires_python: Option<String>,
     /// What its wheel will require, as far as the source states it.
     pub dependencies: Vec<String>,
-    /// Stands for the requirement files that the profile names, those that they name, and the packages in local files.
+    /// A digest of the requirement files that the profile names, those that they name, and the packages in local files.
     pub requirement_files: Digest,
 }
 
@@ -67,7 +68,7 @@ impl Project {
         let pyproject: PyProject = toml::from_str(&text("pyproject.toml").unwrap_or_default()).map_err(|error| {
             Error::input(format!("cannot read {tree}/pyproject.toml"))
                 .note(error)
-                .help("mend it in the source, or with `edits` in a profile")
+                .help("fix it in the source, or with `edits` in a profile")
         })?;
         let (setup_py, setup_cfg) = (text("setup.py"), text("setup.cfg"));
         let is_python = pyproject.build_system.is_some()
@@ -92,7 +93,9 @@ impl Project {
             |field| of_sdist.lines().filter_map(move |line| Some(line.strip_prefix(field)?.trim().to_owned()));
         let (mut dependencies, requires_python) =
             pyproject.project.map(|project| (project.dependencies, project.requires_python)).unwrap_or_default();
-        dependencies.extend(in_sdist("Requires-Dist:").filter(|requirement| !requirement.contains("extra ==")));
+        let needs_no_extra =
+            |line: &String| line.parse().is_ok_and(|line: Requirement| line.marker.evaluate_extras(&[]));
+        dependencies.extend(in_sdist("Requires-Dist:").filter(needs_no_extra));
         let requires_python = requires_python.or_else(|| in_sdist("Requires-Python:").next());
         Ok(Self {
             builder,

@@ -2,10 +2,10 @@
 
 use camino::Utf8Path;
 
-use super::command::{Execution, Log};
-use super::runner::Runner;
+use super::command::Execution;
+use super::log::Log;
+use super::records;
 use super::session::Session;
-use super::{records, tree};
 use crate::error::{Error, Kind, Result};
 use crate::model::arch::Arch;
 use crate::model::source::Source;
@@ -18,10 +18,10 @@ use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
+use crate::workspace::tree;
 
 pub struct Performer<'a> {
-    pub runner: &'a Runner,
-    pub session: &'a Session,
+    pub session: &'a Session<'a>,
     pub step: &'a Step,
     pub log: &'a Log,
 }
@@ -29,18 +29,19 @@ pub struct Performer<'a> {
 impl Performer<'_> {
     /// Returns the step's result. `last_result` is the one that the same inputs gave before.
     pub fn perform(self, last_result: Option<&str>) -> Result<String> {
-        let mut pin = None;
+        let (fingerprints, mut pin) = (&self.session.fingerprints, None);
+        let (cache, home) = (&fingerprints.cache, self.session.build.folders.home(&self.step.id.component));
         for action in &self.step.actions {
-            self.runner.check()?;
+            self.session.check_running()?;
             match action {
-                Action::Download { tree, download } => self.session.cache.supply(download, tree)?,
+                Action::Download { tree, download } => source::supply(cache, download, tree)?,
                 Action::Repack { from, to, local, record } => {
-                    records::repack(self.runner, [from, to], local, record.as_deref())?;
+                    records::repack(self.session, [from, to], local, record.as_deref())?;
                 }
                 Action::Fetch { source, pin: recorded } => {
                     let fetched = match recorded {
-                        Some(recorded) => self.session.cache.fetch_recorded(source, recorded)?,
-                        None => self.session.cache.fetch(source, last_result)?,
+                        Some(recorded) => source::fetch_recorded(cache, source, recorded)?,
+                        None => source::fetch(cache, source, last_result)?,
                     };
                     self.log.say(format_args!("{source} is {fetched}"))?;
                     pin = Some(fetched);
@@ -50,13 +51,16 @@ impl Performer<'_> {
                 Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
                 Action::Sync { from, to } => tree::sync(from, to, &self.step.reuses)?,
                 Action::ClearOutputs { source, tree } => {
-                    tree::clear_outputs(source, tree, &self.session.folders.home(&self.step.id.component).tree())?;
+                    tree::clear_outputs(source, tree, &home.tree())?;
                 }
                 Action::Empty { path } => files::empty(path)?,
-                Action::Write { path, text, executable } => files::write(path, text, *executable)?,
+                Action::Write { path, text, executable } | Action::Wrapper { path, text, executable, .. } => {
+                    files::write(path, text, *executable)?
+                }
+                Action::Deferred { .. } => unreachable!("the plan is made again once every source has been read"),
                 Action::Link { path, target } => files::link(path, target)?,
                 Action::Run(command) => {
-                    Execution { runner: self.runner, step: &self.step.id, log: self.log, command }.run()?;
+                    Execution { session: self.session, step: &self.step.id, log: self.log, command }.run()?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
                 Action::CheckGpuCode { wheels, arch, required } => self.check_gpu_code(wheels, arch, *required)?,
@@ -64,22 +68,27 @@ impl Performer<'_> {
                     self.log.say(message)?;
                     self.session.events.note(message);
                 }
-                Action::Publish { wheels, out } => publish::publish(wheels, out, &self.session.memo)?,
+                Action::Publish { wheels, out } => publish::publish(wheels, out, &fingerprints.memo)?,
             }
         }
-        pin.map_or_else(|| self.session.measure(&self.step.output), Ok)
+        pin.map_or_else(|| fingerprints.measure(&self.step.output), Ok)
     }
 
     fn unpack(&self, source: &Source, into: &Utf8Path) -> Result<()> {
         self.log.say(format_args!("taking {source}"))?;
-        let session = self.session;
+        let Session { build, fingerprints, .. } = self.session;
         match source {
             Source::Remote(remote) => {
                 let fetch = StepId { phase: Phase::Fetch, ..self.step.id.clone() };
-                session.cache.unpack(remote, &session.result(&fetch).expect("a source is fetched first"), into)
+                source::unpack(
+                    &fingerprints.cache,
+                    remote,
+                    &fingerprints.result(&fetch).expect("a source is fetched first"),
+                    into,
+                )
             }
             Source::Path(folder) if folder.is_dir() => {
-                Snapshot::take(folder, &session.folders.all(), &session.memo)?.copy(into)
+                Snapshot::take(folder, &build.folders.all(), &fingerprints.memo)?.copy(into)
             }
             Source::Path(file) => source::unpack_file(file, into),
             Source::Published(_) => Ok(()),
@@ -104,7 +113,7 @@ impl Performer<'_> {
         Ok(())
     }
 
-    fn check_soundness(&self, made: &Utf8Path, scratch: &Utf8Path) -> Result<()> {
+    fn check_wheel(&self, made: &Utf8Path, scratch: &Utf8Path) -> Result<()> {
         wheel::check_shape(made)?;
         let (name, contents) = (wheel::file_name(made), inspect(made, scratch)?);
         if let Some(fault) = contents.faults.first() {
@@ -123,14 +132,13 @@ impl Performer<'_> {
 
     fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
         let wheels = wheel::list(from);
-        let home = self.session.folders.home(&self.step.id.component);
+        let home = self.session.build.folders.home(&self.step.id.component);
         if wheels.is_empty() && (required || files::matching(&home.prefix(), "*").is_empty()) {
             return Err(Error::failed(format!("{} ended without making anything", self.step.id))
                 .note(format!("the log is at {}", self.log.path))
                 .help(format!("a build must leave a wheel in {from}/, or install files into $WHEELKILN_PREFIX")));
         }
-        let mut strays = 0;
-        files::each_below(&home.outside(), &mut |_| strays += 1);
+        let strays = files::below(&home.outside()).count();
         if strays > 0 {
             let (name, folder) = (&self.step.id.component, home.outside());
             self.session
@@ -139,7 +147,7 @@ impl Performer<'_> {
         }
         files::empty(to)?;
         for made in wheels {
-            self.check_soundness(&made, files::parent(to))
+            self.check_wheel(&made, files::parent(to))
                 .map_err(|error| if error.kind == Kind::Input { error.kind(Kind::Failed) } else { error })?;
             // CMake would not make a wheel again that had gone from its folder.
             let taken = to.join(wheel::file_name(&made));

@@ -1,6 +1,6 @@
 //! Estimates the time left in a build from what its remaining jobs are expected to cost.
 //!
-//! It has no clock and reads no file, so the replay of a trace runs this very code.
+//! This module has no clock and reads no file, so the replay of a trace runs this very code.
 #![expect(clippy::cast_precision_loss, reason = "an estimate")]
 
 use std::time::Duration;
@@ -31,7 +31,7 @@ impl Estimate {
         }
     }
 
-    /// `commands` is how many the build tool still has to run. `None` if the expected jobs cannot be those.
+    /// `commands` is how many the build tool still has to run. `None` if the expected jobs are far more than that.
     pub fn time_left(&self, commands: u64) -> Option<Duration> {
         let (commands, pending) = (commands as f64, self.pending.len() as f64);
         if self.pending.is_empty() || pending > 2.0 * commands {
@@ -45,7 +45,7 @@ impl Estimate {
             memory_seconds += seconds * expected.memory as f64;
             chain = chain.max(seconds + expected.chain_after.as_secs_f64() * factor);
         }
-        // Another version or other options have more or fewer files. The mean starts as that of the expected ones.
+        // Another version or other options have more or fewer files. An unexpected job is taken to cost the mean so far.
         let each_other = (self.unexpected.1 + work / pending) / (self.unexpected.0 + 1.0);
         let all_work =
             if commands < pending { work * commands / pending } else { work + (commands - pending) * each_other };

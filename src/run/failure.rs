@@ -6,6 +6,7 @@ use camino::Utf8Path;
 
 use crate::diagnose::{self, Cause, Diagnosis};
 use crate::error::Error;
+use crate::model::text::printable;
 
 const MOST_OTHER_CAUSES: usize = 2;
 
@@ -15,11 +16,12 @@ pub fn explain(error: Error, log: &Utf8Path, help: String) -> Error {
     let Ok(Diagnosis { causes, last_lines }) = diagnosis else {
         return error.help(help);
     };
-    let others = causes.iter().skip(1).take(MOST_OTHER_CAUSES).map(|other| {
-        format!("also, at line {} ({}): {}", other.line_number, other.kind, diagnose::printable(other.line.trim()))
-    });
+    let others =
+        causes.iter().skip(1).take(MOST_OTHER_CAUSES).map(|other| {
+            format!("also, at line {} ({}): {}", other.line_number, other.kind, printable(other.line.trim()))
+        });
     let end = last_lines.iter().filter(|line| causes.is_empty() && !line.starts_with("wheelkiln: "));
-    let end = end.map(|line| format!("| {}", diagnose::printable(line)));
+    let end = end.map(|line| format!("| {}", printable(line)));
     let notes = causes.first().map(Cause::excerpt).into_iter().chain(others).chain(end);
     let error = notes.fold(error, Error::note).note(format!("the whole log is at {log}"));
     match causes.first().filter(|cause| cause.is_known()) {

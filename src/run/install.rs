@@ -4,11 +4,8 @@ use std::collections::BTreeSet;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::request::{Purpose, Request};
-use super::runner::Runner;
+use super::runner;
 use super::session::Session;
-use super::survey;
-use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::arch::Arch;
@@ -16,12 +13,14 @@ use crate::model::component::Component;
 use crate::model::record::{Built, LockFile};
 use crate::model::source::Source;
 use crate::plan::install::{Installation, PREFIXES, Part};
-use crate::plan::layout::Folders;
 use crate::python::interpreter::minor_version;
+use crate::resolve::request::{Purpose, Request};
+use crate::resolve::resolve;
 use crate::sys::hashing::Memo;
 use crate::sys::{env, files};
 use crate::wheel::library::Library;
 use crate::wheel::{self, inspect, publish};
+use crate::workspace::layout::Folders;
 
 pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()> {
     let lock = publish::read_lock(&request.folders.out.join(publish::LOCK))?;
@@ -33,26 +32,25 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
 
     // The wheels say what they were built for, so that the build's options need not be repeated.
     let mut request = request.clone();
-    if let Some(record) = request.draft()?.component_names().into_iter().rev().find_map(|name| lock.record(name)) {
+    if let Some(record) = request.profile.component_names().into_iter().rev().find_map(|name| lock.record(name)) {
         request.arch = request.arch.or(Some(record.target.join(Arch::to_string, ",")).filter(|list| !list.is_empty()));
         request.python = request.python.or(Some(minor_version(&record.python)));
     }
     if !is_new {
         request.python = Some(venv.join("bin/python").into());
     }
-    let (context, _) = survey::context(&request, Purpose::Install, events)?;
-    let workspace = Workspace::open(&context.folders, events)?;
-    let runner = Runner::new(Session::new(&request, events)?, workspace, &context)?;
+    let build = resolve(&request, Purpose::Install, events)?;
+    let session = Session::open(&build, events)?;
 
-    let part = |component| part(component, &lock, &context.folders, &runner.session.memo);
-    let parts = context.profile.components.iter().map(part).collect::<Result<Vec<_>>>()?;
-    let preload = preload(&parts, &context.folders)?;
-    runner.bring_up_to_date(&Installation { context: &context, venv, is_new, parts, preload }.step())?;
+    let part = |component| part(component, &lock, &build.folders, &session.fingerprints.memo);
+    let parts = build.profile.components.iter().map(part).collect::<Result<Vec<_>>>()?;
+    let preload = preload(&parts, &build.folders)?;
+    runner::bring_up_to_date(&session, &Installation { build: &build, venv, is_new, parts, preload }.step())?;
     events.note(format!(
         "installed and checked; to use it: source {}",
         crate::model::shell::quote(venv.join("bin/activate"))
     ));
-    runner.finish()
+    session.fingerprints.save()
 }
 
 fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, memo: &Memo) -> Result<Part<'a>> {
@@ -102,7 +100,7 @@ struct Search<'a> {
     folders: &'a Folders,
     prefixes: Vec<&'a str>,
     seen: BTreeSet<String>,
-    /// Each after those that it needs.
+    /// Each library comes after the libraries that it needs.
     found: Vec<Utf8PathBuf>,
 }
 
@@ -124,7 +122,7 @@ impl Search<'_> {
         };
         if let Some((installed, file)) = self.prefixes.iter().rev().find_map(in_prefix) {
             let mut library = Library::default();
-            // The loader reports a damaged one, when the checks import.
+            // The loader reports a damaged library when the checks import.
             let _ = library.read(file);
             library.needed.iter().for_each(|name| self.visit(name));
             self.found.push(installed);

@@ -3,62 +3,53 @@
 use super::records;
 use super::session::Session;
 use crate::error::{Error, Result};
-use crate::model::component::Component;
 use crate::model::drift;
-use crate::model::record::{LockFile, Record};
-use crate::plan::layout::Folders;
-use crate::plan::{self, Context};
+use crate::model::record::{Built, LockFile, Record};
+use crate::model::step::Phase;
+use crate::plan::{self, Unit};
+use crate::resolve::Resolved;
+use crate::resolve::sources::Sources;
 use crate::wheel::publish;
 
 const MOST_SHOWN: usize = 30;
 
-pub struct Locked(pub LockFile);
-
-impl Locked {
-    pub fn read(folders: &Folders) -> Result<Self> {
-        let path = folders.out.join(publish::LOCK);
-        publish::read_lock(&path)?.map(Self).ok_or_else(|| {
-            Error::input(format!("--locked needs {path}")).help("build once without it, or put a lock there")
-        })
+/// Compares the profile, the options and the toolchain, before anything is fetched.
+pub fn check_settings(build: &Resolved) -> Result<()> {
+    let Some(lock) = &build.lock else { return Ok(()) };
+    // A given wheel may have brought a record of its own.
+    for component in build.profile.components.iter().filter(|component| !component.source.is_wheel()) {
+        let locked = record(lock, &component.name)?;
+        let now =
+            records::with_toolchain(&plan::record::draft(build, &Unit::new(build, &Sources::default(), component)));
+        let component =
+            Built { recipe: now.component.recipe, toolchain: now.component.toolchain, ..locked.component.clone() };
+        compare(locked, &Record { needs: locked.needs.clone(), component, ..now })?;
     }
+    Ok(())
+}
 
-    /// The profile, the options and the toolchain.
-    pub fn check_settings(&self, context: &Context) -> Result<()> {
-        // A given wheel may have brought a record of its own.
-        for component in context.profile.components.iter().filter(|component| !component.source.is_wheel()) {
-            let (locked, mut now) =
-                (self.record(component)?, records::with_toolchain(&plan::sheet(context, component)));
-            now.needs.clone_from(&locked.needs);
-            now.component = crate::model::record::Built {
-                recipe: now.component.recipe,
-                toolchain: now.component.toolchain,
-                ..locked.component.clone()
-            };
-            compare(locked, &now)?;
+/// Compares the source, the packages and the needed components once the environment is made, and at last the wheels.
+pub fn check_after(session: &Session, unit: &Unit, phase: Phase) -> Result<()> {
+    let Some(lock) = &session.build.lock else { return Ok(()) };
+    match phase {
+        Phase::Environment => {
+            let locked = record(lock, &unit.component.name)?;
+            let mut now = records::gather(&plan::record::draft(session.build, unit), session)?;
+            now.component.wheels.clone_from(&locked.component.wheels);
+            now.component.repair_packages.clone_from(&locked.component.repair_packages);
+            compare(locked, &now)
         }
-        Ok(())
-    }
-
-    /// Also the source, the packages and what it needs.
-    pub fn check_inputs(&self, context: &Context, component: &Component, session: &Session) -> Result<()> {
-        let (locked, mut now) = (self.record(component)?, records::gather(&plan::sheet(context, component), session)?);
-        now.component.wheels.clone_from(&locked.component.wheels);
-        now.component.repair_packages.clone_from(&locked.component.repair_packages);
-        compare(locked, &now)
-    }
-
-    /// Also the wheels' bytes.
-    pub fn check_result(&self, context: &Context, component: &Component) -> Result<()> {
-        compare(self.record(component)?, &publish::read_record(&context.folders.home(&component.name).wheels())?)
-    }
-
-    fn record(&self, component: &Component) -> Result<&Record> {
-        self.0.record(&component.name).ok_or_else(|| drifted(&[format!("{} is not in it", component.name)]))
+        Phase::Repack => compare(record(lock, &unit.component.name)?, &publish::read_record(&unit.home.wheels())?),
+        _ => Ok(()),
     }
 }
 
+fn record<'a>(lock: &'a LockFile, name: &str) -> Result<&'a Record> {
+    lock.record(name).ok_or_else(|| drifted(&[format!("{name} is not in it")]))
+}
+
 fn compare(locked: &Record, now: &Record) -> Result<()> {
-    let lines = drift::between(locked, now);
+    let lines = drift::messages(locked, now);
     if lines.is_empty() { Ok(()) } else { Err(drifted(&lines)) }
 }
 

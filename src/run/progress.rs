@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::estimate::Estimate;
 use crate::event::Progress;
-use crate::model::compile::{Compile, Work};
+use crate::model::job::{Compile, Work};
 
 /// With no expected costs, the pace is that of this many recent files, since a project's parts differ in weight.
 const WINDOW: usize = 400;

@@ -2,43 +2,44 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::runner::Runner;
 use super::session::Session;
 use crate::error::Result;
-use crate::host;
 use crate::model::record::{self, Record};
 use crate::model::source::Source;
-use crate::model::step::{Phase, Sheet, StepId};
+use crate::model::step::{DraftRecord, Phase, StepId};
 use crate::python::packages;
+use crate::source;
 use crate::sys::files;
+use crate::toolchain::programs;
 use crate::wheel::repack::Repack;
 use crate::wheel::{self, publish};
 
 /// The record with the versions of this host's tools, which is all that is known before anything has run.
-pub fn with_toolchain(sheet: &Sheet) -> Record {
-    let mut record = sheet.draft.clone();
-    let versions = sheet.tools.iter().filter_map(|(name, program)| Some((name.clone(), host::version_of(program)?)));
+pub fn with_toolchain(draft: &DraftRecord) -> Record {
+    let mut record = draft.record.clone();
+    let versions =
+        draft.tools.iter().filter_map(|(name, program)| Some((name.clone(), programs::version_of(program)?)));
     record.component.toolchain.extend(versions);
     record
 }
 
-/// All but the wheels' digests.
-pub fn gather(sheet: &Sheet, session: &Session) -> Result<Record> {
-    let mut record = with_toolchain(sheet);
-    let (name, folders) = (record.name().to_owned(), &session.folders);
+/// The whole record, except for the wheels' digests.
+pub fn gather(draft: &DraftRecord, session: &Session) -> Result<Record> {
+    let mut record = with_toolchain(draft);
+    let (name, folders, fingerprints) = (record.name().to_owned(), &session.build.folders, &session.fingerprints);
     let home = folders.home(&name);
     if let Some((remote, state)) =
-        sheet.remote.as_ref().zip(session.result(&StepId { component: name, phase: Phase::Fetch }))
+        draft.remote.as_ref().zip(fingerprints.result(&StepId { component: name, phase: Phase::Fetch }))
     {
-        record.component.source = session.cache.describe(remote, state)?;
+        record.component.source = source::describe(&fingerprints.cache, remote, state)?;
     }
-    if !sheet.is_given && !matches!(record.component.recipe.source, Source::Published(_)) {
+    if !draft.is_given && !matches!(record.component.recipe.source, Source::Published(_)) {
         record.component.packages = packages::in_environment(&home.venv())?;
     }
     if record.repair {
         record.component.repair_packages = packages::in_environment(&home.repair().join("venv"))?;
     }
-    for need in &sheet.needs {
+    for need in &draft.needs {
         for built in publish::read_record(&folders.home(need).wheels())?.all() {
             if record.all().all(|known| known.recipe.name != built.recipe.name) {
                 record.needs.push(built.clone());
@@ -48,21 +49,26 @@ pub fn gather(sheet: &Sheet, session: &Session) -> Result<Record> {
     Ok(record)
 }
 
-pub fn repack(runner: &Runner, [from, to]: [&Utf8Path; 2], local: &[Utf8PathBuf], sheet: Option<&Sheet>) -> Result<()> {
-    let session = &runner.session;
-    let mut record = sheet.map(|sheet| gather(sheet, session)).transpose()?;
+pub fn repack(
+    session: &Session,
+    [from, to]: [&Utf8Path; 2],
+    local: &[Utf8PathBuf],
+    draft: Option<&DraftRecord>,
+) -> Result<()> {
+    let mut record = draft.map(|draft| gather(draft, session)).transpose()?;
     files::empty(to)?;
     for wheel in wheel::list(from) {
-        if sheet.is_some_and(|sheet| sheet.is_given) {
+        if draft.is_some_and(|draft| draft.is_given) {
             files::share(&wheel, &to.join(wheel::file_name(&wheel)))?;
-            // Its own record says more than a digest can, but holds for this build only under the same settings.
+            // A given wheel's own record says more than a digest can, but holds for this build only under the same settings.
             let fits = |own: &Record| {
                 record.as_ref().is_some_and(|record| record.name() == own.name() && record.settings() == own.settings())
             };
             record = wheel::record_in(&wheel)?.filter(fits).or(record);
             continue;
         }
-        let repack = Repack { record: record.as_ref(), local, scratch: files::parent(to), jobs: runner.budget.jobs };
+        let repack =
+            Repack { record: record.as_ref(), local, scratch: files::parent(to), jobs: session.build.budget.jobs };
         let repacked = repack.run(&wheel, to)?;
         if let (Some(first), Some(_)) = (repacked.leaks.first(), &record) {
             let others = Some(repacked.leaks.len() - 1).filter(|count| *count > 0);
@@ -76,7 +82,7 @@ pub fn repack(runner: &Runner, [from, to]: [&Utf8Path; 2], local: &[Utf8PathBuf]
     }
     let Some(mut record) = record else { return Ok(()) };
     for wheel in wheel::list(to) {
-        record.component.wheels.insert(wheel::file_name(&wheel).to_owned(), session.memo.digest(&wheel)?);
+        record.component.wheels.insert(wheel::file_name(&wheel).to_owned(), session.fingerprints.memo.digest(&wheel)?);
     }
     files::write(&to.join(record::FILE), record::to_json(&record), false)
 }

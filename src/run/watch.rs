@@ -8,23 +8,23 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 
-use super::command::Log;
 use super::estimate::Estimate;
+use super::log::Log;
 use super::progress::Tracker;
-use super::runner::Runner;
+use super::session::Session;
+use crate::compile::governor::News;
 use crate::diagnose::BackEndWatch;
 use crate::error::Result;
 use crate::event::Event;
-use crate::governor::News;
-use crate::model::compile::{Compile, Interruption};
 use crate::model::costs::Costs;
+use crate::model::job::{Compile, Interruption};
 use crate::model::step::{Phase, StepId};
 
 const TRACE_HEADER: &str = "{\"format\":1}";
 const LONGEST_LINE: u64 = 1 << 20;
 
 pub struct Watch<'a> {
-    runner: &'a Runner,
+    session: &'a Session<'a>,
     step: &'a StepId,
     log: &'a Log,
     reader: BufReader<File>,
@@ -40,23 +40,28 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// Starts at the log's present end.
-    pub fn new(runner: &'a Runner, step: &'a StepId, log: &'a Log, back_end: Option<BackEndWatch>) -> Result<Self> {
+    pub fn new(
+        session: &'a Session<'a>,
+        step: &'a StepId,
+        log: &'a Log,
+        back_end: Option<BackEndWatch>,
+    ) -> Result<Self> {
         let mut file = fs_err::File::open(&log.path)?.into_file();
         let offset = file.seek(SeekFrom::End(0))?;
         let reader = BufReader::new(file);
         let mut pending =
-            if step.phase == Phase::Build { runner.governor.costs(&step.component) } else { Costs::new() };
+            if step.phase == Phase::Build { session.governor.costs(&step.component) } else { Costs::new() };
         // An output that is there already is from a build that was stopped, and is not made again.
-        let home = runner.session.folders.home(&step.component);
+        let home = session.build.folders.home(&step.component);
         pending.retain(|output, _| !home.0.join(output).exists());
         Ok(Self {
-            runner,
+            session,
             step,
             log,
             reader,
             line: Vec::new(),
             offset,
-            tracker: Tracker::new(Estimate::new(pending, runner.budget)),
+            tracker: Tracker::new(Estimate::new(pending, session.build.budget)),
             said_it_gives_up: false,
             has_failed_job: false,
             back_end,
@@ -65,8 +70,8 @@ impl<'a> Watch<'a> {
 
     /// Fails if the command is to be stopped.
     pub fn catch_up(&mut self) -> Result<()> {
-        let news = self.runner.governor.news(&self.step.component);
-        // All of it is taken, even after news that ends the build.
+        let news = self.session.governor.inbox.take(&self.step.component);
+        // All news is handled, even after news that ends the build.
         let outcomes: Vec<_> = news.into_iter().map(|news| self.take_news(news)).collect();
         outcomes.into_iter().collect::<Result<()>>()?;
         while self.reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut self.line)? > 0 {
@@ -74,9 +79,10 @@ impl<'a> Watch<'a> {
                 self.take_line()?;
             }
         }
-        // Otherwise it would wait for every job that it has asked for, and a failure would show minutes late.
-        if self.has_failed_job && std::mem::take(&mut self.said_it_gives_up) && !self.runner.session.keep_going {
-            self.runner.governor.dismiss(&self.step.component);
+        // Otherwise the build system would wait for every job that it has started, and a failure would show minutes late.
+        if self.has_failed_job && std::mem::take(&mut self.said_it_gives_up) && !self.session.build.switches.keep_going
+        {
+            self.session.governor.dismiss(&self.step.component);
         }
         if let Some(progress) = self.tracker.news() {
             self.send(Event::Progress { step: self.step.clone(), progress });
@@ -97,7 +103,7 @@ impl<'a> Watch<'a> {
                 self.has_failed_job |= compile.usage.status != 0;
                 self.tracker.ended(&compile);
                 if let Err(error) = self.trace(&compile) {
-                    self.runner.session.events.note(format!("a compile's figures were not recorded: {error}"));
+                    self.session.events.note(format!("a compile's figures were not recorded: {error}"));
                 }
                 self.send(Event::Compiled { component, compile });
             }
@@ -114,13 +120,13 @@ impl<'a> Watch<'a> {
                         let message =
                             format!("{name} was ended from outside at {memory}, and runs again with more room");
                         self.log.say(&message)?;
-                        self.runner.session.events.note(message);
+                        self.session.events.note(message);
                     }
                 }
                 self.send(Event::Requeued { component, reason, compile });
             }
             News::Memory { used, limit } => self.send(Event::Memory { used, limit }),
-            News::ServerFailed(server) => self.runner.session.events.note(format!(
+            News::ServerFailed(server) => self.session.events.note(format!(
                 "the distcc server {server} does not answer, or its compiler is another; it is tried again each minute"
             )),
             News::Hopeless(error) => return Err(error),
@@ -140,12 +146,12 @@ impl<'a> Watch<'a> {
     }
 
     fn send(&self, event: Event) {
-        self.runner.session.events.send(event);
+        self.session.events.send(event);
     }
 
     /// The trace only grows, so a cache hit never replaces a measured figure.
     fn trace(&self, compile: &Compile) -> std::io::Result<()> {
-        let path = self.runner.session.folders.home(&self.step.component).trace();
+        let path = self.session.build.folders.home(&self.step.component).trace();
         let header = if path.exists() { String::new() } else { format!("{TRACE_HEADER}\n") };
         let text = format!("{header}{}\n", serde_json::to_string(compile)?);
         fs_err::OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use self::script::Script;
 use crate::error::{Error, Result};
-use crate::plan::layout::Folders;
 use crate::sys::process::Process;
 use crate::sys::{env, store};
+use crate::workspace::layout::Folders;
 
 /// Slurm's states from which a job does not come back.
 const ENDED: &[&str] = &[
@@ -32,7 +32,7 @@ pub struct Job {
 }
 
 #[derive(Serialize)]
-pub struct Standing {
+pub struct JobState {
     pub state: String,
     /// Why it waits.
     pub reason: Option<String>,
@@ -77,13 +77,13 @@ fn sbatch(script: &Script, mode: &str) -> Result<String> {
 }
 
 impl Job {
-    /// The one that was last submitted for these folders.
+    /// The job that was last submitted for these folders.
     pub fn of(folders: &Folders) -> Result<Option<Self>> {
         store::load(&folders.job())
     }
 
     /// `None` once Slurm has forgotten it.
-    pub fn standing(&self) -> Result<Option<Standing>> {
+    pub fn state(&self) -> Result<Option<JobState>> {
         let answer = self.scontrol(&["--oneliner", "show", "job"]).output()?;
         if answer.stderr.contains("Invalid job id") {
             return Ok(None);
@@ -102,7 +102,7 @@ impl Job {
             (0, signal) => signal.saturating_add(128),
             (code, _) => code,
         };
-        Ok(Some(Standing {
+        Ok(Some(JobState {
             state: state.to_lowercase(),
             reason: field("Reason=").filter(|_| state == "PENDING").map(str::to_owned),
             status: ENDED.contains(&state).then_some(status),

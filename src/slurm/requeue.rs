@@ -8,7 +8,7 @@ use crate::sys::env;
 
 pub struct Try {
     job: Job,
-    /// From 1.
+    /// The first try has the number 1.
     number: u32,
     most: u32,
 }
@@ -28,7 +28,7 @@ impl Try {
     pub fn end(&self, error: Error, made_progress: bool) -> Error {
         let Kind::Stopped(signal) = error.kind else { return error };
         // scancel sends TERM too, and a cancelled job must stay so.
-        let is_preempted = || self.job.standing().is_ok_and(|job| job.is_some_and(|job| job.is_preempted));
+        let is_preempted = || self.job.state().is_ok_and(|job| job.is_some_and(|job| job.is_preempted));
         match i32::from(signal) {
             SIGUSR1 if !made_progress => {
                 Error::failed(format!("try {} finished no file and no step, so it is the last", self.number))
@@ -50,10 +50,10 @@ impl Try {
             .map_or_else(|error| Some(error.to_string()), |answer| (answer.status != 0).then_some(answer.stderr));
         match said {
             Some(said) if !said.is_empty() => {
-                stop.note(format!("it could not be requeued: {said}")).help("submit it again to go on from here")
+                stop.note(format!("it could not be requeued: {said}")).help("submit it again to resume")
             }
             _ => stop.help(format!(
-                "nothing to do: it is requeued, and goes on as try {} of {}",
+                "nothing to do: it is requeued, and resumes as try {} of {}",
                 self.number + 1,
                 self.most
             )),
@@ -62,6 +62,6 @@ impl Try {
 
     fn out_of_tries(&self) -> Error {
         Error::failed(format!("the build is not done after {} tries", self.most))
-            .help("submit it again to go on from here, with a longer --time or more --tries")
+            .help("submit it again to resume, with a longer --time or more --tries")
     }
 }

@@ -3,7 +3,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::model::shell;
-use crate::plan::layout::Folders;
+use crate::workspace::layout::Folders;
 
 /// A build stops within two seconds, and Slurm may send this up to a minute earlier still.
 const WARNING: &str = "--signal=B:USR1@60";

@@ -7,7 +7,7 @@ use std::time::Duration;
 use camino::Utf8PathBuf;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Cache, FILES};
+use super::cache::{Cache, FILES};
 use crate::error::{Error, Kind, Result};
 use crate::model::digest::Digest;
 use crate::model::source::Url;

@@ -52,7 +52,7 @@ impl Snapshot {
         Digest::of_parts(history.chain([self.listing.digest().to_string()]))
     }
 
-    /// The same for every copy of the folder, wherever it is.
+    /// A digest that is the same for every copy of the folder, wherever it is.
     pub fn state(&self) -> Digest {
         let head = self.history.iter().map(|history| history.head.to_string());
         Digest::of_parts(head.chain([self.listing.digest().to_string()]))

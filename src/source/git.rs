@@ -3,23 +3,23 @@
 //! The `git` program does the network's part, since credential helpers, `insteadOf` and proxies live there.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use git2::{Oid, Repository};
+use rayon::prelude::*;
 
+use super::cache::{Cache, GIT};
 use super::history::History;
 use super::submodules::{self, Module};
-use super::{Cache, GIT};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::source::Url;
 use crate::sys::claim::Claim;
-use crate::sys::files;
-use crate::sys::lock::hold;
 use crate::sys::process::Process;
+use crate::sys::{files, threads};
 
 const PARALLEL_FETCHES: usize = 8;
+const FETCHED_REF: &str = "refs/wheelkiln/fetched";
 /// Set inside a git hook, they would point git at the user's repository.
 const REPOSITORY_VARIABLES: &[&str] =
     &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
@@ -41,12 +41,15 @@ pub fn fetch(cache: &Cache, url: &Url, reference: Option<&str>, pin: Option<&str
     // As git does, let only a repository on this machine name submodules on this machine.
     let is_trusted = url.with_credentials().starts_with("file:") || url.with_credentials().starts_with('/');
     while !level.is_empty() {
-        level = in_parallel(level, |module| {
+        let fetch = |module: &Module| {
             let mirror = Mirror::of(cache, &module.url);
             let in_submodule = |error: Error| error.note(format!("it is the submodule {}", module.path));
             mirror.fetch(&module.commit.to_string(), is_trusted).map_err(in_submodule)?;
             submodules::of(&mirror.open()?, module)
-        })?;
+        };
+        let pool = threads::pool(level.len().min(PARALLEL_FETCHES))?;
+        let found: Vec<_> = pool.install(|| level.par_iter().map(fetch).collect::<Result<_>>())?;
+        level = found.into_iter().flatten().collect();
     }
     Ok(commit.to_string())
 }
@@ -89,7 +92,7 @@ pub fn check_out(cache: &Cache, url: &Url, reference: Option<&str>, pin: &str, i
         let history = History { objects: mirror.path.join("objects"), head: module.commit, tags: Vec::new(), shallow };
         let repository = history.lend_to(&into.join(&module.path))?;
         repository.checkout_head(Some(git2::build::CheckoutBuilder::new().force()))?;
-        // Always a tag of wheelkiln's own, since upstream's may be gone when the commit is fetched again.
+        // The commit always gets a tag of wheelkiln's own, since upstream's may be gone when the commit is fetched again.
         if let Some(name) = mirror.tag(module.commit, reference) {
             let tagger = git2::Signature::new("wheelkiln", "wheelkiln", &git2::Time::new(0, 0))?;
             repository.tag(name, &repository.find_object(module.commit, None)?, &tagger, name, true)?;
@@ -111,24 +114,6 @@ fn all_modules(cache: &Cache, url: &Url, pin: &str) -> Result<Vec<Module>> {
     Ok(modules)
 }
 
-fn in_parallel(modules: Vec<Module>, work: impl Fn(&Module) -> Result<Vec<Module>> + Sync) -> Result<Vec<Module>> {
-    let workers = modules.len().min(PARALLEL_FETCHES);
-    let (queue, outcomes) = (Mutex::new(modules), Mutex::new(Vec::new()));
-    let take = || hold(&queue).pop();
-    std::thread::scope(|scope| {
-        for _ in 0..workers {
-            scope.spawn(|| {
-                while let Some(module) = take() {
-                    let outcome = work(&module);
-                    hold(&outcomes).push(outcome);
-                }
-            });
-        }
-    });
-    let found: Result<Vec<_>> = hold(&outcomes).drain(..).collect();
-    Ok(found?.into_iter().flatten().collect())
-}
-
 /// Exists once a commit has arrived whole, and keeps it from being collected.
 fn commit_ref(commit: Oid) -> String {
     format!("refs/wheelkiln/commits/{commit}")
@@ -139,6 +124,16 @@ fn tag_ref(commit: Oid, name: &str) -> String {
     format!("refs/wheelkiln/tags/{commit}/{name}")
 }
 
+/// What came of a `git fetch` that reached its server.
+#[derive(PartialEq, Eq)]
+enum Answer {
+    Fetched,
+    NoSuchRef,
+    /// The server is plain HTTP.
+    CannotBeShallow,
+}
+
+/// The cache's bare repository for one URL.
 struct Mirror<'a> {
     cache: &'a Cache,
     url: &'a Url,
@@ -167,27 +162,21 @@ impl<'a> Mirror<'a> {
             return Ok(commit);
         }
 
-        let fetched =
-            match self.git_fetch(&["--depth=1"], &[&format!("+{name}:refs/wheelkiln/fetched")], name, is_from_user) {
-                Ok(()) => "refs/wheelkiln/fetched",
-                // A short id cannot be asked for, and some servers hand out only what a branch or tag points at.
-                Err(error) if could_be_commit && error.kind == Kind::Input => {
-                    let depth: &[&str] = if self.path.join("shallow").exists() { &["--unshallow"] } else { &[] };
-                    self.git_fetch(
-                        depth,
-                        &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"],
-                        name,
-                        is_from_user,
-                    )?;
-                    name
-                }
-                // Nor does plain HTTP serve shallow fetches.
-                Err(error) if error.notes.iter().any(|note| note.contains("dumb http")) => {
-                    self.git_fetch(&[], &[&format!("+{name}:refs/wheelkiln/fetched")], name, is_from_user)?;
-                    "refs/wheelkiln/fetched"
-                }
-                Err(error) => return Err(error),
-            };
+        let (mut fetched, refspec) = (FETCHED_REF, format!("+{name}:{FETCHED_REF}"));
+        let fetch = |options: &[&str], refspecs: &[&str]| self.git_fetch(options, refspecs, is_from_user);
+        let answer = match fetch(&["--depth=1"], &[&refspec])? {
+            // A short id cannot be asked for, and some servers hand out only what a branch or tag points at.
+            Answer::NoSuchRef | Answer::CannotBeShallow if could_be_commit => {
+                fetched = name;
+                let depth: &[&str] = if self.path.join("shallow").exists() { &["--unshallow"] } else { &[] };
+                fetch(depth, &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?
+            }
+            Answer::CannotBeShallow => fetch(&[], &[&refspec])?,
+            answer => answer,
+        };
+        if answer != Answer::Fetched {
+            return Err(self.no_such_ref(name));
+        }
         let repository = self.open()?;
         let object = repository.revparse_single(fetched).map_err(|_| self.no_such_ref(name))?;
         let commit = object.peel_to_commit()?.id();
@@ -199,7 +188,7 @@ impl<'a> Mirror<'a> {
         Ok(commit)
     }
 
-    fn git_fetch(&self, options: &[&str], refspecs: &[&str], name: &str, is_from_user: bool) -> Result<()> {
+    fn git_fetch(&self, options: &[&str], refspecs: &[&str], is_from_user: bool) -> Result<Answer> {
         let git = Process::new("git")
             .args(["--git-dir", self.path.as_str(), "-c", "gc.auto=0", "-c", "maintenance.auto=false"])
             // A connection that has stalled for a minute is worth another try.
@@ -217,23 +206,25 @@ impl<'a> Mirror<'a> {
                 files::remove(stale)?;
             }
             let answer = git.capture()?;
-            if answer.status == 0 { Ok(()) } else { Err(self.explain(&answer.stderr, name)) }
+            if answer.status == 0 { Ok(Answer::Fetched) } else { self.explain(&answer.stderr) }
         })
     }
 
-    fn explain(&self, stderr: &str, name: &str) -> Error {
+    fn explain(&self, stderr: &str) -> Result<Answer> {
         let stderr = stderr.replace(self.url.with_credentials(), &self.url.to_string());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.to_lowercase().contains(phrase));
         if says(NO_SUCH_REF) {
-            self.no_such_ref(name)
-        } else if says(NO_SUCH_REPOSITORY) || says(&["dumb http"]) {
-            Error::input(format!("cannot read the git repository {}", self.url))
+            Ok(Answer::NoSuchRef)
+        } else if says(&["dumb http"]) {
+            Ok(Answer::CannotBeShallow)
+        } else if says(NO_SUCH_REPOSITORY) {
+            Err(Error::input(format!("cannot read the git repository {}", self.url))
                 .note(stderr)
-                .help("check the URL, and that `git ls-remote URL` works")
+                .help("check the URL, and that `git ls-remote URL` works"))
         } else {
-            Error::failed(format!("cannot fetch {}", self.url))
-                .note(stderr)
-                .help("check the network and its proxy, or take the source from elsewhere with --source COMPONENT=PATH")
+            Err(Error::failed(format!("cannot fetch {}", self.url)).note(stderr).help(
+                "check the network and its proxy, or take the source from elsewhere with --source COMPONENT=PATH",
+            ))
         }
     }
 

@@ -1,4 +1,4 @@
-//! Gives a source tree a `.git` of its own, since many builds take their version from one.
+//! Gives a source tree a `.git` of its own, since many builds take their version from git.
 
 use std::fmt::Write;
 

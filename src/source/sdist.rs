@@ -7,7 +7,8 @@ use std::io::Read;
 use camino::Utf8Path;
 use pep440_rs::Version;
 
-use super::{Cache, download};
+use super::cache::Cache;
+use super::download;
 use crate::error::{Error, Kind, Result};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
@@ -60,20 +61,19 @@ fn links(listing: &str) -> Result<Vec<Link>> {
     }
     let (url, mut page) = (Url::new(listing), String::new());
     download::open(&url)?.read_to_string(&mut page).map_err(|error| download::cut_off(&url, error))?;
-    Ok(url::Url::parse(listing).map(|base| anchors(&page, &base)).unwrap_or_default())
+    Ok(url::Url::parse(listing).ok().and_then(|base| anchors(&page, &base)).unwrap_or_default())
 }
 
-/// Reads the anchors of a PEP 503 page.
-fn anchors(page: &str, base: &url::Url) -> Vec<Link> {
-    let link = |anchor: &str| {
-        let quoted = anchor.split_once("href=")?.1;
-        let href = quoted.get(1..)?.split(['"', '\'']).next()?;
-        let mut url = base.join(&href.replace("&amp;", "&")).ok()?;
+/// Reads a PEP 503 page. Every index and `--find-links` page serves this form, and only some serve PEP 691's JSON.
+fn anchors(page: &str, base: &url::Url) -> Option<Vec<Link>> {
+    let link = |node: &tl::Node| {
+        let attributes = node.as_tag().filter(|tag| tag.name() == "a")?.attributes();
+        let mut url = base.join(&attributes.get("href")??.as_utf8_str().replace("&amp;", "&")).ok()?;
         let sha256 = url.fragment().and_then(|fragment| Digest::parse(fragment.strip_prefix("sha256=")?));
         url.set_fragment(None);
-        Some(Link { url: Url::new(url), sha256, yanked: anchor.contains("data-yanked") })
+        Some(Link { url: Url::new(url), sha256, yanked: attributes.contains("data-yanked") })
     };
-    page.split("<a").skip(1).filter_map(link).collect()
+    Some(tl::parse(page, tl::ParserOptions::default()).ok()?.nodes().iter().filter_map(link).collect())
 }
 
 fn version_of(file: &str, project: &str) -> Option<Version> {

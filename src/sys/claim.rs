@@ -23,9 +23,9 @@ const RELEASED: &str = "released";
 
 pub struct Claim {
     file: File,
-    /// Both are taken when the claim is dropped.
+    /// The thread that keeps the claim alive, with the channel that stops it. `None` only while dropping.
     heart: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
-    /// Last, so that the claim is released before the next process of this node looks.
+    /// This field is dropped last, so that the claim is released before the next process of this node looks.
     pub on_node: Lock,
 }
 
@@ -48,7 +48,7 @@ impl Claim {
         let ((stop, stopped), touched) = (mpsc::channel(), file.try_clone()?);
         let heart = std::thread::spawn(move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-                // A write takes the server's time, where setting one would take this node's.
+                // A write stamps the file with the file server's clock. Setting the time would use this node's clock.
                 let _ = touched.write_all_at(node.as_bytes(), 0).and_then(|()| touched.sync_data());
             }
         });

@@ -43,14 +43,14 @@ pub fn node_name() -> String {
 pub fn temporary_folder() -> Result<Utf8PathBuf> {
     let named = ["SLURM_TMPDIR", "TMPDIR"].into_iter().filter_map(var);
     let candidates = named.chain(["/tmp", "/var/tmp", "/dev/shm"].map(str::to_owned)).map(Utf8PathBuf::from);
-    // Sockets go there, so one on this node comes first.
+    // Sockets go there, so a folder on this node is preferred.
     let usable = candidates.filter(|folder| folder.is_absolute() && tempfile::tempfile_in(folder).is_ok());
     let (shared, local): (Vec<_>, Vec<_>) = usable.partition(|folder| is_on_network(folder));
     let usable = local.into_iter().chain(shared).next();
     let folder = usable.ok_or_else(|| {
         Error::host("there is no place for temporary files").help("set TMPDIR to a folder that you can write to")
     })?;
-    // It can be set only once, and a second call would choose the same.
+    // The override can be set only once, and a second call would choose the same folder.
     let _ = tempfile::env::override_temp_dir(folder.as_std_path());
     Ok(folder)
 }

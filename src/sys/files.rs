@@ -40,7 +40,7 @@ pub fn parent(path: &Utf8Path) -> &Utf8Path {
     path.parent().unwrap_or(path)
 }
 
-/// Replaces a file in one move. One that already holds `bytes` keeps its time.
+/// Replaces a file in one move. A file that already holds `bytes` keeps its time.
 pub fn write(path: &Utf8Path, bytes: impl AsRef<[u8]>, executable: bool) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| old == bytes.as_ref()) && !path.is_symlink() {
         return Ok(());
@@ -118,15 +118,10 @@ pub fn matching(folder: &Utf8Path, pattern: &str) -> Vec<Utf8PathBuf> {
         .collect()
 }
 
-/// Calls `visit` on each plain file below `folder` that can be read. Links are not followed.
-pub fn each_below(folder: &Utf8Path, visit: &mut impl FnMut(&Utf8Path)) {
-    for entry in folder.read_dir_utf8().into_iter().flatten().flatten() {
-        match entry.file_type() {
-            Ok(kind) if kind.is_dir() => each_below(entry.path(), visit),
-            Ok(kind) if kind.is_file() => visit(entry.path()),
-            _ => {}
-        }
-    }
+/// The regular files below `folder`, as far as it can be read. Links are not followed.
+pub fn below(folder: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> + use<> {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.filter_map(|entry| entry.into_path().try_into().ok())
 }
 
 /// Makes a path absolute and free of links and dots, even if its end does not exist yet.

@@ -13,12 +13,9 @@ use nix::unistd::getppid;
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 
-use super::census::{self, Census, Sample};
+use super::process_tree::{self, ProcessTree, Sample};
 use super::{process, signal};
 use crate::error::{Error, Result};
-
-/// The first argument that makes the program a guard. The driver's id follows, then the command.
-pub const FLAG: &str = "--as-guard";
 
 /// Time for make and ninja to delete half-written files after TERM.
 pub const GRACE: Duration = Duration::from_millis(700);
@@ -27,7 +24,7 @@ const GIVE_UP: Duration = Duration::from_secs(10);
 
 pub fn main(args: &[OsString]) -> Result<u8> {
     let [driver, program, args @ ..] = args else {
-        return Err(Error::input(format!("{FLAG} is for wheelkiln's own use")));
+        return Err(Error::input(format!("{} is for wheelkiln's own use", process::GUARD_FLAG)));
     };
     let mut signals = Signals::new(signal::stop_signals().into_iter().chain([SIGCHLD]))?;
     adopt_orphans()?;
@@ -63,21 +60,21 @@ pub fn adopt_orphans() -> Result<()> {
 
 /// Ends every process below this one: with TERM, then with KILL.
 pub fn end_descendants() {
-    let (start, mut census, mut warned) = (Instant::now(), Census::default(), HashSet::new());
+    let (start, mut processes, mut warned) = (Instant::now(), ProcessTree::default(), HashSet::new());
     loop {
-        census.refresh();
-        let mut living = census.below(std::process::id());
+        processes.refresh();
+        let mut living = processes.below(std::process::id());
         living.retain(|pid| Sample::of(*pid).is_some_and(|sample| sample.is_alive));
         if living.is_empty() || start.elapsed() > GIVE_UP {
             return;
         }
         for pid in living {
             if start.elapsed() > GRACE {
-                census::signal(pid, Signal::SIGKILL);
+                process_tree::signal(pid, Signal::SIGKILL);
             } else if warned.insert(pid) {
-                census::signal(pid, Signal::SIGTERM);
+                process_tree::signal(pid, Signal::SIGTERM);
                 // The governor may have paused it.
-                census::signal(pid, Signal::SIGCONT);
+                process_tree::signal(pid, Signal::SIGCONT);
             }
         }
         std::thread::sleep(Duration::from_millis(25));

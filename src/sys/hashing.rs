@@ -49,7 +49,7 @@ pub struct Memo(Mutex<Known>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Known {
-    /// By path.
+    /// The remembered digests, by path.
     files: HashMap<String, (Stamp, Digest)>,
     #[serde(skip)]
     changed: bool,

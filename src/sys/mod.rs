@@ -1,6 +1,5 @@
 //! The only place that spawns, signals, locks, writes atomically and reads the process's environment.
 
-pub mod census;
 pub mod claim;
 pub mod env;
 pub mod files;
@@ -8,6 +7,8 @@ pub mod guard;
 pub mod hashing;
 pub mod lock;
 pub mod process;
+pub mod process_tree;
 pub mod signal;
 pub mod store;
+pub mod threads;
 pub mod tree;

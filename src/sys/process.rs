@@ -14,9 +14,12 @@ use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 
 use super::lock::Lock;
-use super::{guard, signal};
+use super::signal;
 use crate::error::{Error, Result};
 use crate::model::env::Variables;
+
+/// The first argument that makes the program a guard. The driver's id follows, then the command.
+pub const GUARD_FLAG: &str = "--as-guard";
 
 /// A command is looked at often while it is young, and seldom once it has run for long.
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
@@ -36,7 +39,7 @@ pub struct Process {
 #[derive(Default)]
 pub struct Captured {
     pub status: u8,
-    /// Only [`Process::output`] keeps it.
+    /// Only [`Process::output`] keeps standard output.
     pub stdout: String,
     pub stderr: String,
 }
@@ -141,7 +144,7 @@ impl Process {
     }
 
     fn guarded(&self) -> duct::Expression {
-        let own = [guard::FLAG.into(), std::process::id().to_string().into(), self.program.clone()];
+        let own = [GUARD_FLAG.into(), std::process::id().to_string().into(), self.program.clone()];
         // This link holds even when the program's file is replaced in mid-build.
         self.configure(&duct::cmd("/proc/self/exe", own.iter().chain(&self.args))).unchecked()
     }

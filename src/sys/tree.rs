@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
+use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
@@ -62,20 +63,24 @@ impl Listing {
         mut visit: impl FnMut(&Utf8Path, &Metadata) -> Visit,
     ) -> Result<Self> {
         let mut entries = BTreeMap::new();
-        let mut folders = vec![Utf8PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            for item in fs_err::read_dir(root.join(&folder))? {
-                let item = item?;
-                let (relative, metadata) = (folder.join(&*item.file_name().to_string_lossy()), item.metadata()?);
-                let metadata = match visit(&root.join(&relative), &metadata) {
-                    Visit::Skip => continue,
-                    Visit::Keep => metadata,
-                    Visit::Follow => fs_err::metadata(item.path())?,
-                };
-                if metadata.is_dir() {
-                    folders.push(relative.clone());
+        // walkdir follows all links or none, so a followed link starts a walk of its own.
+        let mut starts = vec![root.to_owned()];
+        while let Some(start) = starts.pop() {
+            let mut walk = walkdir::WalkDir::new(start).min_depth(1).into_iter();
+            while let Some(item) = walk.next().transpose().map_err(io::Error::from)? {
+                let mut metadata = fs_err::symlink_metadata(item.path())?;
+                let visit = visit(Utf8Path::new(&item.path().to_string_lossy()), &metadata);
+                if visit == Visit::Skip {
+                    metadata.is_dir().then(|| walk.skip_current_dir());
+                    continue;
                 }
-                entries.extend(Entry::of(&env::utf8(item.path())?, &metadata, memo)?.map(|entry| (relative, entry)));
+                let path = env::utf8(item.into_path())?;
+                if visit == Visit::Follow {
+                    metadata = fs_err::metadata(&path)?;
+                    starts.push(path.clone());
+                }
+                let relative = path.strip_prefix(root).unwrap_or(&path).to_owned();
+                entries.extend(Entry::of(&path, &metadata, memo)?.map(|entry| (relative, entry)));
             }
         }
         Ok(Self { entries })
@@ -145,7 +150,7 @@ impl Listing {
 fn copy_file(from: &Utf8Path, to: &Utf8Path, mode: u32) -> Result<()> {
     use fs_err::os::unix::fs::OpenOptionsExt;
     let mut copy = fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(to)?;
-    std::io::copy(fs_err::File::open(from)?.file_mut(), copy.file_mut())?;
+    io::copy(fs_err::File::open(from)?.file_mut(), copy.file_mut())?;
     Ok(())
 }
 
@@ -155,7 +160,7 @@ mod tests {
 
     use super::*;
 
-    /// Few names, so that one path is often a file in one tree and a folder or link in the next.
+    /// There are few names, so that one path is often a file in one tree and a folder or link in the next.
     fn any_tree() -> impl Strategy<Value = Vec<(String, u8)>> {
         prop::collection::vec(("[ab](/[ab]){0,2}", 0..4_u8), 0..6)
     }

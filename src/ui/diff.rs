@@ -1,7 +1,7 @@
 //! Shows how two wheels differ.
 
-use super::result;
-use crate::diagnose::printable;
+use super::output::result;
+use crate::model::text::printable;
 use crate::wheel::diff::{Difference, FileDifference};
 
 const MOST_SHOWN: usize = 20;

@@ -4,14 +4,14 @@ use bytesize::ByteSize;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{result, result_json};
+use super::output::{result, result_json};
 use crate::model::env::Environment;
 use crate::model::shell::quote;
 use crate::model::step::{Action, Command, Step};
 use crate::run::Forecast;
-use crate::run::verdict::Verdict;
+use crate::workspace::freshness::Freshness;
 
-pub fn print_json(Forecast { context, steps, .. }: &Forecast) {
+pub fn print_json(Forecast { build, steps, .. }: &Forecast) {
     #[derive(Serialize)]
     struct Judged<'a> {
         #[serde(flatten)]
@@ -19,23 +19,23 @@ pub fn print_json(Forecast { context, steps, .. }: &Forecast) {
         runs: bool,
         reason: String,
     }
-    let steps = steps.iter().map(|(step, verdict)| Judged {
+    let steps = steps.iter().map(|(step, freshness)| Judged {
         step,
-        runs: *verdict != Verdict::Fresh,
-        reason: verdict.to_string(),
+        runs: *freshness != Freshness::Fresh,
+        reason: freshness.to_string(),
     });
     result_json(&json!({
-        "profile": context.profile.name,
-        "target": context.target,
-        "python": { "executable": context.python.executable, "version": context.python.version },
-        "budget": context.budget,
+        "profile": build.profile.name,
+        "target": build.target,
+        "python": { "executable": build.python.executable, "version": build.python.version },
+        "budget": build.budget,
         "steps": steps.collect::<Vec<_>>(),
     }));
 }
 
-pub fn print(Forecast { context, steps, .. }: &Forecast) {
-    let (budget, python) = (context.budget, &context.python);
-    result(format_args!("{} for {}", context.profile.name, context.target));
+pub fn print(Forecast { build, steps, .. }: &Forecast) {
+    let (budget, python) = (build.budget, &build.python);
+    result(format_args!("{} for {}", build.profile.name, build.target));
     result(format_args!(
         "Python {} at {}; {} jobs in {}",
         python.version,
@@ -43,11 +43,11 @@ pub fn print(Forecast { context, steps, .. }: &Forecast) {
         budget.jobs,
         ByteSize(budget.memory)
     ));
-    for (step, verdict) in steps {
-        match verdict {
-            Verdict::Fresh => result(format_args!("\n{}: {verdict}", step.id)),
-            Verdict::After(_) => result(format_args!("\n{}: may run, as {verdict}", step.id)),
-            _ => result(format_args!("\n{}: will run, as {verdict}", step.id)),
+    for (step, freshness) in steps {
+        match freshness {
+            Freshness::Fresh => result(format_args!("\n{}: {freshness}", step.id)),
+            Freshness::After(_) => result(format_args!("\n{}: may run, as {freshness}", step.id)),
+            _ => result(format_args!("\n{}: will run, as {freshness}", step.id)),
         }
         for line in step.actions.iter().filter_map(describe) {
             result(format_args!("  {line}"));

@@ -1,6 +1,6 @@
 //! Shows all that a record would have run, before anyone agrees to it. Nothing is cut short.
 
-use super::message;
+use super::output::message;
 use crate::model::component::Imports;
 use crate::model::record::{self, Built, Record};
 use crate::model::source::{Builder, Source};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::bar::{Bar, Bars};
+use super::output::{duration, is_terminal, message, result, result_json};
 use super::tally::Tally;
-use super::{duration, message, result, result_json};
 use crate::event::{Event, Progress};
 use crate::host::batch;
 use crate::sys::env;
@@ -24,7 +24,7 @@ pub struct Reporter {
     style: Style,
     /// `None` unless there is a terminal.
     bars: Option<Bars>,
-    /// By component.
+    /// Keyed by the component's name.
     running: BTreeMap<String, Running>,
     has_run_a_step: bool,
     /// A batch job's log is read long after, so its lines say when.
@@ -41,7 +41,7 @@ struct Running {
 
 impl Reporter {
     pub fn new(style: Style) -> Self {
-        let bars = super::is_terminal().then(Bars::default);
+        let bars = is_terminal().then(Bars::default);
         let has_times = bars.is_none() && batch::is_inside(&env::all());
         Self { style, bars, running: BTreeMap::new(), has_run_a_step: false, has_times }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::compile::{Compile, Header, Work};
+use crate::model::job::{Compile, Header, Work};
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {

@@ -3,9 +3,9 @@
 use camino::Utf8Path;
 use serde_json::{Value, json};
 
-use super::{result, result_json};
-use crate::diagnose::printable;
+use super::output::{result, result_json};
 use crate::model::arch::Arch;
+use crate::model::text::printable;
 use crate::wheel::coverage::{Coverage, is_vendored};
 use crate::wheel::file_name;
 use crate::wheel::inspect::Contents;

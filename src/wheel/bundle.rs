@@ -9,7 +9,7 @@ const COMPRESSED: &[u8; 4] = b"CCOB";
 const ZSTD: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
 const MOST_ENTRIES: u64 = 1024;
 const LONGEST_ID: u64 = 1024;
-/// Only the first version of the compressed form must be unpacked whole, and this is for all of a section's.
+/// Only the first version of the compressed form must be unpacked whole, and this limit is for all of a section's bundles together.
 const MOST_UNPACKED: u64 = 8 << 30;
 
 /// Reports the code in a `.hip_fatbin` section, up to the first thing that cannot be read.

@@ -1,19 +1,17 @@
-//! Reads what any wheel tells of its build. PyTorch and its libraries tell the most.
+//! Reads what any wheel tells of its build.
 
 use camino::Utf8Path;
+use pep508_rs::{Requirement, VersionOrUrl};
 
 use super::coverage::Coverage;
 use super::inspect::inspect;
 use super::{file_name, name_and_version, read_metadata};
 use crate::error::Result;
 use crate::model::arch::Arch;
-use crate::model::component::{normalise, package_of};
+use crate::model::component::normalise;
 use crate::model::env::is_name;
 use crate::model::hints::Hints;
-
-/// Below a package's folder: Python assignments, and a C table of build settings.
-const VERSION_FILE: &str = "version.py";
-const SETTINGS_FILE: &str = "include/caffe2/core/macros.h";
+use crate::model::packages::{self, KNOWN, Known};
 
 pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
     super::check_shape(wheel)?;
@@ -22,21 +20,20 @@ pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
     let metadata = format!("{}/METADATA", super::metadata_folder(wheel, &archive)?);
     let metadata = read_metadata(&mut archive, &metadata).unwrap_or_default();
     let pin = |line: &str| {
-        let (package, version) = line.strip_prefix("Requires-Dist:")?.split_once("==")?;
-        Some((package_of(package), version.trim().split(['+', ')', ';', ' ']).next()?.to_owned()))
+        let requirement: Requirement = line.strip_prefix("Requires-Dist:")?.trim().parse().ok()?;
+        let VersionOrUrl::VersionSpecifier(versions) = requirement.version_or_url? else { return None };
+        let exact = versions.iter().find(|specifier| *specifier.operator() == pep440_rs::Operator::Equal)?;
+        Some((requirement.name.to_string(), exact.version().clone().without_local().to_string()))
     };
     let mut text = |file: &str| {
         String::from_utf8_lossy(&read_metadata(&mut archive, &format!("{name}/{file}")).unwrap_or_default())
             .into_owned()
     };
-    let (assignments, settings) = (text(VERSION_FILE), text(SETTINGS_FILE));
-    let assigned = |name: &str| {
-        let line = assignments.lines().find(|line| line.split([' ', ':', '=']).next() == Some(name))?;
-        let value = line.rsplit('=').next()?.trim().trim_matches(['\'', '"']);
-        value.chars().all(|c| c.is_ascii_hexdigit() || ".-".contains(c)).then(|| value.to_owned())
-    };
+    let Known { version_file, settings_file, .. } = &*KNOWN;
+    let (assignments, settings) = (text(&version_file.path), text(&settings_file.path));
+    let assigned = |variable| packages::assigned(&assignments, variable).map(str::to_owned);
     let switch = |line: &str| match line.split('"').collect::<Vec<_>>()[..] {
-        [_, name, _, value, _] if name.starts_with("USE_") && is_name(name) && !value.is_empty() => {
+        [_, name, _, value, _] if name.starts_with(&settings_file.prefix) && is_name(name) && !value.is_empty() => {
             Some((name.to_owned(), value.to_owned()))
         }
         _ => None,
@@ -47,8 +44,8 @@ pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
         version: version.split('+').next().unwrap_or(version).to_owned(),
         python: python_tag.map(|minor| format!("3.{minor}")),
         arch: targets(&Coverage::of(file_name(wheel), &inspect(wheel, scratch)?)),
-        commit: assigned("git_version").filter(|commit| commit.len() == 40),
-        toolkit: assigned("cuda").or_else(|| assigned("hip")),
+        commit: assigned(&version_file.commit).filter(|commit| commit.len() == 40),
+        toolkit: assigned(&version_file.cuda).or_else(|| assigned(&version_file.hip)),
         pins: String::from_utf8_lossy(&metadata).lines().filter_map(pin).collect(),
         switches: settings.lines().filter_map(switch).collect(),
     })

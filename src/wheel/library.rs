@@ -20,7 +20,7 @@ pub type Counts = BTreeMap<String, u64>;
 pub struct Library {
     pub machine_code: Counts,
     pub ptx: Counts,
-    /// Its GPU code is in separate `.kpack` files.
+    /// Whether the library's GPU code is in separate `.kpack` files.
     pub split: bool,
     pub soname: Option<String>,
     pub needed: Vec<String>,

@@ -11,7 +11,8 @@ pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> St
     while let Some(line) = lines.next_if(|line| !line.trim_end_matches(['\r', '\n']).is_empty()) {
         match line.split_once(':') {
             Some(("Version", _)) => headers.extend(["Version: ", version, "\n"]),
-            Some(("Requires-Dist", requirement)) if pins.contains_key(&package_of(requirement)) => {}
+            Some(("Requires-Dist", requirement))
+                if package_of(requirement).is_some_and(|name| pins.contains_key(&name)) => {}
             _ => headers.extend([line, if line.ends_with('\n') { "" } else { "\n" }]),
         }
     }

@@ -96,7 +96,7 @@ fn open(wheel: &Utf8Path) -> Result<Archive> {
         return Err(Error::input(format!("there is no file at {wheel}")).help("give the path of a .whl file"));
     }
     let file =
-        fs_err::File::open(wheel).map_err(|error| Error::input(error.to_string()).help("mend its permissions"))?;
+        fs_err::File::open(wheel).map_err(|error| Error::input(error.to_string()).help("fix its permissions"))?;
     ZipArchive::new(BufReader::with_capacity(1 << 16, file)).map_err(|error| damaged(wheel, error))
 }
 

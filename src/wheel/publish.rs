@@ -28,7 +28,7 @@ pub fn read_record(wheels: &Utf8Path) -> Result<Record> {
 
 /// Copies the wheels in `from` to `out`. Those that they replace move to `superseded/`.
 pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
-    // Builds with different work folders may share this one.
+    // Builds with different work folders may share an output folder.
     let _claim = Claim::acquire(&out.join("logs/.publishing"), |_| {})?;
     let lock = lock_with(read_record(from)?, out)?;
     for leftover in files::matching(out, &format!("{PARTIAL_PREFIX}*")) {
@@ -95,7 +95,7 @@ fn sums(out: &Utf8Path, memo: &Memo) -> Result<String> {
     Ok(text)
 }
 
-/// Leaves the wheel where it is, so that there is no moment without one.
+/// Leaves the old wheel in place too, so that the output folder is never without a wheel.
 fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
     let folder = out.join("superseded").join(memo.digest(wheel)?.short());
     fs_err::create_dir_all(&folder)?;

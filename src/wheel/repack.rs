@@ -15,17 +15,17 @@ use crate::error::{Error, Result};
 use crate::model::component::normalise;
 use crate::model::record::{self, Record};
 use crate::sys::files::Partial;
-use crate::sys::signal;
+use crate::sys::{signal, threads};
 
 /// The compressor's output depends on how its input is cut, so this is part of the format.
 const BLOCK: u64 = 1 << 18;
-/// Each holds an index of the archive, and more do not make its largest file any faster.
+/// Each worker holds an index of the archive, and more workers cannot speed up the largest file.
 const MOST_WORKERS: usize = 8;
 /// Somewhat below 4 GiB, since compressing can make a file larger.
 const ZIP64_FROM: u64 = 4_000_000_000;
 
 pub struct Repack<'a> {
-    /// It goes into the wheel, and says what the wheel's version and requirements become.
+    /// The record goes into the wheel, and says what the wheel's version and requirements become.
     pub record: Option<&'a Record>,
     /// Folders of this host's, which must not be in the wheel.
     pub local: &'a [Utf8PathBuf],
@@ -138,6 +138,7 @@ impl Repack<'_> {
     fn compress(&self, wheel: &Utf8Path, entries: &[Entry]) -> Result<(Vec<Part>, BTreeMap<usize, Packed>)> {
         let mut queue: Vec<_> = entries.iter().enumerate().collect();
         queue.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.size));
+        // One queue, largest first: a parallel iterator would hand all the large files to one thread.
         let next = AtomicUsize::new(0);
         let work = |worker: usize| -> Result<_> {
             let (mut archive, mut done) = (super::open(wheel)?, Vec::new());
@@ -153,15 +154,8 @@ impl Repack<'_> {
             let file = writer.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
             Ok((ZipArchive::new(BufReader::with_capacity(1 << 16, file))?, done))
         };
-        let outcomes = std::thread::scope(|scope| {
-            let workers: Vec<_> =
-                (0..self.jobs.min(MOST_WORKERS)).map(|worker| scope.spawn(move || work(worker))).collect();
-            let ended = workers
-                .into_iter()
-                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            ended.collect::<Result<Vec<_>>>()
-        })?;
-        let (parts, done): (_, Vec<_>) = outcomes.into_iter().unzip();
+        let outcomes = threads::pool(self.jobs.min(MOST_WORKERS))?.broadcast(|worker| work(worker.index()));
+        let (parts, done): (_, Vec<_>) = outcomes.into_iter().collect::<Result<_>>()?;
         Ok((parts, done.into_iter().flatten().collect()))
     }
 

@@ -12,7 +12,7 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{Endianness, ReadCache, elf};
 
 use crate::error::Result;
-use crate::model::launch::RUNPATH_PADDING;
+use crate::model::compiler::RUNPATH_PADDING;
 use crate::sys::hashing;
 
 /// A note's three numbers and its owner's name, `GNU`.

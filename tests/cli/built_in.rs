@@ -65,7 +65,10 @@ fn each_plans_with_no_programs_needs_no_root_and_stays_in_its_folders() {
     let sandbox = Sandbox::named("kiln");
     for profile in sandbox.run(&["profiles", "--json"]).success().json()["profiles"].as_array().unwrap() {
         let statuses = profile["component_status"].as_object().unwrap();
-        assert!(statuses.values().all(Value::is_string), "{profile} does not say what was ever built");
+        assert!(
+            !statuses.is_empty() && statuses.values().all(Value::is_string),
+            "{profile} does not say what was ever built"
+        );
         let plan = plan(&sandbox, &[profile["name"].as_str().unwrap()]).success().json();
         for (_, action) in actions(&plan) {
             let written = ["path", "into", "to", "tree", "cwd", "out"].iter().filter_map(|key| action[key].as_str());

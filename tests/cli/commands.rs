@@ -1,5 +1,7 @@
 //! `plan`, `status`, `logs`, `shell`, `clean` and `init`.
 
+use std::collections::BTreeSet;
+
 use crate::support::Sandbox;
 
 #[test]
@@ -16,7 +18,8 @@ fn plan_says_what_would_run_and_changes_nothing() {
         "A=2  # command-line",
     ]);
     let steps = sandbox.run(&["plan", "--json"]).json()["steps"].clone();
-    assert!(steps.as_array().unwrap().iter().all(|step| step["runs"] == false), "{steps}");
+    let runs: BTreeSet<_> = steps.as_array().unwrap().iter().map(|step| step["runs"].as_bool()).collect();
+    assert_eq!(runs, [Some(false)].into(), "{steps}");
     assert_eq!(listing(), before);
 }
 

@@ -76,7 +76,8 @@ fn both_servers_work_one_dies_and_the_wheel_is_the_same() {
         build.join().unwrap()
     });
     assert!(served_by(&outcome, &lasting.spec) > 0 && served_by(&outcome, &dying_spec) > 0, "{outcome:?}");
-    assert!(outcome.events("compiled").iter().all(|event| event["work"] == "compile" || event["server"].is_null()));
+    let links: Vec<_> = outcome.events("compiled").into_iter().filter(|event| event["work"] != "compile").collect();
+    assert!(!links.is_empty() && links.iter().all(|link| link["server"].is_null()), "{links:?}");
     outcome.says(&[&format!("the distcc server {dying_spec} does not answer")]);
 
     sandbox.build(&["--work", "local", "--out", "local-out", "--no-compiler-cache"]);

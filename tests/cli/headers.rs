@@ -52,7 +52,8 @@ fn gcc_makes_a_header_once_and_a_warm_cache_needs_none() {
     needs!("g++", "cmake", "ninja", "ccache");
     let sandbox = made_once_and_never_stale(&["--env", "CXX=g++"]);
     let warm = sandbox.build(&["--env", "CXX=g++", "--work", "other"]);
-    assert!(warm.compiled().iter().all(|(_, cached)| *cached), "{:?}", warm.compiled());
+    let hits: Vec<_> = warm.compiled().into_iter().map(|(_, cached)| cached).collect();
+    assert_eq!(hits, [true; 4]);
     assert!(outcomes(&warm).is_empty());
 }
 

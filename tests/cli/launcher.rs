@@ -50,7 +50,8 @@ fn objects_depend_on_neither_the_folder_nor_the_cache(compiler: &str) {
     sandbox.build(&["--no-compiler-cache"]);
     let object = sandbox.packed("1.o");
     for (work, cached) in [("second", false), ("deeper/third", true)] {
-        assert!(sandbox.build(&["--work", work]).compiled().iter().all(|(_, hit)| *hit == cached));
+        let hits: Vec<_> = sandbox.build(&["--work", work]).compiled().into_iter().map(|(_, hit)| hit).collect();
+        assert_eq!(hits, [cached; 6]);
         assert!(sandbox.packed("1.o") == object, "the object from {work} differs");
     }
 }

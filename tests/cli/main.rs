@@ -1,6 +1,6 @@
 //! Drives the real program, with real git, compilers, CMake and ninja. One module for each behaviour.
 
-#![expect(clippy::unwrap_used, reason = "a helper that cannot go on fails its test")]
+#![expect(clippy::unwrap_used, reason = "a helper that cannot continue fails its test")]
 
 #[macro_use]
 mod support;

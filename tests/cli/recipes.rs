@@ -50,7 +50,9 @@ fn rocm_libraries_with_the_toolchain_that_was_just_built() {
     assert_eq!(sandbox.sh(".wheelkiln/components/device-libs/prefix/bin/compiler"), "own clang");
 
     let alone = sandbox.build(&["--only", "rocrand", "--set", "host_toolchain=On"]);
-    assert!(alone.events("step-started").iter().all(|step| step["component"] == "rocrand"));
+    let mut components: Vec<_> = alone.events("step-started").iter().map(|step| step["component"].clone()).collect();
+    components.dedup();
+    assert_eq!(components, ["rocrand"]);
     assert_eq!(random(), "the host's hipcc");
     sandbox.run(&["plan", "--only", "hcc"]).fails(2, &["no component `hcc`"]);
     sandbox.run(&["plan", "--only", "hcc", "--set", "hcc=true"]).success();

@@ -30,6 +30,7 @@ fn a_record_of_format_1_is_written_again_as_it_was() {
     let compared = &sandbox.run(&["reproduce", &wheel, "--yes", "--json", "--python", "python3"]).events("compared")[0];
     // Only this host's tools may differ from those that made the sample.
     let lines = compared["difference"]["record"].as_array().cloned().unwrap_or_default();
+    assert_eq!(compared["same"], lines.is_empty(), "{compared}");
     let is_of_host = |line: &str| ["python was", "toolchain.", "packages."].iter().any(|part| line.contains(part));
     assert!(lines.iter().all(|line| is_of_host(line.as_str().unwrap())), "{compared}");
 }

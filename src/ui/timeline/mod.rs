@@ -1,24 +1,32 @@
 //! Gathers a build's events for its timeline.
 
-mod page;
-
-use camino::Utf8Path;
+pub mod page;
 
 use super::tally::Tally;
-use crate::error::Result;
 use crate::event::Event;
-use crate::model::compile::{Compile, Work};
-use crate::sys::{env, files};
+use crate::model::job::{Compile, Work};
+use crate::sys::env;
 
 /// Past this many readings of memory, neighbours are merged.
 const MOST_READINGS: usize = 2000;
+
+/// A span's CSS class on the page.
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Step,
+    Compile,
+    Link,
+    Cached,
+    Requeued,
+    Failed,
+}
 
 /// A step or a job. Times are seconds since the build began.
 struct Span {
     component: String,
     name: String,
-    /// Its class on the page.
-    kind: &'static str,
+    kind: Kind,
     start: f64,
     seconds: f64,
     memory: u64,
@@ -54,7 +62,7 @@ impl Timeline {
             Event::StepFinished { step, seconds } | Event::StepFailed { step, seconds } => self.steps.push(Span {
                 component: step.component.clone(),
                 name: step.phase.to_string(),
-                kind: if matches!(event, Event::StepFailed { .. }) { "failed" } else { "step" },
+                kind: if matches!(event, Event::StepFailed { .. }) { Kind::Failed } else { Kind::Step },
                 start: time - seconds,
                 seconds: *seconds,
                 memory: 0,
@@ -62,35 +70,23 @@ impl Timeline {
             Event::Compiled { component, compile } => {
                 self.tally.count(compile);
                 let kind = match compile.job.work {
-                    _ if compile.usage.status != 0 => "failed",
-                    _ if compile.usage.cached => "cached",
-                    Work::Link => "link",
-                    Work::Compile | Work::Scan => "compile",
+                    _ if compile.usage.status != 0 => Kind::Failed,
+                    _ if compile.usage.cached => Kind::Cached,
+                    Work::Link => Kind::Link,
+                    Work::Compile | Work::Scan => Kind::Compile,
                 };
                 self.add_job(component, compile, kind);
             }
             Event::Requeued { component, compile, .. } => {
                 self.tally.count_requeued();
-                self.add_job(component, compile, "requeued");
+                self.add_job(component, compile, Kind::Requeued);
             }
             Event::Memory { used, limit } => self.add_reading(Reading { time, used: *used, limit: *limit }),
             _ => {}
         }
     }
 
-    /// Writes the page, and keeps the one before it. A build that ran no step leaves both, and returns `false`.
-    pub fn save(&self, path: &Utf8Path, error: Option<&str>) -> Result<bool> {
-        if self.steps.is_empty() {
-            return Ok(false);
-        }
-        let page = page::render(self, now() - self.began, error);
-        if path.exists() {
-            fs_err::rename(path, path.with_extension("previous.html"))?;
-        }
-        files::write(path, page, false).map(|()| true)
-    }
-
-    fn add_job(&mut self, component: &str, Compile { job, started, usage, .. }: &Compile, kind: &'static str) {
+    fn add_job(&mut self, component: &str, Compile { job, started, usage, .. }: &Compile, kind: Kind) {
         let (component, name) = (component.to_owned(), job.name().to_owned());
         let (start, seconds, memory) = (started - self.began, usage.seconds, usage.peak_memory);
         self.jobs.push(Span { component, name, kind, start, seconds, memory });

@@ -3,17 +3,20 @@
 use std::cmp::Reverse;
 
 use bytesize::ByteSize;
+use camino::Utf8Path;
 use minijinja::{AutoEscape, Environment};
 use serde::Serialize;
 
-use super::{Reading, Span, Timeline};
-use crate::ui::duration;
+use super::{Kind, Reading, Span, Timeline, now};
+use crate::error::Result;
+use crate::sys::files;
+use crate::ui::output::duration;
 
 /// Keeps the page small. The shorter jobs would be narrower than a pixel.
 const MOST_DRAWN: usize = 3000;
 const LISTED: usize = 15;
-/// Readings come several times a second while anything runs.
-const LONGEST_GAP: f64 = 0.5;
+/// While anything runs, the governor reads the memory at least every two seconds.
+const LONGEST_GAP: f64 = 3.0;
 
 #[derive(Serialize)]
 struct Page<'a> {
@@ -35,7 +38,7 @@ struct Page<'a> {
 struct Bar<'a> {
     component: &'a str,
     name: &'a str,
-    kind: &'static str,
+    kind: Kind,
     lane: usize,
     left: String,
     width: String,
@@ -52,7 +55,18 @@ struct Memory {
     highest_limit: String,
 }
 
-pub fn render(timeline: &Timeline, seconds: f64, error: Option<&str>) -> String {
+/// Writes the page, and keeps the one before it. A build that ran no step leaves both, and returns `false`.
+pub fn save(timeline: &Timeline, path: &Utf8Path, error: Option<&str>) -> Result<bool> {
+    if timeline.steps.is_empty() {
+        return Ok(false);
+    }
+    if path.exists() {
+        fs_err::rename(path, path.with_extension("previous.html"))?;
+    }
+    files::write(path, render(timeline, now() - timeline.began, error), false).map(|()| true)
+}
+
+fn render(timeline: &Timeline, seconds: f64, error: Option<&str>) -> String {
     let mut components: Vec<_> = timeline.steps.iter().map(|step| step.component.as_str()).collect();
     components.sort_unstable();
     components.dedup();
@@ -86,7 +100,7 @@ pub fn render(timeline: &Timeline, seconds: f64, error: Option<&str>) -> String 
 }
 
 fn first_measured<'a>(jobs: &[&'a Span], seconds: f64) -> Vec<Bar<'a>> {
-    let measured = jobs.iter().filter(|job| matches!(job.kind, "compile" | "link"));
+    let measured = jobs.iter().filter(|job| matches!(job.kind, Kind::Compile | Kind::Link));
     measured.take(LISTED).map(|job| Bar::of(job, 0, seconds)).collect()
 }
 

@@ -7,11 +7,13 @@ use std::sync::LazyLock;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 use serde::Serialize;
 
+use crate::model::drift::Drift;
+
 const SHORTEST_TEXT: usize = 6;
 const LONGEST_TEXT: usize = 300;
 const MOST_CLUES: usize = 100_000;
 
-/// In the order in which one is likely to explain the others.
+/// An earlier cause is likely to explain the later causes too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -77,7 +79,7 @@ impl Clues {
         self.text.clear();
     }
 
-    /// One cause for each kind of which both have a text that the other lacks.
+    /// Gives a cause for each kind of clue of which each wheel has a text that the other wheel lacks.
     pub fn against(&self, other: &Self, file: &str) -> Vec<Cause> {
         let only = |own: &Self, other: &Self, kind: Kind| {
             own.found.difference(&other.found).find(|clue| clue.0 == kind).map(|(_, text)| text.clone())
@@ -98,15 +100,14 @@ impl Clues {
 }
 
 impl Cause {
-    pub(super) fn of_drift(line: &str) -> Self {
-        let field = line.split_once(": ").map_or(line, |(_, field)| field);
-        let kind = match field.split(['.', ' ']).next() {
-            Some("target") => Kind::Targets,
-            Some("toolchain") => Kind::Compiler,
-            Some("source") => Kind::Source,
+    pub(super) fn of_drift(Drift { field, message }: &Drift) -> Self {
+        let kind = match field.as_str() {
+            "target" => Kind::Targets,
+            "toolchain" => Kind::Compiler,
+            "source" => Kind::Source,
             _ => Kind::Settings,
         };
-        Self { kind, evidence: format!("by the records, {line}") }
+        Self { kind, evidence: format!("by the records, {message}") }
     }
 
     pub fn title(&self) -> &'static str {

@@ -66,12 +66,11 @@ pub fn compare(wheels: [&Utf8Path; 2], scratch: &Utf8Path) -> Result<Difference>
         only_in_second: only(&second, &first),
         ..Difference::default()
     };
-    if let (Some(old), Some(new)) = (super::record_in(wheels[0])?, super::record_in(wheels[1])?) {
-        found.record = drift::between(&old, &new);
-    }
+    let records = super::record_in(wheels[0])?.zip(super::record_in(wheels[1])?);
+    let drift = records.map(|(old, new)| drift::between(&old, &new)).unwrap_or_default();
 
     let pairs = || first.iter().filter_map(|(name, own)| Some((name, own, second.get(name)?)));
-    // These follow from the rest.
+    // These files are derived from the others, so their differences explain nothing.
     let is_derived = |name: &str| {
         name.split_once(".dist-info/").is_some_and(|(_, rest)| ["RECORD", record::FILE, sbom::FILE].contains(&rest))
     };
@@ -83,7 +82,8 @@ pub fn compare(wheels: [&Utf8Path; 2], scratch: &Utf8Path) -> Result<Difference>
         }
         found.files.push(file);
     }
-    found.causes.extend(found.record.iter().map(|line| Cause::of_drift(line)));
+    found.causes.extend(drift.iter().map(Cause::of_drift));
+    found.record = drift.into_iter().map(|drift| drift.message).collect();
     if found.files.is_empty() && found.causes.is_empty() && first.keys().eq(second.keys()) {
         found.causes.push(packing(pairs()));
     }
@@ -92,7 +92,7 @@ pub fn compare(wheels: [&Utf8Path; 2], scratch: &Utf8Path) -> Result<Difference>
     Ok(found)
 }
 
-/// By name, less the version in `.dist-info` and `.data`.
+/// The files by name, without the version in `.dist-info` and `.data`.
 fn list(archive: &mut Archive) -> Result<BTreeMap<String, Listed>> {
     let mut listed = BTreeMap::new();
     for index in 0..archive.len() {

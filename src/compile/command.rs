@@ -1,0 +1,181 @@
+//! A compiler's command line, parsed once. Every rewrite works on this type, and what no rewrite touches is printed
+//! exactly as it was written.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::options::{self, Form, Kind};
+use crate::model::compiler::Role;
+use crate::model::job::{Work, name_in_job};
+
+/// Parts of the paths at which build systems try a compiler out.
+const PROBE_MARKS: &[&str] = &["/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/", "/conftest."];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Host,
+    Hip,
+    Cuda,
+}
+
+/// One option with its value, or one other word.
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub kind: Kind,
+    /// The spelling from the table. For a word that is not in the table it is empty, and the value is the word.
+    pub option: &'static str,
+    pub value: OsString,
+    /// Whether the value is a word of its own.
+    pub is_separate: bool,
+    /// What a response file holds. The compiler reads the file itself, so these are never rewritten.
+    contents: Vec<Self>,
+}
+
+impl Argument {
+    pub fn words(&self) -> Vec<OsString> {
+        if self.is_separate {
+            return vec![self.option.into(), self.value.clone()];
+        }
+        vec![[OsStr::new(self.option), &self.value].into_iter().collect()]
+    }
+
+    /// The option that `-Xcompiler` and its like pass on.
+    pub fn forwarded(&self) -> Option<Self> {
+        parse([&self.value].into_iter().filter(|_| self.kind == Kind::Forwarded), Role::Compiler).pop()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CompilerCommand {
+    pub arguments: Vec<Argument>,
+    pub role: Role,
+    pub cwd: PathBuf,
+    pub work: Work,
+    /// From `-x`, or else from the first input's name.
+    pub language: Language,
+    pub inputs: Vec<PathBuf>,
+    pub output: Option<PathBuf>,
+}
+
+impl CompilerCommand {
+    pub fn parse(words: &[OsString], role: Role, cwd: &Path) -> Self {
+        let mut arguments = parse(words, role);
+        for file in arguments.iter_mut().filter(|argument| argument.kind == Kind::ResponseFile) {
+            let text = std::fs::read_to_string(cwd.join(&file.value)).unwrap_or_default();
+            file.contents = parse(shlex::split(&text).unwrap_or_default(), role);
+        }
+        let values =
+            |kind| expanded(&arguments).filter(move |argument| argument.kind == kind).map(|found| &found.value);
+        let inputs: Vec<_> =
+            values(Kind::Positional).map(PathBuf::from).filter(|path| cwd.join(path).is_file()).collect();
+        let names =
+            [values(Kind::Language).last().map(AsRef::as_ref), inputs.first().and_then(|path| path.extension())];
+        let language = names.into_iter().find_map(|name| match name?.to_str()? {
+            "hip" => Some(Language::Hip),
+            "cu" | "cuda" => Some(Language::Cuda),
+            _ => None,
+        });
+        let work = [Work::Scan, Work::Compile].into_iter().find(|work| values(Kind::StopAt(*work)).count() > 0);
+        let (work, language) = (work.unwrap_or(Work::Link), language.unwrap_or(Language::Host));
+        let output = values(Kind::Output).last().map(PathBuf::from);
+        Self { arguments, role, cwd: cwd.to_owned(), work, language, inputs, output }
+    }
+
+    pub fn words(&self) -> Vec<OsString> {
+        self.arguments.iter().flat_map(Argument::words).collect()
+    }
+
+    pub fn prepend(&mut self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        self.arguments.splice(..0, parse(options, self.role));
+    }
+
+    pub fn append(&mut self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        self.arguments.extend(parse(options, self.role));
+    }
+
+    /// Every argument, those in response files included.
+    pub fn all(&self) -> impl Iterator<Item = &Argument> {
+        expanded(&self.arguments)
+    }
+
+    /// The options of one kind, also where they are forwarded to another compiler.
+    pub fn options(&self, kind: Kind) -> impl Iterator<Item = Argument> {
+        let unwrapped = self.all().map(|argument| argument.forwarded().unwrap_or_else(|| argument.clone()));
+        unwrapped.filter(move |argument| argument.kind == kind)
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.options(kind).next().is_some()
+    }
+
+    /// Whether the build system only asks the compiler something, or tries it out.
+    pub fn is_probe(&self) -> bool {
+        let is_marked =
+            |path: &PathBuf| PROBE_MARKS.iter().any(|mark| self.cwd.join(path).to_string_lossy().contains(mark));
+        self.inputs.first().is_none_or(is_marked)
+            || self.output.as_ref().is_some_and(is_marked)
+            || self.all().any(|argument| argument.kind == Kind::Query)
+    }
+
+    /// Whether it compiles a file. A link may do that too.
+    pub fn compiles(&self) -> bool {
+        let mut endings = self.inputs.iter().filter_map(|input| input.extension()?.to_str());
+        self.work != Work::Link || endings.any(|ending| matches!(ending, "c" | "cc" | "cpp" | "cxx" | "cu" | "hip"))
+    }
+
+    /// Whether the object depends on this machine's processor, as with `-march=native`.
+    pub fn is_native(&self) -> bool {
+        self.all().flat_map(Argument::words).any(|word| word.as_bytes().ends_with(b"=native"))
+    }
+
+    /// What a job calls one of the command's files. `home` is the component's folder.
+    pub fn name_of(&self, path: &Path, home: &str) -> String {
+        // `..` is resolved as text, which is good enough for a name, though wrong across a link.
+        let mut clean = PathBuf::new();
+        for part in self.cwd.join(path).components() {
+            if part == Component::ParentDir { _ = clean.pop() } else { clean.push(part) }
+        }
+        name_in_job(&clean.to_string_lossy(), home)
+    }
+}
+
+fn expanded(arguments: &[Argument]) -> impl Iterator<Item = &Argument> {
+    arguments.iter().flat_map(|argument| std::iter::once(argument).chain(&argument.contents))
+}
+
+fn parse(words: impl IntoIterator<Item = impl AsRef<OsStr>>, role: Role) -> Vec<Argument> {
+    let rows = options::COMMON.iter().chain(if role == Role::Nvcc { options::NVCC } else { &[] });
+    let spellings = rows.flat_map(|(kind, form, spellings)| spellings.iter().map(|option| (*kind, *form, *option)));
+    let is_count = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
+    let (mut words, mut arguments) = (words.into_iter().peekable(), Vec::new());
+    while let Some(word) = words.next() {
+        let (word, next) = (word.as_ref().as_bytes(), words.peek().map(|next| next.as_ref().as_bytes()));
+        let matches = spellings.clone().filter_map(|(kind, form, option)| {
+            let rest = word.strip_prefix(option.as_bytes())?;
+            let (value, is_separate) = match (form, rest) {
+                (Form::Separate | Form::Either, []) => (next?, true),
+                (Form::Count, []) => (next.filter(|next| is_count(next))?, true),
+                (Form::Count, [b'=', count @ ..] | count) if is_count(count) => (rest, false),
+                (Form::Flag, []) | (Form::Joined | Form::Either, _) => (rest, false),
+                _ => return None,
+            };
+            Some((kind, option, value, is_separate))
+        });
+        let unknown = (if word.starts_with(b"-") { Kind::Other } else { Kind::Positional }, "", word, false);
+        let (kind, option, value, is_separate) = matches.max_by_key(|(_, option, ..)| option.len()).unwrap_or(unknown);
+        arguments.push(Argument {
+            kind,
+            option,
+            value: OsStr::from_bytes(value).into(),
+            is_separate,
+            contents: Vec::new(),
+        });
+        words.next_if(|_| is_separate);
+    }
+    arguments
+}
+
+#[cfg(test)]
+#[path = "../../tests/unit/command.rs"]
+mod tests;

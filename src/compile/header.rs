@@ -1,0 +1,273 @@
+//! Compiles a file with the precompiled header that the profile declares for it.
+//!
+//! This runs below ccache, which sees a plain `-include`. So a cache hit never waits for a header to be made,
+//! and no key depends on a precompiled file, whose bytes differ from run to run.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::command::{Argument, CompilerCommand, Language};
+use super::options::Kind;
+use super::wrapper::{HEADER_FLAG, Wrapper};
+use super::{depfile, exit_status};
+use crate::error::{Error, Result};
+use crate::model::compiler::Role;
+use crate::model::digest::Digest;
+use crate::model::job::{Header, Job, Work};
+use crate::sys::lock::Lock;
+use crate::sys::process::{Captured, Process};
+use crate::sys::{env, files};
+
+const TEXT_VARIABLE: &str = "WHEELKILN_HEADER";
+const REPORT_VARIABLE: &str = "WHEELKILN_HEADER_REPORT";
+const EVERY_TARGET_VARIABLE: &str = "WHEELKILN_HEADER_FOR_EVERY_TARGET";
+const FULL_DISK: &[&str] = &["No space left", "quota exceeded"];
+
+/// The launcher's side: a header as plain text, and the file in which the compile says what came of it.
+pub struct Choice {
+    pub text: Utf8PathBuf,
+    /// Jobs that share a precompiled header have the same key.
+    pub key: String,
+    every_target: bool,
+    report: tempfile::NamedTempFile,
+}
+
+impl Choice {
+    pub fn for_job(wrapper: &Wrapper, command: &CompilerCommand, job: &Job) -> Result<Option<Self>> {
+        let [source] = &job.inputs[..] else { return Ok(None) };
+        let is_cxx = matches!(Utf8Path::new(source).extension(), Some("cpp" | "cc" | "cxx"));
+        let can_use = command.language == Language::Hip || (command.language == Language::Host && is_cxx);
+        let in_tree = [source, &job.output].map(|path| path.strip_prefix("tree/").unwrap_or(path));
+        let group = wrapper.precompile.iter().find(|group| in_tree.iter().any(|path| group.covers(path)));
+        let Some(group) = group.filter(|_| can_use && wrapper.role == Role::Compiler && job.work == Work::Compile)
+        else {
+            return Ok(None);
+        };
+        let lines: String = group.include.iter().flat_map(|name| ["#include <", name, ">\n"]).collect();
+        let text = wrapper.headers.join(format!("{}.h", Digest::of(&lines).short()));
+        files::write(&text, lines, false)?;
+        let options = shared_options(command, None);
+        let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
+        let report = tempfile::NamedTempFile::new()?;
+        Ok(Some(Self { key: key.short().to_owned(), text, every_target: group.every_target, report }))
+    }
+
+    pub fn hand_to(&self, process: Process) -> Process {
+        let process = process.env(EVERY_TARGET_VARIABLE, if self.every_target { "1" } else { "" });
+        process.env(TEXT_VARIABLE, &self.text).env(REPORT_VARIABLE, self.report.path())
+    }
+
+    pub fn outcome(&self) -> Option<Header> {
+        serde_json::from_slice(&std::fs::read(self.report.path()).ok()?).ok()
+    }
+}
+
+/// The compile's side. `args` start with the compiler.
+pub fn main(args: &[OsString]) -> Result<u8> {
+    let (Some((compiler, args)), Some(text), Some(report)) =
+        (args.split_first(), env::var(TEXT_VARIABLE), env::var(REPORT_VARIABLE))
+    else {
+        return Err(Error::input(format!("{HEADER_FLAG} is for wheelkiln's own use")));
+    };
+    let text = Utf8PathBuf::from(text);
+    let mut command = CompilerCommand::parse(args, Role::Compiler, &std::env::current_dir()?);
+    let name = text.file_name().unwrap_or_default();
+    command.arguments.retain(|argument| argument.option != "-include" || !Path::new(&argument.value).ends_with(name));
+    let run_plain = || Process::new(compiler).args(command.words()).run();
+    if command.is_probe() {
+        return run_plain();
+    }
+
+    let compile = Compile { compiler, command: &command, text: &text };
+    let (outcome, answer) = compile.with_header()?;
+    fs_err::write(report, serde_json::to_vec(&outcome).map_err(std::io::Error::from)?)?;
+    if outcome == Header::Failed {
+        let cause = answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
+        // Tools that read the log look for "error: ", and this failure is no error of the build.
+        let cause = cause.replace("error: ", "");
+        let _ = writeln!(std::io::stderr(), "wheelkiln: compiling without the precompiled header, after: {cause}");
+        return run_plain();
+    }
+    Ok(exit_status::pass_on(&answer))
+}
+
+/// The options that a compile has in common with others, and that could change how a header is read.
+/// With `target`, the other GPU targets are left out.
+fn shared_options(command: &CompilerCommand, target: Option<&str>) -> Vec<OsString> {
+    let is_shared = |argument: &&Argument| match argument.kind {
+        Kind::Positional => !command.inputs.contains(&argument.value.clone().into()),
+        Kind::OffloadArch => target.is_none_or(|target| argument.value == target),
+        Kind::Output | Kind::StopAt(_) | Kind::ListDependencies | Kind::DependencyFile | Kind::DependencyTarget => {
+            false
+        }
+        kind => ![Kind::Language, Kind::UnitId, Kind::Warning, Kind::ForAssembler, Kind::ListForLinker].contains(&kind),
+    };
+    command.arguments.iter().filter(is_shared).flat_map(Argument::words).collect()
+}
+
+/// One run of the compiler's front end over a file. Each pass needs a precompiled header of its own.
+#[derive(Clone, Copy)]
+enum Pass<'a> {
+    Gcc,
+    Clang,
+    HipHost,
+    /// The device pass for one of several targets, or with `None` for the only target.
+    HipDevice(Option<&'a str>),
+}
+
+impl Pass<'_> {
+    /// Tells the passes' files apart.
+    fn number(self) -> u8 {
+        match self {
+            Self::Gcc => 0,
+            Self::Clang => 1,
+            Self::HipHost => 2,
+            Self::HipDevice(_) => 3,
+        }
+    }
+
+    fn options_to_make(self) -> Vec<&'static str> {
+        const EMIT: [&str; 5] = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates"];
+        match self {
+            Self::Gcc => vec!["-x", "c++-header"],
+            Self::Clang => vec!["-x", "c++-header", "-fpch-instantiate-templates"],
+            Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT].concat(),
+            Self::HipDevice(_) => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT].concat(),
+        }
+    }
+
+    /// The options that make this pass list the files that it read in `rule`.
+    fn options_to_list(self, rule: &str) -> Vec<&str> {
+        match self {
+            // Newer drivers hand `-MD` to the host's pass alone.
+            Self::HipDevice(_) => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
+                .into_iter()
+                .flat_map(|option| ["-Xclang", option])
+                .collect(),
+            _ => vec!["-MD", "-MT", "header", "-MF", rule],
+        }
+    }
+
+    /// Both compilers look beside an included file for its precompiled form.
+    fn options_to_use(self, header: &Path) -> Vec<OsString> {
+        let only_for = match self {
+            Self::Gcc | Self::Clang => None,
+            Self::HipHost => Some("-Xarch_host".into()),
+            Self::HipDevice(target) => Some(format!("-Xarch_{}", target.unwrap_or("device")).into()),
+        };
+        let mut include = OsString::from("-include");
+        include.push(header);
+        only_for.into_iter().chain([include]).collect()
+    }
+}
+
+struct Compile<'a> {
+    compiler: &'a OsStr,
+    command: &'a CompilerCommand,
+    text: &'a Utf8Path,
+}
+
+impl Compile<'_> {
+    fn with_header(&self) -> Result<(Header, Captured)> {
+        let (mut outcome, mut options, mut headers) = (Header::Used, Vec::new(), Vec::new());
+        for pass in self.passes() {
+            let header = self.header_for(pass);
+            if let Some(answer) = self.make(&header, pass)? {
+                if answer.status != 0 {
+                    return Ok((blame(&answer, Header::Made), answer));
+                }
+                outcome = Header::Made;
+            }
+            options.extend(pass.options_to_use(&self.as_argument(&header)));
+            headers.push(header);
+        }
+        let answer = Process::new(self.compiler).args(options).args(self.command.words()).output()?;
+        if answer.status != 0 {
+            return Ok((blame(&answer, outcome), answer));
+        }
+        // The compiler does not list what a precompiled header included, and ninja and ccache must know.
+        if let Some(own) = self.command.options(Kind::DependencyFile).next() {
+            headers.iter().try_for_each(|header| depfile::absorb(own.value.as_ref(), &header.with_extension("d")))?;
+        }
+        Ok((outcome, answer))
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let options = self.command.arguments.iter().filter(|argument| argument.kind == Kind::OffloadArch);
+        let mut targets: Vec<_> = options.filter_map(|option| option.value.to_str()).collect();
+        let real = std::fs::canonicalize(self.compiler).unwrap_or_default();
+        match self.command.language {
+            Language::Hip if targets.len() == 1 => vec![Pass::HipHost, Pass::HipDevice(None)],
+            Language::Hip if env::var(EVERY_TARGET_VARIABLE).is_some() => {
+                targets.sort_unstable();
+                targets.dedup();
+                targets.into_iter().map(|target| Pass::HipDevice(Some(target))).chain([Pass::HipHost]).collect()
+            }
+            Language::Hip => vec![Pass::HipHost],
+            _ if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => vec![Pass::Clang],
+            _ => vec![Pass::Gcc],
+        }
+    }
+
+    /// The options with which this pass reads the header.
+    fn options_for(&self, pass: Pass) -> Vec<OsString> {
+        shared_options(self.command, if let Pass::HipDevice(target) = pass { target } else { None })
+    }
+
+    /// A copy of the header for this pass and this set of options.
+    fn header_for(&self, pass: Pass) -> Utf8PathBuf {
+        let options = self.options_for(pass);
+        let key =
+            [self.compiler, self.command.cwd.as_os_str()].into_iter().chain(options.iter().map(OsString::as_os_str));
+        let key = Digest::of_parts(key.map(OsStr::as_bytes));
+        self.text.with_extension("").join(format!("{}-{}.h", key.short(), pass.number()))
+    }
+
+    /// Makes the precompiled header unless it is up to date, and returns what the compiler said.
+    fn make(&self, header: &Utf8Path, pass: Pass) -> Result<Option<Captured>> {
+        let made = header.with_extension(if matches!(pass, Pass::Gcc) { "h.gch" } else { "h.pch" });
+        let (rule, partial) = (header.with_extension("d"), header.with_extension("partial"));
+        // The mark of a failure is kept in the build's temporary folder, so that the next build tries again.
+        let failure = std::env::temp_dir().join(Digest::of(header.as_str()).short());
+        let _lock = Lock::acquire(&header.with_extension("lock"), || {})?;
+        if let Ok(stderr) = std::fs::read_to_string(&failure) {
+            return Ok(Some(Captured { status: 1, stderr, ..Captured::default() }));
+        }
+        if depfile::is_up_to_date(&made, &rule) {
+            return Ok(None);
+        }
+
+        files::remove(&made)?;
+        files::write(header, fs_err::read(self.text)?, false)?;
+        let answer = Process::new(self.compiler)
+            .args(self.options_for(pass))
+            .args(pass.options_to_make())
+            .args([self.as_argument(header)])
+            .args(pass.options_to_list(rule.as_str()))
+            .args(["-w", "-o", partial.as_str()])
+            .output()?;
+        if answer.status == 0 {
+            fs_err::rename(partial, made)?;
+        } else if blame(&answer, Header::Made) == Header::Failed {
+            fs_err::write(failure, &answer.stderr)?;
+        }
+        Ok(Some(answer))
+    }
+
+    fn as_argument(&self, header: &Utf8Path) -> std::path::PathBuf {
+        pathdiff::diff_paths(header, &self.command.cwd).unwrap_or_else(|| header.into())
+    }
+}
+
+/// Whether a failed compile counts against the header. A killed compiler or a full disk is not the header's fault, and
+/// falling back then would make the output nondeterministic.
+fn blame(answer: &Captured, otherwise: Header) -> Header {
+    let is_accident = answer.status > 128
+        || exit_status::was_killed(answer.status, &answer.stderr)
+        || FULL_DISK.iter().any(|sign| answer.stderr.contains(sign));
+    if is_accident { otherwise } else { Header::Failed }
+}

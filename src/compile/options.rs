@@ -1,0 +1,97 @@
+//! The one table of options for gcc, clang, hipcc, nvcc and ld.
+//!
+//! An option needs a row only if the launcher acts on it, or if its value could be taken for an input file.
+
+use Form::{Count, Either, Flag, Joined, Separate};
+
+use crate::model::job::Work;
+
+/// How an option takes its value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// It takes none.
+    Flag,
+    /// `-Wl,VALUE`
+    Joined,
+    /// `-o VALUE`
+    Separate,
+    /// `-IVALUE` or `-I VALUE`
+    Either,
+    /// `-t4`, `-t=4` or `-t 4`, and not `-time`.
+    Count,
+}
+
+/// What an argument means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A word that is no option. It is an input if it names a file.
+    Positional,
+    Output,
+    /// Names a file that holds more arguments.
+    ResponseFile,
+    /// Stops before linking.
+    StopAt(Work),
+    /// Makes the compiler answer a question, or act as a filter.
+    Query,
+    Language,
+    /// A header, or a folder of headers.
+    Include,
+    /// Asks for a dependency file.
+    ListDependencies,
+    DependencyFile,
+    /// The target of the rule in the dependency file.
+    DependencyTarget,
+    /// A GPU target of hipcc or clang.
+    OffloadArch,
+    Threads,
+    Debug,
+    LinkTimeOptimisation,
+    /// Profiling, sanitisers and plugins.
+    Instrumentation,
+    /// Makes a file's generated names unique.
+    UnitId,
+    Warning,
+    /// Its value is an option for another pass or compiler.
+    Forwarded,
+    ForAssembler,
+    ForLinker,
+    /// Options for the linker, between commas.
+    ListForLinker,
+    Other,
+}
+
+/// What the options mean, their form, and their spellings. Of the spellings that match a word, the longest counts.
+pub type Row = (Kind, Form, &'static [&'static str]);
+
+pub const COMMON: &[Row] = &[
+    (Kind::Output, Separate, &["-o"]),
+    (Kind::ResponseFile, Joined, &["@"]),
+    (Kind::StopAt(Work::Compile), Flag, &["-c", "-S", "-dc", "--compile", "--device-c"]),
+    (Kind::StopAt(Work::Scan), Flag, &["-M", "-MM"]),
+    (Kind::Query, Flag, &["-", "-E", "-###", "--dryrun"]),
+    (Kind::Language, Either, &["-x"]),
+    (Kind::Include, Either, &["-I", "-include", "-iquote", "-isystem", "-isystem="]),
+    (Kind::ListDependencies, Flag, &["-MD", "-MMD", "-MP", "--generate-dependencies-with-compile"]),
+    (Kind::DependencyFile, Separate, &["-MF", "--dependency-output"]),
+    (Kind::DependencyTarget, Separate, &["-MT", "-MQ"]),
+    (Kind::OffloadArch, Joined, &["--offload-arch="]),
+    (Kind::Threads, Count, &["-parallel-jobs", "--offload-jobs"]),
+    (Kind::Debug, Joined, &["-g"]),
+    (Kind::LinkTimeOptimisation, Joined, &["-flto"]),
+    (Kind::Instrumentation, Joined, &["--coverage", "-fplugin", "-fprofile", "-fsanitize"]),
+    (Kind::UnitId, Joined, &["-cuid=", "-frandom-seed="]),
+    (Kind::Warning, Joined, &["-W"]),
+    (Kind::Forwarded, Separate, &["--compiler-options", "-Xarch_device", "-Xarch_host", "-Xclang", "-Xcompiler"]),
+    (Kind::Forwarded, Separate, &["-Xcudafe", "-Xfatbin", "-Xpreprocessor", "-Xptxas", "-mllvm"]),
+    (Kind::ForAssembler, Joined, &["-Wa,"]),
+    (Kind::ForLinker, Separate, &["-Xlinker"]),
+    (Kind::ListForLinker, Joined, &["-Wl,"]),
+    (Kind::Other, Joined, &["-Wp,", "-gen"]),
+    (Kind::Other, Separate, &["-D", "-L", "-U", "--param", "--sysroot", "-Xassembler", "-ccbin", "-gencode"]),
+    (Kind::Other, Separate, &["-idirafter", "-imacros", "-include-pch", "-isysroot", "-target"]),
+    (Kind::Other, Separate, &["-plugin", "-rpath", "-soname", "-z"]),
+];
+
+/// Spellings that mean something else to the other tools.
+pub const NVCC: &[Row] =
+    &[(Kind::Threads, Count, &["-t", "--threads"]), (Kind::ResponseFile, Separate, &["-optf", "--options-file"])];

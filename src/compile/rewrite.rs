@@ -1,0 +1,117 @@
+//! The changes that the launcher makes to a compiler's command line.
+//!
+//! Most of them keep the work folder's path out of objects and cache keys. ccache could make paths relative by itself,
+//! but then `__FILE__`, and so the object, would depend on whether a cache was in use.
+
+use std::path::{Path, PathBuf};
+
+use super::command::{Argument, CompilerCommand, Language};
+use super::options::Kind;
+use super::wrapper::{ANCHOR_HEADER, Wrapper};
+use crate::model::compiler::{Flags, Role};
+use crate::model::digest::Digest;
+use crate::model::job::Work;
+use crate::sys::files;
+
+/// What debug information calls the folder of the components.
+const MAPPED_ROOT: &str = "/wheelkiln";
+
+/// The flags go last, so that they win over the project's own.
+pub fn add_flags(command: &mut CompilerCommand, flags: &Flags) {
+    if command.compiles() {
+        command.append(&flags.compile);
+    }
+    if command.work == Work::Link {
+        command.append(&flags.link);
+    }
+}
+
+/// A lease is for one core. A GPU compiler then compiles a file's targets in turn, to the same result.
+pub fn use_one_thread(command: &mut CompilerCommand) {
+    command.arguments.retain(|argument| argument.kind != Kind::Threads);
+}
+
+/// ccache 4.7 gives up on nvcc's long spellings, which PyTorch's extensions use.
+pub fn use_short_spellings(command: &mut CompilerCommand) {
+    for argument in &mut command.arguments {
+        argument.option = match argument.option {
+            "--generate-dependencies-with-compile" => "-MD",
+            "--dependency-output" => "-MF",
+            option => option,
+        };
+    }
+}
+
+/// Makes the paths inside `root` relative to the command's folder.
+pub fn use_relative_paths(command: &mut CompilerCommand, root: &Path) {
+    command.arguments.iter_mut().for_each(|argument| shorten(argument, root, &command.cwd));
+}
+
+fn shorten(argument: &mut Argument, root: &Path, cwd: &Path) {
+    if let Some(mut inner) = argument.forwarded() {
+        shorten(&mut inner, root, cwd);
+        argument.value = inner.words().into_iter().collect();
+    }
+    let may_be_path = match argument.kind {
+        // These name the rule in a dependency file, which the build tool compares as text.
+        Kind::Output | Kind::DependencyTarget => false,
+        Kind::Positional | Kind::Include => true,
+        _ => argument.is_separate,
+    };
+    if let Some(path) = relative(argument.value.as_ref(), root, cwd).filter(|_| may_be_path) {
+        argument.value = path.into();
+    }
+}
+
+/// `path` as seen from `cwd`, if both are inside `root`.
+pub fn relative(path: &Path, root: &Path, cwd: &Path) -> Option<PathBuf> {
+    let short = pathdiff::diff_paths(path, cwd).filter(|_| path.starts_with(root) && cwd.starts_with(root))?;
+    Some(if short.as_os_str().is_empty() { ".".into() } else { short })
+}
+
+/// Replaces what a compiler derives from an absolute path or a process id: debug paths and generated names.
+pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
+    let id = unit_id(command, wrapper);
+    // With every path relative, only the debug information's folder is left, and this option is in every gcc.
+    let path_map = format!("-fdebug-prefix-map={}={MAPPED_ROOT}", files::parent(&wrapper.home));
+    let has_debug_info = command.options(Kind::Debug).any(|option| option.value != "0");
+
+    let mut options = Vec::new();
+    if command.role == Role::Nvcc {
+        // Otherwise a temporary file's name, which holds a process id, becomes a symbol.
+        options.push("--objdir-as-tempdir".to_owned());
+        // nvcc names anonymous namespaces after the file's full path and its first global, or else after a process id.
+        if command.language == Language::Cuda {
+            options.push(format!("-Xcudafe=--orig_src_path_name={MAPPED_ROOT}/{id}"));
+            options.push(format!("-DWHEELKILN_ANCHOR=wheelkiln_{id}"));
+            options.extend(["-include".to_owned(), wrapper.headers.join(ANCHOR_HEADER.0).into()]);
+        }
+        options.extend((has_debug_info && !path_map.contains([' ', ','])).then(|| format!("-Xcompiler={path_map}")));
+    } else {
+        if has_debug_info {
+            // The last map that matches wins, and the work folder may be inside one of these folders.
+            options
+                .extend(wrapper.aliases.iter().map(|(folder, alias)| format!("-fdebug-prefix-map={folder}={alias}")));
+            options.push(path_map);
+        }
+        options.extend(command.has(Kind::LinkTimeOptimisation).then(|| format!("-frandom-seed={id}")));
+        // clang would derive this id from the file's absolute path.
+        let is_hip = command.role == Role::Hipcc || command.language == Language::Hip;
+        let has_own = command.options(Kind::UnitId).any(|option| option.option == "-cuid=");
+        options.extend((wrapper.has_cuid && is_hip && !has_own).then(|| format!("-cuid={id}")));
+    }
+    // First, so that a project's own choice of the same option wins.
+    command.prepend(options);
+}
+
+/// Identifies the compile by the files that it names. Objects hold this id, so its formula must never change.
+fn unit_id(command: &CompilerCommand, wrapper: &Wrapper) -> String {
+    let name = |path: &Path| command.name_of(path, wrapper.home.as_str());
+    let is_file = |argument: &&Argument| match argument.kind {
+        Kind::ResponseFile => argument.is_separate,
+        kind => kind == Kind::Positional && command.inputs.contains(&argument.value.clone().into()),
+    };
+    let start = [wrapper.component().to_owned(), command.output.as_deref().map(name).unwrap_or_default()];
+    let files = command.all().filter(is_file).map(|file| name(file.value.as_ref()));
+    Digest::of_parts(start.into_iter().chain(files)).short().to_owned()
+}

@@ -1,0 +1,69 @@
+//! A compiler wrapper: the script that a build system runs in place of a compiler, and its settings for the launcher.
+//!
+//! Unlike CMake's launcher variables, wrappers work with every build system, and no project overwrites them.
+
+use std::ffi::OsStr;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use crate::model::compiler::{Flags, Precompile, Role};
+use crate::model::digest::Digest;
+use crate::model::shell;
+
+/// The first argument that makes the program a launcher. The wrapper's path follows, then the compiler's arguments.
+pub const LAUNCHER_FLAG: &str = "--as-launcher";
+/// The first argument that makes the program compile one file with a precompiled header.
+pub const HEADER_FLAG: &str = "--with-header";
+/// The script that runs the program with [`HEADER_FLAG`]. ccache finds it by name, since it splits a path at spaces.
+pub const HEADER_PROGRAM: &str = "wheelkiln-with-header";
+/// Names the governor's socket. Without this variable, a launcher runs the compiler at once.
+pub const SOCKET_VARIABLE: &str = "WHEELKILN_SOCKET";
+/// The name and text of the header that gives each CUDA file a global variable of its own.
+pub const ANCHOR_HEADER: (&str, &str) =
+    ("anchor.h", "__attribute__((visibility(\"hidden\"))) char WHEELKILN_ANCHOR = 1;\n");
+/// Linux before 5.1 reads no more of a script's `#!` line.
+const LONGEST_FIRST_LINE: usize = 127;
+
+/// Work folders hold these as JSON, so the fields are a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wrapper {
+    pub role: Role,
+    /// The real compiler.
+    pub program: Utf8PathBuf,
+    /// Stands for the compiler, and the programs that it runs, in the compiler cache's key.
+    pub identity: Digest,
+    /// The component's folder. Its siblings are the other components' folders.
+    pub home: Utf8PathBuf,
+    /// Folders of this host, each with the name that debug information gives it.
+    pub aliases: Vec<(Utf8PathBuf, String)>,
+    /// Whether the HIP compiler knows `-cuid`.
+    pub has_cuid: bool,
+    #[serde(default)]
+    pub flags: Flags,
+    pub precompile: Vec<Precompile>,
+    /// The folder for precompiled headers.
+    pub headers: Utf8PathBuf,
+}
+
+impl Wrapper {
+    /// `launcher` is the path of this program.
+    pub fn script(&self, launcher: &Utf8Path) -> String {
+        let settings = serde_json::to_string(self).expect("text and flags always serialise");
+        let (direct, quoted) = (format!("#!{launcher} {LAUNCHER_FLAG}"), shell::quote(launcher));
+        // A shell adds a quarter to the launcher's cost, but the kernel takes no long or quoted path.
+        if direct.len() <= LONGEST_FIRST_LINE && quoted == *launcher {
+            format!("{direct}\n{settings}\n")
+        } else {
+            format!("#!/bin/sh\nexec {quoted} {LAUNCHER_FLAG} \"$0\" \"$@\"\n{settings}\n")
+        }
+    }
+
+    pub fn read(script: &OsStr) -> Option<Self> {
+        serde_json::from_str(std::fs::read_to_string(script).ok()?.lines().next_back()?).ok()
+    }
+
+    pub fn component(&self) -> &str {
+        self.home.file_name().unwrap_or_default()
+    }
+}

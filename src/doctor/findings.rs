@@ -1,0 +1,57 @@
+//! The problems and warnings that the doctor collects, so that a user learns of all of them at once.
+
+use super::packages;
+use crate::error::{Error, Result};
+use crate::resolve::Resolved;
+
+#[derive(Default)]
+pub struct Findings {
+    /// Each of these would stop the build.
+    pub problems: Vec<Error>,
+    /// What may go wrong, and what wheelkiln has worked around.
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    /// Starts with what was found while the build was resolved.
+    pub fn of(build: &Resolved) -> Self {
+        let mut findings = Self::default();
+        build.problems.iter().for_each(|problem| findings.refuse(problem.clone()));
+        build.warnings.iter().for_each(|warning| findings.warn(warning.clone()));
+        findings
+    }
+
+    /// Components that share a toolchain share its problems, which are reported once.
+    pub fn refuse(&mut self, problem: Error) {
+        if self.problems.iter().all(|other| other.message != problem.message) {
+            let lacking = problem.lacking.clone().unwrap_or_default();
+            self.problems.push(packages::name_for(problem, &lacking));
+        }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Fails if there is a problem, with all of them.
+    pub fn to_result(&self) -> Result<()> {
+        let count = match self.problems.len() {
+            0 => return Ok(()),
+            1 => "1 problem".to_owned(),
+            count => format!("{count} problems"),
+        };
+        let mut error = Error::host(format!("this host is not ready: {count}"));
+        for problem in &self.problems {
+            let help = problem.help.iter().map(|help| format!("fix: {help}"));
+            error = problem
+                .notes
+                .iter()
+                .cloned()
+                .chain(help)
+                .fold(error.note(format!("- {problem}")), |error, line| error.note(format!("    {line}")));
+        }
+        Err(error.help("fix these and run the same command again; `build --force` goes ahead regardless"))
+    }
+}

@@ -1,0 +1,73 @@
+//! What wheelkiln knows of particular packages, from `profiles/data/packages.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../profiles/data/packages.toml")).expect("a test reads this table")
+});
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Known {
+    /// What `hipify = true` runs.
+    pub hipify_script: String,
+    /// Where a `setup.py` that drives CMake has it build.
+    pub cmake_folder: String,
+    pub version_file: VersionFile,
+    pub settings_file: SettingsFile,
+    /// By normalised name.
+    pub package: BTreeMap<String, Package>,
+}
+
+/// A Python file in a package's folder, and the variables in it that tell of the build.
+#[derive(Deserialize)]
+pub struct VersionFile {
+    pub path: String,
+    pub commit: String,
+    pub cuda: String,
+    pub hip: String,
+}
+
+/// A C header in a package's folder with a table of build settings, and how the names of its switches start.
+#[derive(Deserialize)]
+pub struct SettingsFile {
+    pub path: String,
+    pub prefix: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Package {
+    /// How the names of its build variables start, for the note on variables that a build does not see.
+    pub variable_prefixes: Vec<String>,
+    /// Patterns for the libraries that its wheel provides, which `--repair` must not copy into other wheels.
+    pub libraries: Vec<String>,
+    /// Whether an extension must be built with the CUDA version that this package was.
+    pub sets_cuda_version: bool,
+    pub init: Option<Init>,
+}
+
+/// The built-in profile that `init --from` extends for a wheel of the package.
+#[derive(Deserialize)]
+pub struct Init {
+    /// `{gpu}` stands for rocm, cuda or cpu.
+    pub profile: String,
+    pub component: String,
+    /// The profile's variable for the package's version.
+    pub variable: Option<String>,
+    /// Another package whose version is a variable of the profile.
+    pub against: Option<String>,
+    /// Components to leave out.
+    #[serde(default)]
+    pub others: Vec<String>,
+}
+
+/// The version or commit that a line of a version file assigns to `variable`.
+pub fn assigned<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
+    let line = text.lines().find(|line| line.split([' ', ':', '=']).next() == Some(variable))?;
+    let value = line.rsplit('=').next()?.trim().trim_matches(['\'', '"']);
+    value.chars().all(|c| c.is_ascii_hexdigit() || ".-".contains(c)).then_some(value)
+}

@@ -1,0 +1,78 @@
+//! A profile once it has been read.
+
+use camino::Utf8PathBuf;
+
+use super::arch::{Arch, Gpu};
+use super::component::Component;
+use super::env::Variables;
+use crate::error::{Error, Result};
+
+/// The `[target]` and `[matrix]` tables. They are read first, since they decide which toolkit and Python to look for.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// `None` lets the targets decide.
+    pub gpu: Option<Gpu>,
+    pub arch: Vec<Arch>,
+    pub python: Option<String>,
+    pub toolkit: Option<Utf8PathBuf>,
+    pub modules: Vec<String>,
+    pub matrix: Vec<(String, Vec<String>)>,
+}
+
+/// A profile with its parents merged in and its variables filled in.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub name: String,
+    pub description: String,
+    /// What of the profile has really been built.
+    pub status: Option<String>,
+    pub env: Variables,
+    /// In build order: each component comes after those that it needs.
+    pub components: Vec<Component>,
+    pub install: Install,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Install {
+    pub requires: Vec<String>,
+    /// Shell commands.
+    pub checks: Vec<String>,
+}
+
+impl Profile {
+    pub fn component_mut(&mut self, name: &str) -> Result<&mut Component> {
+        let index = self.position(name)?;
+        Ok(&mut self.components[index])
+    }
+
+    /// Drops every component but the named ones and what they need.
+    pub fn keep_only(&mut self, names: &[String]) -> Result<()> {
+        let mut kept = names.to_vec();
+        for name in names {
+            let needs = self.all_needs(&self.components[self.position(name)?]);
+            kept.extend(needs.iter().map(|need| need.name.clone()));
+        }
+        self.components.retain(|component| kept.contains(&component.name));
+        Ok(())
+    }
+
+    /// What a component needs, directly or not, in build order.
+    pub fn all_needs(&self, component: &Component) -> Vec<&Component> {
+        let mut names: Vec<&String> = component.needs.iter().collect();
+        let mut found = Vec::new();
+        for earlier in self.components.iter().rev() {
+            if names.contains(&&earlier.name) {
+                names.extend(&earlier.needs);
+                found.insert(0, earlier);
+            }
+        }
+        found
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let names = || self.components.iter().map(|component| &component.name);
+        names()
+            .position(|known| known == name)
+            .ok_or_else(|| Error::input(format!("{} has no component `{name}`", self.name)).suggest(name, names()))
+    }
+}

@@ -1,0 +1,69 @@
+//! The step that gathers a component's Python packages as wheels in the cache, for `--offline`.
+//!
+//! pip does it even where uv installs: uv's cache is tied to the index's address, so another host could not use a copy.
+
+use super::builders::Builders;
+use super::installer::{self, Installer};
+use super::unit::Unit;
+use super::venv::{self, HELP};
+use super::{environment, repack};
+use crate::model::component::{Component, Imports, normalise, package_of};
+use crate::model::env::Origin;
+use crate::model::source::{Builder, Source};
+use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
+use crate::resolve::Resolved;
+
+/// `None` if the component needs no package.
+pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
+    let (component, home, profile) = (unit.component, &unit.home, &build.profile);
+    let mut requires = if component.has_tree() { venv::requirements(unit, &build.programs) } else { Vec::new() };
+    requires.extend(unit.needs.iter().filter_map(|need| installer::published(need.component)).flatten());
+    let for_build = installer::arguments(&requires, "source");
+
+    let mut groups = vec![for_build.clone(), dependencies(unit, &profile.components)];
+    groups.extend(build.switches.repair.then(|| repack::repair_requirements(unit)));
+    if profile.components.last().is_some_and(|last| last.name == component.name) {
+        groups.push(installer::arguments(&profile.install.requires, "source"));
+    }
+    let asks_back_end =
+        unit.builder() == Some(Builder::Pep517) && unit.needs.iter().all(|need| !need.component.has_tree());
+    groups.retain(|group| !group.is_empty());
+    if groups.is_empty() && !asks_back_end {
+        return None;
+    }
+
+    let mut step = unit.step(Phase::Packages, Output::Elsewhere);
+    let installer = &Installer::new(build, &home.0, home.scratch().join("venv"));
+    let gather = |packages: Vec<Arg>| {
+        let pip = Command::new([installer.python().as_str(), "-m", "pip", "wheel", "--wheel-dir"], &home.0);
+        Action::Run(pip.args([&installer.fetched]).args(packages).help(HELP))
+    };
+    step.actions.extend(installer.create());
+    step.actions.extend(installer.uv.map(|_| installer.install(vec!["pip".into()], HELP)));
+    step.actions.extend(groups.into_iter().map(gather));
+    if asks_back_end {
+        let fetched = installer.only_fetched().map(Arg::from).into_iter().chain(for_build.clone()).collect();
+        step.actions.extend((!for_build.is_empty()).then(|| installer.install(fetched, HELP)));
+        // The back end runs in a copy, since some write to the source while they answer.
+        let (copy, mut env) = (home.scratch().join("source"), environment::for_source(build, home));
+        env.set_all(&component.env, Origin::Component);
+        env.prepend("PATH", installer.venv.join("bin"));
+        let builders = Builders { unit, installer, env: &env, target: &build.target, budget: build.budget };
+        let (asking, asked) = builders.ask("requires", &component.project_in(&copy));
+        step.actions.push(Action::Copy { from: home.source(), to: copy });
+        step.actions.extend(asking.into_iter().chain([gather(asked)]));
+    }
+    step.actions.push(Action::Empty { path: home.scratch() });
+    Some(step)
+}
+
+/// What the wheel requires, as far as that is known before it is built.
+fn dependencies(unit: &Unit, components: &[Component]) -> Vec<Arg> {
+    let is_built = |line: &&String| components.iter().any(|other| Some(normalise(&other.name)) == package_of(line));
+    let stated = unit.project.iter().flat_map(|project| &project.dependencies);
+    let is_checked = !matches!(&unit.component.check.imports, Imports::Named(names) if names.is_empty());
+    match &unit.component.source {
+        Source::Path(wheel) if unit.component.source.is_wheel() => vec![wheel.into()],
+        _ => stated.filter(|line| is_checked && !is_built(line)).map(Arg::from).collect(),
+    }
+}

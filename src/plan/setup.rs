@@ -1,0 +1,132 @@
+//! What a step needs before it can compile: an environment, the compiler wrappers, and the toolkit's layout.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::environment;
+use super::unit::Unit;
+use crate::compile::wrapper::{ANCHOR_HEADER, HEADER_FLAG, HEADER_PROGRAM, Wrapper};
+use crate::model::compiler::{Flags, Role};
+use crate::model::digest::Digest;
+use crate::model::env::{Environment, NINJA_OPTIONS_VARIABLE};
+use crate::model::shell;
+use crate::model::step::{Action, Command, Inputs, Phase, Step};
+use crate::resolve::Resolved;
+use crate::toolchain::layout::Layout;
+use crate::toolchain::{Toolkit, rocm};
+
+/// The first major version of HIP whose clang surely knows `-cuid`.
+const HIP_WITH_CUID: u32 = 5;
+
+pub struct Setup {
+    pub env: Environment,
+    pub actions: Vec<Action>,
+    inputs: Inputs,
+}
+
+impl Setup {
+    pub fn new(build: &Resolved, unit: &Unit) -> Self {
+        let (home, toolkit) = (&unit.home, build.toolkit.as_ref());
+        let layout =
+            toolkit.map(|toolkit| toolkit.layout(&home.toolkit(), &home.wrappers(), unit.compilers, &build.target));
+        let layout = layout.unwrap_or_default();
+        let env = environment::for_build(build, unit, &layout);
+        let mut inputs = environment::inputs(&env, &build.modules);
+        inputs.extend(toolkit.map(|toolkit| ("the GPU toolkit".into(), toolkit.identity())));
+        inputs.extend([("the compiler".into(), unit.compilers.identity.clone()), build.python.as_input()]);
+        Self { env, actions: actions(build, unit, layout), inputs }
+    }
+
+    /// Gives a step that has all of its actions the inputs that decide what they compile.
+    pub fn complete(&self, unit: &Unit, step: &mut Step) {
+        let commands: Vec<_> =
+            step.commands().filter(|command| command.env.is_some()).map(Command::to_string).collect();
+        step.inputs.extend(self.inputs.clone());
+        step.inputs.insert("the commands".into(), commands.join("\n"));
+        unit.follow(step, "the Python packages", Phase::Environment);
+        unit.follow_needs(step);
+        for action in step.actions.iter_mut().filter(|_| unit.component.network.is_some()) {
+            action.change_commands(&|command| command.proxies = true);
+        }
+    }
+}
+
+fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
+    let (home, bin) = (&unit.home, unit.home.wrappers());
+    let script = |name, command: String| Action::Write {
+        path: bin.join(name),
+        text: format!("#!/bin/sh\n{command} \"$@\"\n"),
+        executable: true,
+    };
+    // ninja reads no options from the environment. The Python environment's ninja wins, as it would on PATH.
+    let own = shell::quote(home.venv().join("bin/ninja"));
+    let host = build.programs.ninja.as_ref().map_or_else(|| own.clone(), shell::quote);
+    let mut actions = vec![
+        Action::Empty { path: home.temporary() },
+        Action::Empty { path: bin.clone() },
+        script(
+            "ninja",
+            format!("ninja={own}\n[ -x \"$ninja\" ] || ninja={host}\nexec \"$ninja\" ${NINJA_OPTIONS_VARIABLE}"),
+        ),
+        script(HEADER_PROGRAM, format!("exec {} {HEADER_FLAG}", shell::quote(build.folders.launcher()))),
+    ];
+    for (name, tool) in &unit.compilers.tools {
+        actions.push(wrapper(build, unit, bin.join(name), tool.role, &tool.program, Digest::of(&tool.identity)));
+    }
+
+    actions.extend(layout.files.into_iter().map(|(path, text)| Action::write(path, text)));
+    actions.extend(layout.links.into_iter().map(|(path, target)| Action::Link { path, target }));
+    // A GPU compiler runs the host's compiler too, so the whole toolchain is its identity.
+    let toolkit = build.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
+    for (path, role, program) in layout.wrappers {
+        actions
+            .extend((role == Role::Nvcc).then(|| Action::write(home.headers().join(ANCHOR_HEADER.0), ANCHOR_HEADER.1)));
+        actions.push(wrapper(
+            build,
+            unit,
+            path,
+            role,
+            &program,
+            Digest::of_parts([&toolkit, &unit.compilers.identity]),
+        ));
+    }
+    actions
+}
+
+fn wrapper(
+    build: &Resolved,
+    unit: &Unit,
+    path: Utf8PathBuf,
+    role: Role,
+    program: &Utf8Path,
+    identity: Digest,
+) -> Action {
+    let Unit { component, home, compilers, .. } = unit;
+    // A site's compiler is often one script, which its modules steer.
+    let with_modules =
+        build.modules.identity.as_ref().map(|modules| Digest::of_parts([identity.as_str(), modules.as_str()]));
+    // The flags are for clang, and a user's own `CC` may be another compiler than `CXX`.
+    let takes_flags = path.starts_with(home.wrappers())
+        && rocm::is_clang(program)
+        && [&compilers.cc, &compilers.cxx].iter().any(|words| words.first().is_some_and(|chosen| chosen == program));
+    let users_home = build.shell.get("HOME").filter(|home| home.len() > 1).map(|home| (home.into(), "/home".into()));
+    let wrapper = Wrapper {
+        role,
+        program: program.to_owned(),
+        identity: with_modules.unwrap_or(identity),
+        flags: if takes_flags { component.flags.clone() } else { Flags::default() },
+        precompile: component.precompile.clone(),
+        aliases: users_home
+            .into_iter()
+            .chain(build.python.headers.clone().map(|headers| (headers, "/python".into())))
+            .collect(),
+        headers: home.headers(),
+        home: home.0.clone(),
+        has_cuid: matches!(&build.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.version.0 >= HIP_WITH_CUID),
+    };
+    Action::Wrapper {
+        path,
+        text: wrapper.script(&build.folders.launcher()),
+        executable: true,
+        compiler: wrapper.program,
+    }
+}

@@ -1,0 +1,93 @@
+//! One component with what is known of it. Every planner works on a unit.
+
+use super::installer;
+use crate::model::component::Component;
+use crate::model::record::Built;
+use crate::model::source::{Builder, Source};
+use crate::model::step::{Arg, Output, Phase, Step, StepId};
+use crate::python::project::Project;
+use crate::resolve::Resolved;
+use crate::resolve::sources::{Local, Sources};
+use crate::toolchain::compilers::Compilers;
+use crate::workspace::layout::Home;
+
+pub struct Unit<'a> {
+    pub component: &'a Component,
+    pub home: Home,
+    pub compilers: &'a Compilers,
+    pub pinned: Option<&'a Built>,
+    pub local: Option<&'a Local>,
+    pub project: Option<&'a Project>,
+    /// What the component needs, directly or not, in build order. Their own `needs` are left empty.
+    pub needs: Vec<Self>,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(build: &'a Resolved, sources: &'a Sources, component: &'a Component) -> Self {
+        let alone = |component: &'a Component| Self {
+            component,
+            home: build.folders.home(&component.name),
+            compilers: &build.compilers[&component.name],
+            pinned: build.pinned.get(&component.name),
+            local: sources.local(component),
+            project: sources.project(component),
+            needs: Vec::new(),
+        };
+        Self { needs: build.profile.all_needs(component).into_iter().map(alone).collect(), ..alone(component) }
+    }
+
+    /// The profile's choice of builder, else the source's. `None` while the source is unknown, and for a ready wheel.
+    pub fn builder(&self) -> Option<Builder> {
+        self.component
+            .builder
+            .or(self.project.and_then(|project| project.builder))
+            .filter(|_| self.component.has_tree())
+    }
+
+    /// Whether the component installs into its prefix. A CMake project that makes a wheel does not.
+    pub fn installs(&self) -> bool {
+        let makes_wheel = self.builder() == Some(Builder::Cmake) && self.component.wheel.folder.is_some();
+        self.builder().is_some_and(Builder::installs) && !makes_wheel
+    }
+
+    /// Whether the component makes or is a wheel. A script may also make none.
+    pub fn has_wheels(&self) -> bool {
+        let wheel = &self.component.wheel;
+        match self.builder() {
+            _ if matches!(self.component.source, Source::Published(_)) => false,
+            Some(Builder::Nothing) => wheel.pack.is_some(),
+            Some(Builder::Cmake) => wheel.pack.is_some() || wheel.folder.is_some(),
+            _ => true,
+        }
+    }
+
+    /// The arguments that make an installer take this component's wheels.
+    pub fn wheels(&self) -> Vec<Arg> {
+        match (installer::published(self.component), self.builder()) {
+            (Some(lines), _) => installer::arguments(&lines, "source"),
+            _ if !self.has_wheels() => Vec::new(),
+            // A script may make no wheel, and an installer that is given nothing at all fails.
+            (_, Some(Builder::Script)) => vec![Arg::WheelsIn(self.home.wheels()), "-r".into(), "/dev/null".into()],
+            _ => vec![Arg::WheelsIn(self.home.wheels())],
+        }
+    }
+
+    pub fn step(&self, phase: Phase, output: Output) -> Step {
+        Step::new(&self.component.name, phase, output)
+    }
+
+    pub fn build_step(&self) -> Step {
+        self.step(Phase::Build, Output::Products { wheels: self.home.built(), prefix: self.home.prefix() })
+    }
+
+    /// Makes the result of this component's step `phase` an input of `step`, under the name `input`.
+    pub fn follow(&self, step: &mut Step, input: &str, phase: Phase) {
+        step.after.insert(input.to_owned(), StepId { component: self.component.name.clone(), phase });
+    }
+
+    pub fn follow_needs(&self, step: &mut Step) {
+        for need in &self.needs {
+            need.follow(step, &format!("the component {}", need.component.name), Phase::Repack);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Chooses between gcc and clang for the components whose profile has a `compiler` table.
+//!
+//! The choice becomes the component's `CC`, `CXX`, flags and precompiled headers. So the record holds it, and
+//! `reproduce` never chooses again.
+
+use pep440_rs::Version;
+
+use super::request::Purpose;
+use super::survey::Survey;
+use crate::error::{Error, Result};
+use crate::model::compiler::{CompilerChoice, Preference};
+use crate::model::env::Variables;
+use crate::model::profile::Profile;
+use crate::toolchain::clang::Clang;
+use crate::toolchain::probe::Prober;
+use crate::toolchain::{Toolkit, clang_probe, programs};
+use crate::workspace::layout::PROBE_RESULTS;
+
+const COMPILER_VARIABLES: [&str; 2] = ["CC", "CXX"];
+
+/// `inherited` holds the variables that a build takes from the shell and from modules.
+pub fn choose(
+    survey: &mut Survey,
+    profile: &mut Profile,
+    inherited: &Variables,
+    toolkit: Option<&Toolkit>,
+) -> Result<()> {
+    let mut narrowed = profile.clone();
+    survey.request.narrow(&mut narrowed)?;
+    let is_built = |name: &str| narrowed.components.iter().any(|other| other.name == name && other.compiles());
+    let mut exported = None;
+    for component in profile.components.iter_mut().filter(|component| is_built(&component.name)) {
+        let Some(choice) = component.compiler.take() else { continue };
+        let layers = [inherited, &profile.env, &component.env, &survey.request.env];
+        let mut settings: Variables = layers.into_iter().flat_map(Clone::clone).collect();
+        if !names_compiler(&settings) && choice.preference == Preference::Auto {
+            let exported = exported.get_or_insert_with(|| exported_compilers(survey));
+            component.env.extend(exported.clone());
+            settings.extend(exported.clone());
+        }
+
+        let is_own = names_compiler(&settings);
+        let clang = if is_own {
+            own_clang(survey, &choice, &settings, toolkit)?
+        } else {
+            chosen_clang(survey, &component.name, &choice, &settings, toolkit)?
+        };
+        let defaults = match clang {
+            Some(clang) => {
+                component.flags = clang.flags(choice.needs_openmp);
+                component.precompile.splice(..0, choice.precompile);
+                Some([clang.cc, clang.cxx]).filter(|_| !is_own)
+            }
+            None => choice.gcc.map(|version| [format!("gcc-{version}"), format!("g++-{version}")]),
+        };
+        let defaults = COMPILER_VARIABLES.map(str::to_owned).into_iter().zip(defaults.into_iter().flatten());
+        component.env.extend(defaults.filter(|(name, _)| !settings.contains_key(name)));
+    }
+    Ok(())
+}
+
+fn exported_compilers(survey: &mut Survey) -> Variables {
+    let taken = |name: &str| Some((name.to_owned(), survey.take_exported(&[name], &format!("--env {name}"))?));
+    COMPILER_VARIABLES.into_iter().filter_map(taken).collect()
+}
+
+/// The user's own `CXX`, if it is a clang that can take the flags and headers.
+fn own_clang(
+    survey: &mut Survey,
+    choice: &CompilerChoice,
+    settings: &Variables,
+    toolkit: Option<&Toolkit>,
+) -> Result<Option<Clang>> {
+    if choice.preference != Preference::Auto {
+        survey.warnings.push("CC or CXX is set, and wins over the choice of `compiler`".into());
+    }
+    let named = settings.get("CXX").filter(|_| survey.purpose != Purpose::Script);
+    let Some(clang) = named.and_then(|cxx| Clang::named(cxx, &settings["PATH"])) else { return Ok(None) };
+    Ok(fault(survey, &clang, choice, settings, toolkit)?.is_none().then_some(clang))
+}
+
+/// The clang to build with, or `None` for gcc.
+fn chosen_clang(
+    survey: &mut Survey,
+    name: &str,
+    choice: &CompilerChoice,
+    settings: &Variables,
+    toolkit: Option<&Toolkit>,
+) -> Result<Option<Clang>> {
+    match (choice.preference, survey.purpose) {
+        (Preference::Clang, Purpose::Script) => {
+            return Err(Error::input("a script has no launcher to give clang its flags and precompiled headers")
+                .help("use --set compiler=gcc, or name a compiler with --env CC=clang --env CXX=clang++"));
+        }
+        (Preference::Gcc, _) | (_, Purpose::Script) => return Ok(None),
+        (Preference::Auto, _) if choice.clang.is_none() => return Ok(None),
+        _ => {}
+    }
+    match suitable_clang(survey, choice, settings, toolkit)? {
+        Ok(clang) => {
+            if !is_known_to_work(choice, &clang) {
+                survey.warnings.push(format!("this {name} is not known to build with clang {}", clang.version));
+            }
+            return Ok(Some(clang));
+        }
+        Err(reason) if choice.preference == Preference::Clang => {
+            let error = Error::host(format!("clang was asked for, but {reason}")).lacks("clang");
+            survey.needed_by::<()>(Purpose::Script, Err(error.help("install it, or use --set compiler=gcc")))?;
+        }
+        Err(reason) => {
+            let saves = choice.saves.as_deref().unwrap_or("time");
+            survey.warnings.push(format!("{name} is built with gcc: clang would save {saves}, but {reason}"));
+        }
+    }
+    Ok(None)
+}
+
+/// The newest clang that suits the source and works here, or the reason why there is none.
+fn suitable_clang(
+    survey: &Survey,
+    choice: &CompilerChoice,
+    settings: &Variables,
+    toolkit: Option<&Toolkit>,
+) -> Result<Result<Clang, String>> {
+    let (mut candidates, others): (Vec<_>, Vec<_>) =
+        Clang::all(&settings["PATH"]).into_iter().partition(|clang| is_known_to_work(choice, clang));
+    let wanted = choice.clang.as_ref().map_or("clang".to_owned(), |versions| format!("clang {versions}"));
+    let absent = match others.first() {
+        Some(other) => format!("it needs {wanted}, and this host has clang {}", other.version),
+        None => format!("there is no {wanted} on PATH"),
+    };
+    if choice.preference == Preference::Clang {
+        candidates.extend(others);
+    }
+
+    let mut first_fault = None;
+    for clang in candidates {
+        match fault(survey, &clang, choice, settings, toolkit)? {
+            Some(fault) => first_fault.get_or_insert(format!("{} does not work here: {fault}", clang.cxx)),
+            None => return Ok(Ok(clang)),
+        };
+    }
+    Ok(Err(first_fault.unwrap_or(absent)))
+}
+
+fn fault(
+    survey: &Survey,
+    clang: &Clang,
+    choice: &CompilerChoice,
+    settings: &Variables,
+    toolkit: Option<&Toolkit>,
+) -> Result<Option<String>> {
+    let toolchain = [programs::identity(&clang.program), toolkit.map(Toolkit::identity).unwrap_or_default()];
+    let prober = Prober {
+        results: survey.request.folders.cache.join(PROBE_RESULTS),
+        may_write: survey.purpose == Purpose::Build,
+        env: settings,
+        toolchain: &toolchain.join("; "),
+    };
+    clang_probe::fault(&prober, clang, &clang.flags(choice.needs_openmp), toolkit)
+}
+
+fn names_compiler(settings: &Variables) -> bool {
+    COMPILER_VARIABLES.iter().any(|name| settings.contains_key(*name))
+}
+
+fn is_known_to_work(choice: &CompilerChoice, clang: &Clang) -> bool {
+    choice.clang.as_ref().is_some_and(|versions| versions.contains(&Version::new([u64::from(clang.version)])))
+}

@@ -1,0 +1,105 @@
+//! Turns a request with a matrix into one for each cell.
+
+use super::request::Request;
+use crate::error::{Error, Result};
+use crate::model::arch::Arch;
+use crate::model::component::fits_name;
+use crate::model::digest::Digest;
+
+const MOST_CELLS: usize = 256;
+const LONGEST_NAME_PART: usize = 32;
+
+#[derive(Clone)]
+pub struct Cell {
+    /// `None` where there is no matrix.
+    pub name: Option<String>,
+    pub request: Request,
+}
+
+/// `only` names the one cell to take.
+pub fn cells(request: &Request, only: Option<&str>) -> Result<Vec<Cell>> {
+    let axes = axes(request)?;
+    if axes
+        .iter()
+        .try_fold(1_usize, |count, (_, values)| count.checked_mul(values.len()))
+        .is_none_or(|count| count > MOST_CELLS)
+    {
+        return Err(Error::input(format!("a matrix can have {MOST_CELLS} cells")).help("give it fewer values"));
+    }
+    let mut cells = vec![Cell { name: None, request: request.clone() }];
+    for (axis, values) in &axes {
+        cells =
+            cells.iter().flat_map(|cell| values.iter().map(|value| cell.with(axis, value))).collect::<Result<_>>()?;
+    }
+    let names: Vec<_> = cells.iter().filter_map(|cell| cell.name.clone()).collect();
+    if let Some((_, twice)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
+        return Err(Error::input(format!("the matrix has the cell {twice} twice")).help("remove one of its values"));
+    }
+    if let Some(only) = only {
+        cells.retain(|cell| cell.name.as_deref() == Some(only));
+        if cells.is_empty() {
+            return Err(Error::input(format!("there is no cell `{only}`")).suggest(only, names));
+        }
+    }
+    for Cell { name, request } in &mut cells {
+        if let Some(name) = name {
+            request.folders = request.folders.cell(name);
+        }
+    }
+    Ok(cells)
+}
+
+/// The profile's axes, less those that an option settles, and then the command line's axes.
+fn axes(request: &Request) -> Result<Vec<(String, Vec<String>)>> {
+    let mut axes = request.profile_settings()?.matrix;
+    axes.retain(|(name, _)| match name.as_str() {
+        _ if request.matrix.iter().any(|(given, _)| given == name) => false,
+        "python" => request.python.is_none(),
+        "arch" => request.arch.is_none(),
+        variable => !request.settings.contains_key(variable),
+    });
+    for (name, values) in &request.matrix {
+        match axes.iter_mut().find(|(known, _)| known == name) {
+            Some((_, earlier)) => earlier.extend_from_slice(values),
+            None => axes.push((name.clone(), values.clone())),
+        }
+    }
+    match axes.iter().find(|(_, values)| values.is_empty()) {
+        Some((name, _)) => {
+            Err(Error::input(format!("the matrix has no value for `{name}`")).help("give it some, or remove it"))
+        }
+        None => Ok(axes),
+    }
+}
+
+impl Cell {
+    fn with(&self, axis: &str, value: &str) -> Result<Self> {
+        let mut request = self.request.clone();
+        let part = match axis {
+            "python" => {
+                request.python = Some(value.to_owned());
+                format!("py{value}")
+            }
+            "arch" => {
+                request.arch = Some(value.to_owned());
+                Arch::parse_some(value)?.iter().map(Arch::to_string).collect::<Vec<_>>().join("_")
+            }
+            variable => {
+                request.settings.insert(variable.to_owned(), value.to_owned());
+                request.profile_settings()?;
+                format!("{variable}_{value}")
+            }
+        };
+        let part = folder_name(&part);
+        Ok(Self {
+            name: Some(self.name.as_ref().map_or_else(|| part.clone(), |name| format!("{name}-{part}"))),
+            request,
+        })
+    }
+}
+
+/// What cannot be in a name is left out, and a digest keeps the values apart.
+fn folder_name(text: &str) -> String {
+    let kept: String = text.chars().filter(|c| fits_name(*c)).take(LONGEST_NAME_PART).collect();
+    if kept == text { kept } else { format!("{kept}.{}", &Digest::of(text).short()[..6]) }
+}

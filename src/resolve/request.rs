@@ -1,0 +1,97 @@
+//! What the user asked for, before the host has been looked at.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use camino::Utf8PathBuf;
+
+use super::resolved::Switches;
+use super::template_facts;
+use crate::error::{Error, Result};
+use crate::model::component::Component;
+use crate::model::env::Variables;
+use crate::model::profile::{Profile, Settings};
+use crate::model::record::Record;
+use crate::model::source::Source;
+use crate::profile::{self, Draft};
+use crate::wheel;
+use crate::workspace::layout::Folders;
+
+#[derive(Clone, Default)]
+pub struct Request {
+    pub profile: Arc<Draft>,
+    pub arch: Option<String>,
+    pub python: Option<String>,
+    pub toolkit: Option<Utf8PathBuf>,
+    /// The variables of `--set`.
+    pub settings: Variables,
+    pub env: Variables,
+    pub sources: Variables,
+    pub only: Vec<String>,
+    pub jobs: Option<NonZeroUsize>,
+    pub memory: Option<u64>,
+    pub folders: Folders,
+    pub switches: Switches,
+    pub compiler_cache: bool,
+    pub locked: bool,
+    pub modules: Vec<String>,
+    pub distcc: Option<String>,
+    /// Axes of a matrix, over the profile's.
+    pub matrix: Vec<(String, Vec<String>)>,
+    /// The record to reproduce, which pins sources and packages.
+    pub record: Option<Box<Record>>,
+}
+
+/// The command that asks, which decides what the host must have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Build,
+    /// This often runs on a login node, which has no GPU and no toolkit.
+    Fetch,
+    Install,
+    Plan,
+    Script,
+}
+
+impl Request {
+    pub fn profile_settings(&self) -> Result<Settings> {
+        template_facts::settings(&self.profile, &self.settings)
+    }
+
+    /// The same request, with `record` in place of its profile.
+    pub fn with_record(self, record: Record) -> Self {
+        Self { profile: Draft::of_record(&record).into(), record: Some(record.into()), ..self }
+    }
+
+    /// Puts `--source` and `--only` over the profile.
+    pub fn narrow(&self, profile: &mut Profile) -> Result<()> {
+        for (name, place) in &self.sources {
+            profile.component_mut(name)?.source = profile::locate_source(place)?;
+        }
+        if self.only.is_empty() { Ok(()) } else { profile.keep_only(&self.only) }
+    }
+
+    /// Fails if the component cannot be built from where its source is, in these folders.
+    pub fn check(&self, component: &Component) -> Result<()> {
+        let (name, work) = (&component.name, &self.folders.work);
+        match &component.source {
+            Source::Path(path) if !path.exists() => Err(Error::input(format!("the source of {name} is not at {path}"))
+                .help(format!(
+                    "correct its `path`, which starts at the profile's folder, or give --source {name}=PATH"
+                ))),
+            Source::Path(path)
+                if path.starts_with(self.folders.components()) || self.folders.all().contains(&path.as_path()) =>
+            {
+                Err(Error::input(format!("the source of {name} is in a folder that wheelkiln writes to: {path}"))
+                    .help("copy it elsewhere, or choose other folders with --work, --out and --cache"))
+            }
+            Source::Path(path) if component.source.is_wheel() && path.is_file() => wheel::check_shape(path),
+            _ if !component.allow_spaces && component.has_tree() && work.as_str().contains(char::is_whitespace) => {
+                Err(Error::input(format!("{name} cannot be built in a folder with spaces in its path"))
+                    .note(format!("the work folder is {work}"))
+                    .help("choose another with --work DIR; the wheels can still go anywhere"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

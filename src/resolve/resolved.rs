@@ -1,0 +1,89 @@
+//! A build with every choice made. Nothing changes it afterwards.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+
+use super::recorded::Recorded;
+use crate::error::Error;
+use crate::event::Events;
+use crate::host::modules::Modules;
+use crate::model::arch::{Arch, Target};
+use crate::model::budget::Budget;
+use crate::model::env::Variables;
+use crate::model::profile::Profile;
+use crate::model::record::{Built, LockFile};
+use crate::model::secrets::Secrets;
+use crate::model::server::Server;
+use crate::python::pip;
+use crate::source::Cache;
+use crate::toolchain::Toolkit;
+use crate::toolchain::compilers::Compilers;
+use crate::toolchain::programs::Programs;
+use crate::workspace::layout::Folders;
+
+pub struct Resolved {
+    pub profile: Profile,
+    /// The variables of `--env`.
+    pub overrides: Variables,
+    pub recorded: Recorded,
+    /// The lock that `--locked` holds the build to.
+    pub lock: Option<LockFile>,
+    /// What a lock or record pins, by component.
+    pub pinned: BTreeMap<String, Built>,
+    pub switches: Switches,
+    pub target: Target,
+    pub budget: Budget,
+    pub servers: Vec<Server>,
+    pub folders: Folders,
+    pub is_cache_read_only: bool,
+    pub python: Python,
+    pub pip: pip::Settings,
+    /// `None` for the CPU, and in a plan for a host that lacks the toolkit.
+    pub toolkit: Option<Toolkit>,
+    /// The compilers of each component, by its name.
+    pub compilers: BTreeMap<String, Compilers>,
+    pub programs: Programs,
+    /// The GPUs installed in this machine. Detected only when a check needs to run a kernel.
+    pub gpus: Vec<Arch>,
+    /// The shell's variables that are allowed into a build.
+    pub shell: Variables,
+    pub modules: Modules,
+    pub secrets: Secrets,
+    /// What the host lacks. The doctor reports these problems and the warnings together with its own.
+    pub problems: Vec<Error>,
+    pub warnings: Vec<String>,
+}
+
+/// The command line's switches that later stages act on.
+#[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "these are switches")]
+pub struct Switches {
+    pub update: bool,
+    pub offline: bool,
+    pub keep_going: bool,
+    pub force: bool,
+    pub repair: bool,
+}
+
+pub struct Python {
+    pub executable: Utf8PathBuf,
+    pub version: String,
+    /// `None` if the host has no such interpreter.
+    pub headers: Option<Utf8PathBuf>,
+}
+
+impl Python {
+    /// The interpreter as an input of a step.
+    pub fn as_input(&self) -> (String, String) {
+        ("Python".into(), format!("{} at {}", self.version, self.executable))
+    }
+}
+
+impl Resolved {
+    pub fn source_cache(&self, events: &Events) -> Cache {
+        let pip = self.pip.clone();
+        let listings = Box::new(move |project: &str| pip.listings(project));
+        Cache { root: self.folders.cache.clone(), offline: self.switches.offline, listings, events: events.clone() }
+    }
+}

@@ -1,0 +1,71 @@
+//! The facts that a plan takes from the sources themselves. They are known later than the rest of a build.
+
+use std::collections::BTreeMap;
+
+use super::resolved::Resolved;
+use crate::error::Result;
+use crate::model::component::Component;
+use crate::model::digest::Digest;
+use crate::model::source::Source;
+use crate::python::project::Project;
+use crate::source::folder::Snapshot;
+use crate::sys::hashing::Memo;
+
+#[derive(Default)]
+pub struct Sources {
+    local: BTreeMap<String, Local>,
+    projects: BTreeMap<String, Project>,
+}
+
+/// The digests of a source that is on this machine.
+pub struct Local {
+    /// Changes whenever the source must be copied again.
+    pub contents: Digest,
+    /// Leaves out what says where the source is, so that a record can hold it.
+    pub state: Digest,
+}
+
+impl Sources {
+    pub fn read_local(build: &Resolved, memo: &Memo) -> Result<Self> {
+        let mut sources = Self::default();
+        for component in &build.profile.components {
+            let same = |digest: Digest| Local { contents: digest.clone(), state: digest };
+            let local = match &component.source {
+                Source::Path(path) if path.is_dir() => {
+                    let snapshot = Snapshot::take(path, &build.folders.all(), memo)?;
+                    Local { contents: snapshot.digest(), state: snapshot.state() }
+                }
+                Source::Path(path) => same(memo.digest(path)?),
+                Source::Embedded(files) => {
+                    same(Digest::of_parts(files.iter().flat_map(|(path, text)| [path.as_str(), text])))
+                }
+                Source::Remote(_) | Source::Published(_) => continue,
+            };
+            sources.local.insert(component.name.clone(), local);
+        }
+        Ok(sources)
+    }
+
+    /// Reads how each source is built: from the work folder where `is_unpacked`, else from an unpatched local folder.
+    pub fn with_projects(mut self, build: &Resolved, is_unpacked: impl Fn(&str) -> bool) -> Result<Self> {
+        for component in build.profile.components.iter().filter(|component| component.has_tree()) {
+            let is_unchanged = component.patches.is_empty() && component.edits.is_empty();
+            let tree = match &component.source {
+                _ if is_unpacked(&component.name) => build.folders.home(&component.name).source(),
+                Source::Path(folder) if folder.is_dir() && is_unchanged => folder.clone(),
+                _ => continue,
+            };
+            self.projects.insert(component.name.clone(), Project::read(&tree, component)?);
+        }
+        Ok(self)
+    }
+
+    pub fn local(&self, component: &Component) -> Option<&Local> {
+        self.local.get(&component.name)
+    }
+
+    /// `None` until the source can be read.
+    pub fn project(&self, component: &Component) -> Option<&Project> {
+        self.projects.get(&component.name)
+    }
+}

@@ -1,0 +1,53 @@
+//! The GPU targets: from the options, the shell, the profile, or this machine.
+
+use super::request::Purpose;
+use super::survey::Survey;
+use crate::error::{Error, Result};
+use crate::host;
+use crate::model::arch::{Arch, Gpu, Target};
+use crate::model::profile::{Profile, Settings};
+
+pub fn choose(survey: &mut Survey, name: &str, profile: &Settings) -> Result<Target> {
+    let variables = if survey.request.record.is_some() { &[] } else { arch_variables(profile.gpu) };
+    let given = survey
+        .request
+        .arch
+        .clone()
+        .or_else(|| variables.iter().find_map(|name| survey.request.env.get(*name).cloned()));
+    let mut arch = match given.or_else(|| survey.take_exported(variables, "--arch")) {
+        Some(list) => Arch::parse_some(&list)?,
+        None => profile.arch.clone(),
+    };
+    let gpu = profile.gpu.or(arch.first().map(Arch::gpu)).unwrap_or(Gpu::None);
+    if let Some(other) = arch.first().filter(|first| first.gpu() != gpu) {
+        return Err(Error::input(format!("{other} is a target for {}, and {name} builds for {gpu}", other.gpu()))
+            .help("choose targets that fit, or change `gpu` in the profile's [target]"));
+    }
+    if arch.is_empty() && gpu != Gpu::None && survey.purpose != Purpose::Fetch {
+        arch = host::gpus::find(gpu);
+        let example = if gpu == Gpu::Rocm { "gfx90a" } else { "8.0" };
+        let none = Error::host(format!("this machine has no GPU for {gpu} to take the target from"))
+            .help(format!("name the targets, as in --arch {example}"));
+        survey.needed_by(Purpose::Script, arch.first().ok_or(none))?;
+    }
+    Ok(Target { gpu, arch })
+}
+
+pub fn note_overriding_variables(survey: &Survey, profile: &Profile, target: &Target) {
+    let (variables, arch) = (arch_variables(Some(target.gpu)), &target.arch);
+    let layers = profile.components.iter().map(|component| &component.env).chain([&profile.env, &survey.request.env]);
+    for (name, list) in layers.flatten().filter(|(name, _)| variables.contains(&name.as_str())) {
+        if Arch::parse_list(list).ok().as_ref() != Some(arch) {
+            survey.events.note(format!("{name} is set to {list}, which wins over the build's own targets"));
+        }
+    }
+}
+
+fn arch_variables(gpu: Option<Gpu>) -> &'static [&'static str] {
+    match gpu {
+        Some(Gpu::Rocm) => &["PYTORCH_ROCM_ARCH"],
+        Some(Gpu::Cuda) => &["TORCH_CUDA_ARCH_LIST"],
+        Some(Gpu::None) => &[],
+        None => &["PYTORCH_ROCM_ARCH", "TORCH_CUDA_ARCH_LIST"],
+    }
+}

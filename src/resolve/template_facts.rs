@@ -1,0 +1,73 @@
+//! The variables that wheelkiln defines for a profile's templates.
+
+use camino::Utf8Path;
+use pep440_rs::Version;
+use serde_json::{Value, json};
+
+use crate::error::Result;
+use crate::model::arch::{Arch, Gpu, Target};
+use crate::model::env::Variables;
+use crate::model::places;
+use crate::model::profile::{Profile, Settings};
+use crate::profile::{Draft, Facts};
+use crate::toolchain::Toolkit;
+use crate::wheel;
+use crate::workspace::layout::Folders;
+
+/// More targets than this would make a wheel's name hard to read.
+const MOST_LABELLED_TARGETS: usize = 4;
+
+/// Folders are placeholders here, so that the filled-in profile can go into a record.
+/// `sources` is what `--source` gives.
+pub fn of(draft: &Draft, sources: &Variables, target: &Target, toolkit: Option<&Toolkit>, python: &str) -> Facts {
+    let nowhere = Folders { work: places::WORK.into(), ..Folders::default() };
+    let folders = |name: &str| {
+        let home = nowhere.home(name);
+        let wheel = sources.get(name).map(Utf8Path::new).filter(|source| source.extension() == Some("whl"));
+        let version =
+            wheel.and_then(|wheel| wheel::name_and_version(wheel).1.replace("%2B", "+").parse::<Version>().ok());
+        let version = version.map(|version| Version::new(version.release()).to_string()).unwrap_or_default();
+        let folders = json!({ "version": version, "source": home.tree(), "build": home.build(), "prefix": home.prefix(), "toolkit": home.toolkit() });
+        (name.to_owned(), folders)
+    };
+    let version = toolkit.map(Toolkit::version).unwrap_or_default();
+    let spelt = |spell: fn(&Arch) -> String| target.arch.iter().map(spell).collect::<Vec<_>>();
+    let facts = [
+        ("component", Value::Object(draft.component_names().into_iter().map(folders).collect())),
+        ("toolkit", json!({ "root": places::TOOLKIT, "version": version })),
+        (
+            "target",
+            json!({
+                "gpu": target.gpu,
+                "arch": spelt(Arch::for_torch),
+                "processors": spelt(|arch| arch.processor().replace('-', "")),
+                "label": label(target, &version),
+                "python": python,
+            }),
+        ),
+    ];
+    facts.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// What a profile asks of the host, which is read before anything is known of it.
+pub fn settings(draft: &Draft, given: &Variables) -> Result<Settings> {
+    draft.settings(given, &of(draft, &Variables::new(), &Target { gpu: Gpu::None, arch: Vec::new() }, None, ""))
+}
+
+/// The profile with its own defaults, on no host in particular.
+pub fn without_host(draft: &Draft) -> Result<Profile> {
+    let Settings { gpu, arch, .. } = settings(draft, &Variables::new())?;
+    draft.fill(
+        &Variables::new(),
+        &of(draft, &Variables::new(), &Target { gpu: gpu.unwrap_or(Gpu::None), arch }, None, ""),
+    )
+}
+
+/// A local version, such as `rocm6.4.gfx803`.
+fn label(target: &Target, version: &str) -> String {
+    match (target.gpu, target.arch.len()) {
+        (Gpu::None, _) => "cpu".into(),
+        (gpu, 1..=MOST_LABELLED_TARGETS) => format!("{}{version}.{}", gpu.name(), target.join(Arch::short, ".")),
+        (gpu, _) => format!("{}{version}.multi", gpu.name()),
+    }
+}

@@ -1,0 +1,135 @@
+//! The interpreter, the compilers, the GPU toolkit and the helper programs.
+
+use camino::Utf8PathBuf;
+
+use super::recorded;
+use super::request::Purpose;
+use super::resolved::Python;
+use super::survey::Survey;
+use crate::error::Result;
+use crate::model::arch::Gpu;
+use crate::model::component::Component;
+use crate::model::env::Variables;
+use crate::model::profile::{Profile, Settings};
+use crate::python::interpreter::{self, Interpreter};
+use crate::sys::{env, files};
+use crate::toolchain::Toolkit;
+use crate::toolchain::compilers::{self, Compilers};
+use crate::toolchain::cuda::Cuda;
+use crate::toolchain::programs::Programs;
+use crate::toolchain::rocm::{Answers, Rocm};
+use crate::workspace::layout::{PROBE_RESULTS, PYTHONS};
+
+pub fn interpreter(survey: &mut Survey, wanted: Option<&str>) -> Result<Option<Interpreter>> {
+    let downloads = survey.request.folders.cache.join(PYTHONS);
+    let mut found = Interpreter::find(wanted, &downloads);
+    let may_download = !survey.request.switches.offline && !matches!(survey.purpose, Purpose::Plan | Purpose::Script);
+    if let Err(missing) = &found
+        && let Some(version) = wanted.filter(|wanted| may_download && interpreter::is_version(wanted))
+        && let Some(uv) = env::program("uv")
+    {
+        survey.events.note(format!("this host has no Python {version}, so uv is asked for it"));
+        found = match Interpreter::download(&uv, version, &downloads) {
+            Ok(()) => Interpreter::find(wanted, &downloads),
+            Err(error) if error.is_stop() => Err(error),
+            Err(error) => Err(missing.clone().note(error)),
+        };
+    }
+    let needs_it = if survey.purpose == Purpose::Install { Purpose::Install } else { Purpose::Fetch };
+    survey.needed_by(needs_it, found)
+}
+
+/// `settings` are the component's variables, with all layers.
+pub fn compilers(
+    survey: &mut Survey,
+    component: &mut Component,
+    mut settings: Variables,
+    toolkit: Option<&Toolkit>,
+    python: Option<&Interpreter>,
+) -> Result<Compilers> {
+    if !component.compiles() {
+        return Ok(Compilers::default());
+    }
+    if let Some(Toolkit::Cuda(cuda)) = toolkit
+        && !settings.contains_key("CC")
+        && !settings.contains_key("CXX")
+        && let Some(version) = cuda.newest_gcc.and_then(|newest| compilers::older_gcc(newest, &settings["PATH"]))
+    {
+        survey.warnings.push(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));
+        let chosen = [("CC".to_owned(), format!("gcc-{version}")), ("CXX".to_owned(), format!("g++-{version}"))];
+        component.env.extend(chosen.clone());
+        settings.extend(chosen);
+    }
+    let defaults = python.map_or(&[][..], |python| &python.compilers);
+    let found = Compilers::find(&settings, defaults, &survey.request.folders.components());
+    let mut found = survey.needed_by(Purpose::Build, found)?.unwrap_or_default();
+    // FindHIP takes a C++ compiler that is called clang++ for ROCm's own, and looks for HIP's tools beside it.
+    if matches!(toolkit, Some(Toolkit::Rocm(_))) && !component.flags.is_empty() {
+        found.call_cxx_plainly();
+    }
+    Ok(found)
+}
+
+pub fn toolkit(
+    survey: &mut Survey,
+    profile: &Profile,
+    settings: &Settings,
+    gpu: Gpu,
+    python: Option<&Interpreter>,
+) -> Result<Option<Toolkit>> {
+    let compiles = profile.components.iter().any(Component::compiles);
+    if gpu == Gpu::None || !compiles {
+        return Ok(None);
+    }
+    let names = &recorded::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
+    let request = survey.request;
+    let set_in = |variables: &Variables| names.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
+    let named = request.toolkit.clone().or_else(|| set_in(&request.env)).or_else(|| set_in(&profile.env));
+    let named = named
+        .or_else(|| survey.take_exported(names, "--toolkit").map(Into::into))
+        .or_else(|| profiles_toolkit(survey, settings))
+        .map(|root| files::resolve(&root))
+        .transpose()?;
+    let folder = &request.folders.cache.join(PROBE_RESULTS);
+    let answers = Answers { folder, may_write: survey.purpose == Purpose::Build };
+    let found = match gpu {
+        Gpu::Rocm => {
+            Rocm::find(named.as_deref(), python.map(|python| python.named.as_path()), answers).map(Toolkit::Rocm)
+        }
+        _ => Cuda::find(named.as_deref()).map(Toolkit::Cuda),
+    };
+    survey.needed_by(Purpose::Script, found)
+}
+
+fn profiles_toolkit(survey: &Survey, settings: &Settings) -> Option<Utf8PathBuf> {
+    let folder = settings.toolkit.as_ref()?;
+    if !folder.is_dir() && matches!(survey.purpose, Purpose::Build | Purpose::Plan) {
+        survey
+            .events
+            .note(format!("the profile is for the toolkit in {folder}, which is not there, so another is looked for"));
+    }
+    folder.is_dir().then(|| folder.clone())
+}
+
+pub fn programs(survey: &Survey, search_path: &str) -> Programs {
+    let mut programs = Programs::find(search_path);
+    if !survey.request.compiler_cache {
+        programs.ccache = None;
+    } else if programs.ccache.is_none() && survey.purpose == Purpose::Build {
+        survey.events.note("ccache was not found, so a changed setting or a new work folder compiles every file again");
+    }
+    // pip needs no translation of the site's settings, which a script must not hold.
+    programs.uv.take_if(|_| survey.purpose == Purpose::Script);
+    programs
+}
+
+pub fn describe(found: Option<Interpreter>, wanted: Option<&str>) -> Python {
+    let name = match wanted {
+        Some(version) if version.starts_with(|c: char| c.is_ascii_digit()) => format!("python{version}"),
+        other => other.unwrap_or("python3").to_owned(),
+    };
+    match found {
+        Some(found) => Python { executable: found.executable, version: found.version, headers: Some(found.headers) },
+        None => Python { executable: name.into(), version: "unknown".into(), headers: None },
+    }
+}

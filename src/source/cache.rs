@@ -1,0 +1,44 @@
+//! The part of the shared cache that holds sources.
+
+use std::time::Duration;
+
+use camino::Utf8PathBuf;
+
+use crate::error::{Kind, Result};
+use crate::event::Events;
+use crate::sys::signal;
+
+pub const GIT: &str = "git-v1";
+pub const FILES: &str = "files-v1";
+pub const PINS: &str = "pins-v1";
+/// What this module keeps in the cache folder.
+pub const CACHE_FOLDERS: [&str; 3] = [GIT, FILES, PINS];
+
+const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
+
+/// Lists the pages and folders that may hold a project's sdists.
+pub type Listings = dyn Fn(&str) -> Vec<String> + Send + Sync;
+
+/// The cache that builds share. A *pin* names one state of a source in it: a commit, or a file's digest.
+pub struct Cache {
+    pub root: Utf8PathBuf,
+    pub offline: bool,
+    pub listings: Box<Listings>,
+    pub events: Events,
+}
+
+impl Cache {
+    /// Tries again after a plain failure. Wrong input would be just as wrong the next time.
+    pub fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        for pause in PAUSES_BETWEEN_TRIES {
+            match attempt() {
+                Err(error) if error.kind == Kind::Failed => {
+                    self.events.note(format!("{error}; trying again in {} s", pause.as_secs()));
+                    signal::sleep(pause)?;
+                }
+                outcome => return outcome,
+            }
+        }
+        attempt()
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds CUDA in NVIDIA's layout, conda's or a distribution's, and presents it to a build in NVIDIA's.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::compilers::Compilers;
+use super::layout::Layout;
+use super::programs::{defined_number, first_match, identity, roots_of};
+use crate::error::{Error, Result};
+use crate::model::compiler::Role;
+use crate::sys::{env, files};
+
+/// What builds look for beside nvcc. conda's `bin` and a distribution's hold much else.
+const TOOLS: &[&str] =
+    &["bin2c", "crt", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "nvprune", "ptxas"];
+
+#[derive(Clone, Debug)]
+pub struct Cuda {
+    pub nvcc: Utf8PathBuf,
+    pub version: (u32, u32),
+    /// The highest major version of gcc that nvcc takes.
+    pub newest_gcc: Option<u32>,
+    pub headers: Utf8PathBuf,
+    pub libraries: Utf8PathBuf,
+    /// The other parts, each under the path at which NVIDIA's layout has it.
+    pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
+    /// The identity of nvcc.
+    pub programs: String,
+}
+
+impl Cuda {
+    /// Takes the toolkit at `named`, or else searches.
+    pub fn find(named: Option<&Utf8Path>) -> Result<Self> {
+        if let Some(root) = named {
+            return Self::at(root).ok_or_else(|| {
+                Error::host(format!("there is no CUDA toolkit at {root}"))
+                    .note("it must hold bin/nvcc, cuda_runtime_api.h and libcudart")
+                    .help("correct --toolkit or CUDA_HOME, or leave them out to let wheelkiln search")
+            });
+        }
+        let usual = env::var("CONDA_PREFIX").into_iter().chain(["/usr/local/cuda".to_owned(), "/opt/cuda".to_owned()]);
+        roots_of("nvcc").into_iter().chain(usual.map(Into::into)).find_map(|root| Self::at(&root)).ok_or_else(|| {
+            Error::host("no CUDA toolkit was found").lacks("cuda")
+                .note("looked for nvcc on PATH, in the active conda environment, /usr/local/cuda and /opt/cuda")
+                .help("install it (from conda-forge, with no root: cuda-nvcc and cuda-cudart-dev), or name its folder with --toolkit")
+        })
+    }
+
+    fn at(root: &Utf8Path) -> Option<Self> {
+        let nvcc = Some(root.join("bin/nvcc")).filter(|nvcc| nvcc.is_file())?;
+        let header = first_match(root, &["targets/*/include/cuda_runtime_api.h", "include/cuda_runtime_api.h"])?;
+        let runtime =
+            first_match(root, &["targets/*/lib/libcudart*", "lib64/libcudart*", "lib/libcudart*", "lib/*/libcudart*"])?;
+        let version = defined_number(&std::fs::read_to_string(&header).ok()?, "CUDART_VERSION")?;
+
+        let libraries = files::parent(&runtime).to_owned();
+        let mut parts =
+            vec![("include".into(), files::parent(&header).to_owned()), ("lib64".into(), libraries.clone())];
+        let others = ["nvvm", "targets", "extras"]
+            .map(Utf8PathBuf::from)
+            .into_iter()
+            .chain(TOOLS.iter().map(|tool| Utf8Path::new("bin").join(tool)));
+        parts.extend(others.map(|part| (part.clone(), root.join(part))).filter(|(_, real)| real.exists()));
+        let version = (version / 1000, version % 1000 / 10);
+        let programs = identity(&nvcc);
+        let headers = files::parent(&header).to_owned();
+        Some(Self { nvcc, version, newest_gcc: newest_gcc(&headers), headers, libraries, parts, programs })
+    }
+
+    /// Always a folder of links: conda's prefix is no `CUDA_HOME`, and builds call `$CUDA_HOME/bin/nvcc` by its full path.
+    pub(super) fn layout(&self, folder: &Utf8Path, bin: &Utf8Path, compilers: &Compilers) -> Layout {
+        let nvcc = folder.join("bin/nvcc");
+        let mut variables = vec![("CUDA_HOME", folder.into()), ("CUDA_PATH", folder.into()), ("CUDACXX", nvcc.clone())];
+        // nvcc would take `gcc`, whichever compiler builds the rest.
+        let host_compiler = compilers.variables.get("CXX").and_then(|command| command.split(' ').next());
+        variables.extend(host_compiler.map(|name| ("CUDAHOSTCXX", bin.join(name))));
+        Layout {
+            variables,
+            search_paths: vec![("PATH", folder.join("bin"))],
+            files: Vec::new(),
+            links: self.parts.iter().map(|(part, real)| (folder.join(part), real.clone())).collect(),
+            wrappers: vec![(nvcc, Role::Nvcc, self.nvcc.clone())],
+        }
+    }
+}
+
+/// The toolkit states its limit in the error that it has ready for newer compilers.
+fn newest_gcc(headers: &Utf8Path) -> Option<u32> {
+    let text = std::fs::read_to_string(headers.join("crt/host_config.h")).ok()?;
+    text.split_once("gcc versions later than ")?.1.split([' ', '.']).next()?.parse().ok()
+}

@@ -1,0 +1,13 @@
+//! Compilers and GPU toolkits: where they are, whether they work, and the layout and variables that builds expect.
+
+pub mod clang;
+pub mod clang_probe;
+pub mod compilers;
+pub mod cuda;
+pub mod layout;
+pub mod probe;
+pub mod programs;
+pub mod rocm;
+mod toolkit;
+
+pub use self::toolkit::{Toolkit, target_variables};

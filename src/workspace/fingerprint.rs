@@ -1,0 +1,143 @@
+//! Decides whether a step must run, by comparing its fingerprint with the one in the journal.
+//!
+//! # A fingerprint
+//!
+//! A step's fingerprint is a map from names to values, in two parts:
+//!
+//! - `Step::inputs`, which the planner fills in: settings, variables, commands, and the identities of compilers.
+//! - The *results* of the earlier steps in `Step::after`. A result is a digest of a step's output, or for a fetch the
+//!   commit or file digest. So when a step runs again and gives the same output, the steps after it stay fresh.
+//!
+//! The [`journal`](super::journal) stores the whole map and not a digest of it, so that a rerun can name what changed.
+//! A step is [`Freshness::Fresh`] if its map is unchanged, its last run finished, and its output is still intact.
+//! Steps must be checked in order, since a result is known only once its step has been found fresh or has run.
+//!
+//! When only the source has changed, a build step keeps its folders, and [`tree`](super::tree) updates them so that
+//! ninja compiles what depends on the change. Any other change removes them, and ccache saves what it can.
+//!
+//! # Changing a fingerprint
+//!
+//! - Whatever can change a step's output must be in its inputs. Leaving it out publishes a stale wheel.
+//! - Whatever changes only the speed, such as job counts, must stay out, or a requeued job would start from nothing.
+//!   `model::env::is_input` sorts the environment's variables in this way.
+//! - Names and values are a stored format. Renaming an input, or rewording its value, makes every existing work
+//!   folder build again. Add a new input only to the steps that use the new feature.
+//! - The journal is a plain file, so no input may hold a secret.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::freshness::{self, Freshness};
+use super::journal::{Journal, State};
+use super::layout::Folders;
+use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::step::{Inputs, Output, Phase, Step, StepId};
+use crate::source::{self, Cache};
+use crate::sys::hashing::Memo;
+use crate::sys::lock::hold;
+use crate::sys::tree::{Listing, Visit};
+use crate::{python, wheel};
+
+pub struct Fingerprints {
+    pub cache: Cache,
+    pub memo: Memo,
+    folders: Folders,
+    /// The results of the steps that are up to date.
+    results: Mutex<BTreeMap<StepId, String>>,
+    update: bool,
+}
+
+impl Fingerprints {
+    /// With `update`, no fetch is fresh.
+    pub fn load(folders: &Folders, cache: Cache, update: bool) -> Result<Self> {
+        Ok(Self {
+            cache,
+            memo: Memo::load(&folders.digests())?,
+            folders: folders.clone(),
+            results: Mutex::default(),
+            update,
+        })
+    }
+
+    /// Saves the digests of the files that were read, so that the next run reads only those that have changed.
+    pub fn save(&self) -> Result<()> {
+        self.memo.save(&self.folders.digests())
+    }
+
+    pub fn result(&self, step: &StepId) -> Option<String> {
+        hold(&self.results).get(step).cloned()
+    }
+
+    pub fn set_result(&self, step: &StepId, result: String) {
+        hold(&self.results).insert(step.clone(), result);
+    }
+
+    /// The step's own inputs, with the results of the earlier steps that have one.
+    pub fn inputs(&self, step: &Step) -> Inputs {
+        let results = step.after.iter().filter_map(|(name, earlier)| Some((name.clone(), self.result(earlier)?)));
+        step.inputs.clone().into_iter().chain(results).collect()
+    }
+
+    pub fn check(&self, step: &Step) -> Result<Freshness> {
+        hold(&self.results).remove(&step.id);
+        if matches!(step.output, Output::Elsewhere) {
+            return Ok(Freshness::Asked);
+        }
+        let Some(mut entry) = Journal::entry(&self.folders, &step.id)? else {
+            return Ok(Freshness::NeverRan);
+        };
+        let inputs = self.inputs(step);
+        let awaited = step.after.values().find(|earlier| self.result(earlier).is_none());
+        if step.unknown.is_some() {
+            return Ok(Freshness::After(StepId { phase: Phase::Source, ..step.id.clone() }));
+        }
+        // A result that is not there yet may well come out as it did before.
+        entry.inputs.retain(|name, _| inputs.contains_key(name) || !step.after.contains_key(name));
+        let changes = freshness::changes(&entry.inputs, &inputs);
+
+        Ok(match (entry.result, awaited) {
+            _ if !changes.is_empty() => Freshness::Changed(changes),
+            _ if self.update && matches!(step.output, Output::Cached { .. }) => Freshness::Update,
+            _ if entry.state != State::Done => Freshness::Unfinished,
+            (_, Some(earlier)) => Freshness::After(earlier.clone()),
+            (Some(result), None) if self.is_intact(&step.output, &result)? => {
+                self.set_result(&step.id, result);
+                Freshness::Fresh
+            }
+            _ => Freshness::OutputChanged,
+        })
+    }
+
+    fn is_intact(&self, output: &Output, result: &str) -> Result<bool> {
+        Ok(match output {
+            Output::Cached { source } => source::holds(&self.cache, source, result),
+            // Only wheelkiln writes there, and reading a whole source would slow every rerun.
+            Output::Tree { path } => path.is_dir(),
+            // A build back end may have asked for more packages since.
+            Output::Venv { path } => python::installed(path).is_some(),
+            Output::Products { .. } => self.measure(output)? == result,
+            Output::Published { wheels, out } => wheel::publish::published(wheels, out, &self.memo)?.is_some(),
+            Output::Nothing | Output::Elsewhere => true,
+        })
+    }
+
+    /// The result of a step that has just left this output. A fetch's result is its pin instead.
+    pub fn measure(&self, output: &Output) -> Result<String> {
+        let digest = match output {
+            Output::Tree { path } => Listing::read(path)?.digest(),
+            Output::Venv { path } => Digest::of_parts(python::installed(path).unwrap_or_default()),
+            Output::Products { wheels, prefix } => {
+                let mut parts = Vec::new();
+                for folder in [wheels, prefix].into_iter().filter(|folder| folder.is_dir()) {
+                    parts.push(Listing::read_with(folder, &self.memo, |_, _| Visit::Keep)?.digest().to_string());
+                }
+                Digest::of_parts(parts)
+            }
+            Output::Cached { .. } | Output::Published { .. } | Output::Nothing | Output::Elsewhere => {
+                return Ok(String::new());
+            }
+        };
+        Ok(digest.to_string())
+    }
+}

@@ -1,0 +1,89 @@
+//! Whether a step must run, and why.
+
+use std::fmt;
+
+use crate::model::step::{Inputs, SOURCE_INPUT, StepId};
+
+/// Longer values are digests and lists, which would only bury the name.
+const LONGEST_SHOWN_VALUE: usize = 40;
+const MOST_SHOWN_CHANGES: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Fresh,
+    NeverRan,
+    Unfinished,
+    Changed(Vec<Change>),
+    OutputChanged,
+    Update,
+    /// The step has no output to check, so it always runs.
+    Asked,
+    /// Only in `plan`: the answer depends on what this earlier step will make.
+    After(StepId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    name: String,
+    old: Option<String>,
+    new: Option<String>,
+}
+
+impl Freshness {
+    /// Whether the step's earlier build folders were made with the same settings.
+    pub fn allows_reuse(&self) -> bool {
+        match self {
+            Self::NeverRan => false,
+            Self::Changed(changes) => changes.iter().all(|change| change.name == SOURCE_INPUT),
+            _ => true,
+        }
+    }
+}
+
+pub fn changes(old: &Inputs, new: &Inputs) -> Vec<Change> {
+    let names = new.keys().chain(old.keys().filter(|name| !new.contains_key(*name)));
+    let mut changes: Vec<_> = names
+        .filter(|name| old.get(*name) != new.get(*name))
+        .map(|name| Change { name: name.clone(), old: old.get(name).cloned(), new: new.get(name).cloned() })
+        .collect();
+    // A new target sets a dozen variables, which must not push the one that changed its value out of sight.
+    changes.sort_by_key(|change| change.old.is_none() || change.new.is_none());
+    changes
+}
+
+impl fmt::Display for Freshness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fresh => f.write_str("up to date"),
+            Self::NeverRan => f.write_str("it has not run yet"),
+            Self::Unfinished => f.write_str("the last run did not finish"),
+            Self::OutputChanged => f.write_str("its output is missing or was changed"),
+            Self::Asked => f.write_str("it was asked for"),
+            Self::Update => f.write_str("--update was given"),
+            Self::After(step) => write!(f, "it depends on the result of {step}"),
+            Self::Changed(changes) => {
+                let shown: Vec<_> = changes.iter().take(MOST_SHOWN_CHANGES).map(Change::to_string).collect();
+                f.write_str(&shown.join("; "))?;
+                match changes.len() - shown.len() {
+                    0 => Ok(()),
+                    more => write!(f, "; and {more} more"),
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, is_variable) = (self.name.trim_start_matches('$'), self.name.starts_with('$'));
+        let is_short = |value: &str| value.len() < LONGEST_SHOWN_VALUE && !value.contains('\n');
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) if is_short(old) && is_short(new) => {
+                write!(f, "{name} changed from `{old}` to `{new}`")
+            }
+            (None, _) if is_variable => write!(f, "{name} is now set"),
+            (_, None) if is_variable => write!(f, "{name} is no longer set"),
+            _ => write!(f, "{name} changed"),
+        }
+    }
+}

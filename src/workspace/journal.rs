@@ -1,0 +1,91 @@
+//! What each step of a component last did, and from which inputs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use super::layout::Folders;
+use crate::error::Result;
+use crate::model::step::{Inputs, Phase, StepId};
+use crate::sys::store;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Journal {
+    pub steps: BTreeMap<Phase, Entry>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub state: State,
+    pub inputs: Inputs,
+    /// A digest of the step's output, once these inputs have given one.
+    pub result: Option<String>,
+    /// Seconds since 1970.
+    pub started: u64,
+    pub seconds: f64,
+    pub log: Utf8PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// A driver that was killed also leaves this state behind.
+    Running,
+    Done,
+    Failed,
+    Stopped,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Entry {
+    pub fn seconds_since_start(&self) -> f64 {
+        (SystemTime::UNIX_EPOCH + Duration::from_secs(self.started)).elapsed().unwrap_or_default().as_secs_f64()
+    }
+}
+
+/// Every step that has run in the work folder.
+pub fn all_entries(folders: &Folders) -> Result<Vec<(StepId, Entry)>> {
+    let mut entries = Vec::new();
+    for component in super::components(folders) {
+        for (phase, mut entry) in Journal::load(folders, &component)?.steps {
+            let id = StepId { component: component.clone(), phase };
+            // The output folder may have moved with the work folder.
+            if !entry.log.exists() && folders.log(&id).exists() {
+                entry.log = folders.log(&id);
+            }
+            entries.push((id, entry));
+        }
+    }
+    Ok(entries)
+}
+
+impl Journal {
+    pub fn load(folders: &Folders, component: &str) -> Result<Self> {
+        Ok(store::load(&folders.home(component).journal())?.unwrap_or_default())
+    }
+
+    pub fn entry(folders: &Folders, step: &StepId) -> Result<Option<Entry>> {
+        Ok(Self::load(folders, &step.component)?.steps.remove(&step.phase))
+    }
+
+    /// Forgets the steps that the component no longer has.
+    pub fn keep_only(folders: &Folders, component: &str, phases: impl Iterator<Item = Phase>) -> Result<()> {
+        let (mut journal, phases) = (Self::load(folders, component)?, phases.collect::<Vec<_>>());
+        journal.steps.retain(|phase, _| phases.contains(phase));
+        store::save(&folders.home(component).journal(), &journal)
+    }
+
+    pub fn record(folders: &Folders, step: &StepId, entry: &Entry) -> Result<()> {
+        let mut journal = Self::load(folders, &step.component)?;
+        journal.steps.insert(step.phase, entry.clone());
+        store::save(&folders.home(&step.component).journal(), &journal)
+    }
+}

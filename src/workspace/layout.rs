@@ -1,0 +1,150 @@
+//! Where everything is kept. Users' work folders hold this layout, so it is a stored format.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::model::arch::Target;
+use crate::model::digest::Digest;
+use crate::model::step::StepId;
+
+/// The compiler cache's name in the cache folder.
+pub const COMPILER_CACHE: &str = "ccache-v1";
+
+/// Where the cache folder keeps the doctor's results.
+pub const PROBE_RESULTS: &str = "probes-v1";
+
+/// Where the cache folder keeps what each file cost.
+pub const HISTORY: &str = "history-v1";
+
+/// Where the cache folder keeps the wheels that `fetch` gathers.
+pub const PACKAGES: &str = "packages-v1";
+
+/// Where the cache folder keeps the interpreters that uv downloads.
+pub const PYTHONS: &str = "python-v1";
+
+/// The folders of a build. Their paths are absolute and free of links.
+#[derive(Clone, Debug, Default)]
+pub struct Folders {
+    pub work: Utf8PathBuf,
+    pub out: Utf8PathBuf,
+    pub cache: Utf8PathBuf,
+    /// For a cell of a matrix, the folders that the user named.
+    pub outer: Option<Box<Self>>,
+}
+
+impl Folders {
+    /// The work, output and cache folders as the user named them.
+    pub fn all(&self) -> [&Utf8Path; 3] {
+        let top = self.outer.as_deref().unwrap_or(self);
+        [&top.work, &top.out, &top.cache]
+    }
+
+    pub fn cells(&self) -> Utf8PathBuf {
+        self.work.join("cells")
+    }
+
+    pub fn cell(&self, name: &str) -> Self {
+        let (work, out) = (self.cells().join(name), self.out.join(name));
+        Self { work, out, cache: self.cache.clone(), outer: Some(Box::new(self.clone())) }
+    }
+
+    /// The Slurm job that was last submitted for this folder.
+    pub fn job(&self) -> Utf8PathBuf {
+        self.work.join("job.json")
+    }
+
+    /// Marks the work folder as wheelkiln's, and states its format.
+    pub fn marker(&self) -> Utf8PathBuf {
+        self.work.join("wheelkiln-work.json")
+    }
+
+    pub fn lock(&self) -> Utf8PathBuf {
+        self.work.join("claims")
+    }
+
+    pub fn digests(&self) -> Utf8PathBuf {
+        self.work.join("digests.json")
+    }
+
+    /// A link to this program, so that the compiler wrappers keep working when the program moves.
+    pub fn launcher(&self) -> Utf8PathBuf {
+        self.work.join("launcher")
+    }
+
+    /// The work folder of a plain script, which starts afresh and must not take a real build's files with it.
+    pub fn for_scripts(&self) -> Utf8PathBuf {
+        self.work.join("script")
+    }
+
+    pub fn components(&self) -> Utf8PathBuf {
+        self.work.join("components")
+    }
+
+    pub fn home(&self, component: &str) -> Home {
+        Home(self.components().join(component))
+    }
+
+    /// Each list of GPU targets has its own history, since the targets change what a file costs.
+    pub fn history(&self, target: &Target) -> Utf8PathBuf {
+        self.cache.join(HISTORY).join(Digest::of(target.to_string()).short())
+    }
+
+    pub fn timeline(&self) -> Utf8PathBuf {
+        self.out.join("reports/timeline.html")
+    }
+
+    pub fn log(&self, step: &StepId) -> Utf8PathBuf {
+        self.out.join("logs").join(&step.component).join(format!("{}.log", step.phase))
+    }
+}
+
+/// One component's part of the work folder.
+#[derive(Clone, Debug)]
+pub struct Home(pub Utf8PathBuf);
+
+macro_rules! places {
+    ($($(#[$doc:meta])* $method:ident = $name:literal,)*) => {
+        impl Home {
+            $($(#[$doc])* pub fn $method(&self) -> Utf8PathBuf { self.0.join($name) })*
+        }
+    };
+}
+
+places! {
+    /// The source with its patches and edits.
+    source = "source",
+    /// The source after the profile's commands.
+    prepared = "prepared",
+    /// The source after hipify.
+    hipified = "hipified",
+    /// The copy in which upstream builds.
+    tree = "tree",
+    /// The build folder, where the builder lets wheelkiln choose one.
+    build = "build",
+    venv = "venv",
+    /// The compiler wrappers.
+    wrappers = "bin",
+    /// The GPU toolkit, laid out as upstream expects it.
+    toolkit = "toolkit",
+    /// Precompiled headers.
+    headers = "headers",
+    /// Patches and helper scripts.
+    helpers = "helpers",
+    temporary = "tmp",
+    /// Wheels as the build left them.
+    built = "built",
+    /// Wheels as they are published, and their record.
+    wheels = "wheels",
+    /// The environment of auditwheel, and what goes in and comes out.
+    repair = "repair",
+    /// Where `fetch` and `install` make what they need for a moment.
+    scratch = "scratch",
+    prefix = "prefix",
+    /// What CMake would have installed outside the prefix, below its full path.
+    outside = "outside",
+    /// The environment in which the wheels are tried.
+    check = "check",
+    journal = "journal.json",
+    /// The last build's folder and environment, for `wheelkiln shell`.
+    shell = "shell.json",
+    trace = "trace.jsonl",
+}

@@ -1,16 +1,21 @@
-//! Replays a trace through the governor's policy, beside the best fixed job count. Every figure is simulated.
+//! Replays a trace through the governor's policy and the estimate of the time left. Every figure is simulated.
 //!
-//! The policy's files are compiled in here, so that the library need not make them public.
+//! Their files are compiled in here, so that the library need not make them public.
 #![expect(dead_code, reason = "only a part of each borrowed file is used")]
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 #![expect(clippy::cast_precision_loss, clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a model")]
 
-#[path = "../../src/model/budget.rs"]
-mod budget;
 #[path = "../../src/error.rs"]
 mod error;
+#[path = "../../src/run/estimate.rs"]
+mod estimate;
 #[path = "../../src/compile/governor/forecast.rs"]
 mod forecast;
+#[path = "../../src/model"]
+mod model {
+    pub mod budget;
+    pub mod costs;
+}
 #[path = "../../src/compile/governor/policy.rs"]
 mod policy;
 
@@ -20,14 +25,21 @@ use std::time::Duration;
 use camino::Utf8Path;
 use serde::Deserialize;
 
-use self::budget::{Budget, Limits};
+use self::estimate::Estimate;
+use self::model::budget::{Budget, Limits};
+use self::model::costs::{Costs, Expected};
 use self::policy::{Cost, ExitStatus, Held, Order, Policy, Reading, Task};
 
-const CORES: [usize; 4] = [16, 32, 64, 192];
-const GIB: [u64; 4] = [16, 32, 128, 512];
+/// Cores and GiB.
+const MACHINES: [(usize, u64); 10] =
+    [(2, 24), (8, 16), (16, 16), (16, 64), (32, 16), (32, 128), (64, 32), (64, 128), (192, 32), (192, 512)];
 /// A trace has only each job's peak. The model reaches it in this many seconds, or half the job's time, and stays.
 const RISE: f64 = 2.0;
-const READING_PACE: f64 = 0.05;
+const READING_PACE: f64 = 0.1;
+/// The simulated machine on which the time left is judged is this much slower than the trace's.
+const SLOWER: f64 = 1.5;
+/// On that machine each job's time is also off by up to this part, in either direction.
+const NOISE: f64 = 0.3;
 
 #[derive(Deserialize)]
 struct Row {
@@ -39,7 +51,9 @@ struct Row {
     needs: String,
 }
 
+#[derive(Clone)]
 struct Job {
+    output: String,
     seconds: f64,
     peak: u64,
     /// `None` for a command that passes no launcher.
@@ -58,7 +72,13 @@ impl Job {
             header: None,
             holds_up_others: row.work == "link",
         });
-        Ok(Self { seconds, peak, task, needs: row.needs.split_whitespace().map(str::parse).collect::<Result<_, _>>()? })
+        Ok(Self {
+            output: row.output.clone(),
+            seconds,
+            peak,
+            task,
+            needs: row.needs.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        })
     }
 
     fn rise(&self) -> f64 {
@@ -120,10 +140,16 @@ impl Ninja {
     }
 }
 
-/// The build's seconds, or `None` if it passes the memory.
-fn replay(jobs: &[Job], memory: u64, count: usize, mut policy: Option<Policy>, has_history: bool) -> Option<f64> {
-    let (mut ninja, mut now) = (Ninja::new(jobs, count), 0.0);
-    // Each with the time of its start.
+/// Each job with the time of its end, in that order. `None` if the build passes the memory.
+fn replay(
+    jobs: &[Job],
+    memory: u64,
+    count: usize,
+    mut policy: Option<Policy>,
+    has_history: bool,
+) -> Option<Vec<(usize, f64)>> {
+    let (mut ninja, mut now, mut ends) = (Ninja::new(jobs, count), 0.0, Vec::new());
+    // Each job with the time of its start.
     let mut running: Vec<(usize, f64)> = Vec::new();
     let cost = |id: usize, elapsed| Cost { memory: jobs[id].held(elapsed), time: Duration::from_secs_f64(elapsed) };
     while ninja.left > 0 {
@@ -158,12 +184,62 @@ fn replay(jobs: &[Job], memory: u64, count: usize, mut policy: Option<Policy>, h
         now = running.iter().map(end).fold(now + READING_PACE, f64::min);
         for (id, start) in running.extract_if(.., |job| end(job) <= now) {
             ninja.finish(id);
+            ends.push((id, now));
             if let Some(policy) = &mut policy {
                 policy.end(id as u64, ExitStatus::Done, cost(id, now - start));
             }
         }
     }
-    Some(now)
+    Some(ends)
+}
+
+fn length(ends: &[(usize, f64)]) -> f64 {
+    ends.last().map_or(0.0, |(_, end)| *end)
+}
+
+fn governed(jobs: &[Job], limits: Limits, has_history: bool) -> Option<Vec<(usize, f64)>> {
+    let budget = Budget::new(limits, None, None);
+    let policy = Policy::new(budget.jobs, budget.memory, budget.lookahead);
+    replay(jobs, limits.memory, budget.lookahead, Some(policy), has_history)
+}
+
+/// The costs that a profile would ship. As in a real build, a job's rank counts the chain of commands after it.
+fn add_costs(jobs: &mut [Job]) -> Costs {
+    let (mut after, mut costs) = (vec![0.0_f64; jobs.len()], Costs::new());
+    for (id, job) in jobs.iter_mut().enumerate().rev() {
+        for need in &job.needs {
+            after[*need] = after[*need].max(job.seconds + after[id]);
+        }
+        if let Some(Task { earlier: Some(earlier), .. }) = &mut job.task {
+            let chain_after = Duration::from_secs_f64(after[id]);
+            costs.insert(job.output.clone(), Expected { time: earlier.time, memory: earlier.memory, chain_after });
+            earlier.time += chain_after;
+        }
+    }
+    costs
+}
+
+/// The lowest and highest ratio of the estimated to the true time left, from a tenth of the time to nine tenths.
+fn estimate_range(jobs: &[Job], costs: &Costs, limits: Limits) -> Option<(f64, f64)> {
+    let mut jobs = jobs.to_vec();
+    for (id, job) in jobs.iter_mut().enumerate() {
+        // Multiples of the golden ratio spread evenly, and are the same in every run.
+        let chance = (id as f64 * 0.618_033_988_75).fract();
+        job.seconds *= SLOWER * (1.0 + NOISE * (2.0 * chance - 1.0));
+    }
+    let ends = governed(&jobs, limits, true)?;
+    let mut estimate = Estimate::new(costs.clone(), Budget::new(limits, None, None));
+    let (total, mut range) = (length(&ends), (f64::MAX, 0.0_f64));
+    for (done, (id, now)) in (1..).zip(&ends) {
+        if jobs[*id].task.is_some() {
+            estimate.ended(&jobs[*id].output, Some(jobs[*id].seconds));
+        }
+        if (0.1..0.9).contains(&(now / total)) {
+            let ratio = estimate.time_left(jobs.len() as u64 - done)?.as_secs_f64() / (total - now);
+            range = (range.0.min(ratio), range.1.max(ratio));
+        }
+    }
+    Some(range)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -172,21 +248,23 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for row in csv::Reader::from_path(path)?.deserialize() {
         jobs.push(Job::of(&row?)?);
     }
+    let costs = add_costs(&mut jobs);
     println!("simulated, from {} commands; times are multiples of the lower bound\n", jobs.len());
-    println!(
-        "| Cores | GiB | Lower bound | With history | First build | Best fixed count |\n|---|---|---|---|---|---|"
-    );
-    for (cores, gib) in CORES.into_iter().flat_map(|cores| GIB.map(|gib| (cores, gib))) {
+    println!("| Cores | GiB | Lower bound | With costs | Without | Best fixed count | Time left, over the true |");
+    println!("|---|---|---|---|---|---|---|");
+    for (cores, gib) in MACHINES {
         let limits = Limits { cores, memory: gib << 30 };
-        let (budget, (bound, by)) = (Budget::new(limits, None, None), lower_bound(&jobs, limits));
-        let [later, first] = [true, false].map(|has_history| {
-            let policy = Policy::new(budget.jobs, budget.memory, budget.lookahead);
-            let seconds = replay(&jobs, limits.memory, budget.lookahead, Some(policy), has_history);
-            seconds.map_or("passed the memory".into(), |seconds| format!("{:.2}", seconds / bound))
+        let (bound, by) = lower_bound(&jobs, limits);
+        let [with, without] = [true, false].map(|has_history| {
+            let ends = governed(&jobs, limits, has_history);
+            ends.map_or("passed the memory".into(), |ends| format!("{:.2}", length(&ends) / bound))
         });
-        let fixed = (1..=cores).filter_map(|count| Some((replay(&jobs, limits.memory, count, None, false)?, count)));
+        let fixed =
+            (1..=cores).filter_map(|count| Some((length(&replay(&jobs, limits.memory, count, None, false)?), count)));
         let (seconds, count) = fixed.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or("a job does not fit alone")?;
-        println!("| {cores} | {gib} | {bound:.0} s, by {by} | {later} | {first} | {:.2} at {count} |", seconds / bound);
+        let (low, high) = estimate_range(&jobs, &costs, limits).ok_or("there was no estimate")?;
+        let fixed = format!("{:.2} at {count}", seconds / bound);
+        println!("| {cores} | {gib} | {bound:.0} s, by {by} | {with} | {without} | {fixed} | {low:.2} to {high:.2} |");
     }
     Ok(())
 }

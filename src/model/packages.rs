@@ -16,6 +16,8 @@ pub struct Known {
     pub hipify_script: String,
     /// Where a `setup.py` that drives CMake has it build.
     pub cmake_folder: String,
+    /// Libraries that wheels bundle. They have code for most GPUs, whatever the package's own libraries have.
+    pub vendored: Vec<String>,
     pub version_file: VersionFile,
     pub settings_file: SettingsFile,
     /// By normalised name.

@@ -4,39 +4,13 @@ use super::inspect::Contents;
 use super::library::{Counts, Library};
 use crate::error::{Error, Result};
 use crate::model::arch::Arch;
-
-/// Libraries that wheels bring along. They have code for most GPUs, whatever the package's own has.
-const VENDORS: &[&str] = &[
-    "cublas",
-    "cudnn",
-    "cufft",
-    "curand",
-    "cusolver",
-    "cusparse",
-    "nccl",
-    "npp",
-    "nvjpeg",
-    "nvshmem",
-    "magma",
-    "aotriton",
-    "hipblas",
-    "hipfft",
-    "hiprand",
-    "hipsolver",
-    "hipsparse",
-    "miopen",
-    "rccl",
-    "rocblas",
-    "rocfft",
-    "rocrand",
-    "rocsolver",
-    "rocsparse",
-];
+use crate::model::packages::KNOWN;
 
 pub fn is_vendored(wheel_name: &str, path: &str) -> bool {
     let (path, wheel_name) = (path.to_lowercase(), wheel_name.to_lowercase());
     let (folders, file) = path.rsplit_once('/').unwrap_or(("", &path));
-    let vendor = VENDORS.iter().find(|vendor| file.strip_prefix("lib").is_some_and(|stem| stem.starts_with(**vendor)));
+    let vendor =
+        KNOWN.vendored.iter().find(|vendor| file.strip_prefix("lib").is_some_and(|stem| stem.starts_with(*vendor)));
     // auditwheel copies libraries into `NAME.libs`.
     folders.split('/').any(|folder| folder.rsplit_once('.').is_some_and(|(_, ending)| ending == "libs"))
         || vendor.is_some_and(|vendor| !wheel_name.contains(vendor))

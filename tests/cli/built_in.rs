@@ -137,7 +137,8 @@ fn each_passes_the_json_schema_and_a_misspelt_key_does_not() {
         "check.py",
         "import json, jsonschema, pathlib, sys, tomli\n\
          schema = jsonschema.Draft202012Validator(json.load(open('schema.json')))\n\
-         for path in pathlib.Path(sys.argv[1]).rglob('*.toml'): schema.validate(tomli.loads(path.read_text()))\n\
+         for path in pathlib.Path(sys.argv[1]).rglob('*.toml'):\n  \
+           if path.parent.name != 'data': schema.validate(tomli.loads(path.read_text()))\n\
          assert not schema.is_valid({'component': {'a': {'sorce': {}}}})",
     );
     sandbox.sh(&format!(

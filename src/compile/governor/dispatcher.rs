@@ -202,7 +202,7 @@ impl Dispatcher {
             *state = State::Remote(server.clone());
             starting.push((*ticket, Some(server)));
         }
-        // Processes are paused only after a fresh reading, so that their ids cannot have been reused.
+        // Signals are sent only after a fresh reading, so that process ids cannot have been reused.
         if is_due {
             self.signal_stopping();
         }

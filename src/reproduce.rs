@@ -172,7 +172,7 @@ impl Task {
     /// Compares the wheels, once the task has been built.
     pub fn outcomes(&self) -> Result<Vec<Outcome>> {
         let folders = &self.request.folders;
-        let new = publish::read_record(&folders.home(self.record.name()).wheels())?;
+        let new = publish::read_record(&folders.component(self.record.name()).wheels())?;
         let (made, drift) = (&new.component.wheels, drift::messages(&self.record, &new));
         let outcome = |(name, sha256): (&String, &Digest)| Outcome {
             name: name.clone(),

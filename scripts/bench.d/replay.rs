@@ -9,8 +9,8 @@
 mod error;
 #[path = "../../src/run/estimate.rs"]
 mod estimate;
-#[path = "../../src/compile/governor/forecast.rs"]
-mod forecast;
+#[path = "../../src/compile/governor/peaks.rs"]
+mod peaks;
 #[path = "../../src/model"]
 mod model {
     pub mod budget;
@@ -28,7 +28,7 @@ use serde::Deserialize;
 use self::estimate::Estimate;
 use self::model::budget::{Budget, Limits};
 use self::model::costs::{Costs, Expected};
-use self::policy::{Cost, ExitStatus, Held, Order, Policy, Reading, Task};
+use self::policy::{Cost, ExitStatus, Order, Policy, Reading, Rss, Task};
 
 /// Cores and GiB.
 const MACHINES: [(usize, u64); 10] =
@@ -166,7 +166,7 @@ fn replay(
             return None;
         }
         if let Some(policy) = &mut policy {
-            let jobs = held.into_iter().map(|(id, sum)| (id, Held { sum, largest: sum })).collect();
+            let jobs = held.into_iter().map(|(id, sum)| (id, Rss { sum, largest: sum })).collect();
             policy.measure(&Reading { jobs, unmanaged_memory: 0, available: u64::MAX });
             for order in policy.decide() {
                 match order {

@@ -31,7 +31,7 @@ impl Clean {
         if let Some(name) = &self.component {
             workspace::require_component(folders, name)?;
             let _workspace = Workspace::open(folders, events)?;
-            files::remove(folders.home(name).0)?;
+            files::remove(folders.component(name).0)?;
             events.note(format!("removed {name} from {}", folders.work));
         } else if Workspace::exists(folders) {
             Workspace::open(folders, events)?.remove(events)?;

@@ -53,7 +53,7 @@ impl Verify {
 
 fn examine<'a>(wheel: &'a Utf8Path, wanted: &'a [Arch], scratch: &Utf8Path) -> Result<Report<'a>> {
     let (name, mut contents) = (wheel::file_name(wheel), inspect::inspect(wheel, scratch)?);
-    contents.faults.append(&mut contents.lapses);
+    contents.faults.append(&mut contents.record_warnings);
     let (coverage, mut portability) = (Coverage::of(name, &contents), Portability::of(name, &contents));
     portability.warnings.extend(Coverage::gaps(name, &contents, wanted));
     Ok(Report { wheel, missing: coverage.missing(wanted), portability, coverage, contents })

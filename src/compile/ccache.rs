@@ -42,7 +42,7 @@ impl Ccache {
     pub fn process(&self, wrapper: &Wrapper, command: &CompilerCommand) -> Process {
         let mut key = vec![wrapper.identity.to_string()];
         // A compiler that another component builds was not there when the plan was made.
-        if wrapper.program.starts_with(files::parent(&wrapper.home)) {
+        if wrapper.program.starts_with(files::parent(&wrapper.dir)) {
             key.push(identity(&wrapper.program));
         }
         let mut process = Process::new(&self.program).args([&wrapper.program]);
@@ -57,7 +57,7 @@ impl Ccache {
         }
         if wrapper.role == Role::Hipcc {
             process = process.env("CCACHE_COMPILERTYPE", "clang");
-            let chosen = env::var("HIP_CLANG_PATH").filter(|folder| !folder.starts_with(wrapper.home.as_str()));
+            let chosen = env::var("HIP_CLANG_PATH").filter(|folder| !folder.starts_with(wrapper.dir.as_str()));
             key.extend(chosen.map(|folder| identity(&camino::Utf8Path::new(&folder).join("clang++"))));
         }
         process

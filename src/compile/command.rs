@@ -29,7 +29,7 @@ pub struct Argument {
     /// Whether the value is a word of its own.
     pub is_separate: bool,
     /// What a response file holds. The compiler reads the file itself, so these are never rewritten.
-    contents: Vec<Self>,
+    pub contents: Vec<Self>,
 }
 
 impl Argument {
@@ -99,10 +99,13 @@ impl CompilerCommand {
         expanded(&self.arguments)
     }
 
-    /// The options of one kind, also where they are forwarded to another compiler.
+    /// Every argument, with the options that are forwarded to another compiler in place of `-Xcompiler` and its like.
+    pub fn unwrapped(&self) -> impl Iterator<Item = Argument> {
+        self.all().map(|argument| argument.forwarded().unwrap_or_else(|| argument.clone()))
+    }
+
     pub fn options(&self, kind: Kind) -> impl Iterator<Item = Argument> {
-        let unwrapped = self.all().map(|argument| argument.forwarded().unwrap_or_else(|| argument.clone()));
-        unwrapped.filter(move |argument| argument.kind == kind)
+        self.unwrapped().filter(move |argument| argument.kind == kind)
     }
 
     pub fn has(&self, kind: Kind) -> bool {
@@ -129,14 +132,14 @@ impl CompilerCommand {
         self.all().flat_map(Argument::words).any(|word| word.as_bytes().ends_with(b"=native"))
     }
 
-    /// What a job calls one of the command's files. `home` is the component's folder.
-    pub fn name_of(&self, path: &Path, home: &str) -> String {
+    /// What a job calls one of the command's files. `dir` is the component's folder.
+    pub fn name_of(&self, path: &Path, dir: &str) -> String {
         // `..` is resolved as text, which is good enough for a name, though wrong across a link.
         let mut clean = PathBuf::new();
         for part in self.cwd.join(path).components() {
             if part == Component::ParentDir { _ = clean.pop() } else { clean.push(part) }
         }
-        name_in_job(&clean.to_string_lossy(), home)
+        name_in_job(&clean.to_string_lossy(), dir)
     }
 }
 

@@ -35,7 +35,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         return Err(nested(&wrapper, Process::new(&wrapper.program).args(command.words())).exec());
     }
 
-    let name = |path: &std::path::PathBuf| command.name_of(path, wrapper.home.as_str());
+    let name = |path: &std::path::PathBuf| command.name_of(path, wrapper.dir.as_str());
     let job = Job {
         work: command.work,
         tool: wrapper.program.file_name().unwrap_or_default().to_owned(),
@@ -124,7 +124,7 @@ impl Call {
             runpath::pad(&mut command);
         }
         if command.work == Work::Compile {
-            let root = files::parent(&wrapper.home).as_std_path();
+            let root = files::parent(&wrapper.dir).as_std_path();
             rewrite::use_short_spellings(&mut command);
             rewrite::use_relative_paths(&mut command, root);
             let shorten = |path: std::path::PathBuf| rewrite::relative(&path, root, &command.cwd).unwrap_or(path);
@@ -141,6 +141,6 @@ impl Call {
 fn nested(wrapper: &Wrapper, process: Process) -> Process {
     let process = process.env(NESTED_VARIABLE, "1");
     // The wrapper for hipcc's clang is only for builds that reach hipcc without passing a launcher.
-    let is_wrapped = env::var("HIP_CLANG_PATH").is_some_and(|path| path.starts_with(wrapper.home.as_str()));
+    let is_wrapped = env::var("HIP_CLANG_PATH").is_some_and(|path| path.starts_with(wrapper.dir.as_str()));
     if wrapper.role == Role::Hipcc && is_wrapped { process.without(&["HIP_CLANG_PATH"]) } else { process }
 }

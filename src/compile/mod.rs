@@ -6,12 +6,12 @@
 //!    script that starts `wheelkiln --as-launcher`, with its settings on its last line.
 //! 2. The [`launcher`] parses the arguments into a [`command::CompilerCommand`], by the table in [`options`]. A probe,
 //!    such as `--version` or one of CMake's test programs, goes straight to the real compiler.
-//! 3. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
+//! 3. The functions in [`rewrite`] and [`runpath`] change the command, so that it has the profile's flags, uses one
+//!    core, and gives an output that does not depend on the work folder.
+//! 4. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
 //!    memory, and waits. The governor may stop the job, and the launcher then runs it again.
-//! 4. The functions in [`rewrite`] and [`runpath`] change the command, so that its output does not depend on the work
-//!    folder and it uses one core.
-//! 5. [`ccache`] runs the command. On a miss, ccache runs its prefix: [`header`], which makes and uses a precompiled
-//!    header, or [`distcc`], or else the compiler itself.
+//! 5. A link runs at once, and a compile runs through [`ccache`]. On a miss, ccache runs its prefix: [`header`], which
+//!    makes and uses a precompiled header, or [`distcc`], or else the compiler itself.
 //! 6. The launcher reports the job's time and memory, and passes on the compiler's messages and exit status.
 //!
 //! A change here must keep three rules:

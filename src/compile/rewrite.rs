@@ -73,7 +73,7 @@ pub fn relative(path: &Path, root: &Path, cwd: &Path) -> Option<PathBuf> {
 pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
     let id = unit_id(command, wrapper);
     // With every path relative, only the debug information's folder is left, and this option is in every gcc.
-    let path_map = format!("-fdebug-prefix-map={}={MAPPED_ROOT}", files::parent(&wrapper.home));
+    let path_map = format!("-fdebug-prefix-map={}={MAPPED_ROOT}", files::parent(&wrapper.dir));
     let has_debug_info = command.options(Kind::Debug).any(|option| option.value != "0");
 
     let mut options = Vec::new();
@@ -106,12 +106,16 @@ pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
 
 /// Identifies the compile by the files that it names. Objects hold this id, so its formula must never change.
 fn unit_id(command: &CompilerCommand, wrapper: &Wrapper) -> String {
-    let name = |path: &Path| command.name_of(path, wrapper.home.as_str());
-    let is_file = |argument: &&Argument| match argument.kind {
-        Kind::ResponseFile => argument.is_separate,
-        kind => kind == Kind::Positional && command.inputs.contains(&argument.value.clone().into()),
-    };
+    let name = |path: &Path| command.name_of(path, wrapper.dir.as_str());
+    // An `@file` counts by the files that it lists, and nvcc's `--options-file` by its own name.
+    let words = command.arguments.iter().flat_map(|argument| match argument.kind {
+        Kind::ResponseFile if !argument.is_separate => &argument.contents[..],
+        _ => std::slice::from_ref(argument),
+    });
+    let paths = words
+        .filter(|word| matches!(word.kind, Kind::Positional | Kind::ResponseFile))
+        .map(|word| Path::new(&word.value));
+    let files = paths.filter(|path| command.cwd.join(path).is_file()).map(name);
     let start = [wrapper.component().to_owned(), command.output.as_deref().map(name).unwrap_or_default()];
-    let files = command.all().filter(is_file).map(|file| name(file.value.as_ref()));
     Digest::of_parts(start.into_iter().chain(files)).short().to_owned()
 }

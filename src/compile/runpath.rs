@@ -29,7 +29,8 @@ pub fn pad(command: &mut CompilerCommand) {
 
 /// The `RUNPATH` as GNU ld joins it, which skips a part that it already has.
 fn search_path(command: &CompilerCommand) -> String {
-    let mut words = command.all().flat_map(|argument| {
+    let arguments: Vec<_> = command.unwrapped().collect();
+    let mut words = arguments.iter().flat_map(|argument| {
         let value = argument.value.to_str().unwrap_or_default();
         match argument.kind {
             Kind::ListForLinker => value.split(',').collect(),

@@ -34,7 +34,8 @@ pub struct Wrapper {
     /// Stands for the compiler, and the programs that it runs, in the compiler cache's key.
     pub identity: Digest,
     /// The component's folder. Its siblings are the other components' folders.
-    pub home: Utf8PathBuf,
+    #[serde(rename = "home")]
+    pub dir: Utf8PathBuf,
     /// Folders of this host, each with the name that debug information gives it.
     pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.
@@ -64,6 +65,6 @@ impl Wrapper {
     }
 
     pub fn component(&self) -> &str {
-        self.home.file_name().unwrap_or_default()
+        self.dir.file_name().unwrap_or_default()
     }
 }

@@ -19,7 +19,7 @@ pub fn examine(build: &Resolved, findings: &mut Findings) {
     let built = || build.profile.components.iter().filter(|component| component.compiles());
 
     // A component that has begun to build has already taken much of its disk space, so it is not counted.
-    let unbuilt = built().filter(|component| !build.folders.home(&component.name).tree().exists());
+    let unbuilt = built().filter(|component| !build.folders.component(&component.name).tree().exists());
     let needed = unbuilt.filter_map(|component| component.host.disk).fold(LEAST_DISK, u64::saturating_add);
     if let Some(free) = limits::free_space(&build.folders.work).filter(|free| *free < needed) {
         findings.refuse(

@@ -29,7 +29,7 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
 /// Call this only for an environment that is up to date: an old one may hold other versions.
 pub fn examine_environment(build: &Resolved, component: &Component, findings: &mut Findings) {
     let Some(Toolkit::Cuda(cuda)) = &build.toolkit else { return };
-    let venv = build.folders.home(&component.name).venv();
+    let venv = build.folders.component(&component.name).venv();
     let mut binding = KNOWN.package.iter().filter(|(_, package)| package.sets_cuda_version);
     let Some((name, wanted)) = binding.find_map(|(name, _)| Some((name, python::cuda_version(&venv, name)?))) else {
         return;

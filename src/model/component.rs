@@ -35,6 +35,7 @@ pub struct Component {
     pub args: Vec<String>,
     pub script: Option<String>,
     pub env: Variables,
+    /// In a resolved build, this is `None` where gcc is used by default.
     #[serde(skip)]
     pub compiler: Option<CompilerChoice>,
     #[serde(default, skip_serializing_if = "Flags::is_empty")]
@@ -200,6 +201,9 @@ pub fn normalise(name: &str) -> String {
 }
 
 /// The normalised name of the package in a requirement such as `Torch>=2; os_name == "posix"`.
+///
+/// Only the name is parsed: real wheels have requirements such as `torch>=2.1.0+cu118`, which PEP 508 forbids.
 pub fn package_of(requirement: &str) -> Option<String> {
-    Some(requirement.trim().parse::<pep508_rs::Requirement>().ok()?.name.to_string())
+    let name = requirement.trim_start().split(|c| !fits_name(c)).next()?;
+    Some(name.parse::<pep508_rs::PackageName>().ok()?.to_string())
 }

@@ -1,4 +1,4 @@
-//! The measurements of one compile or link.
+//! A job, which is one run of a compiler or linker: what it works on, what it cost, and why it may run again.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,8 +41,8 @@ impl Job {
 }
 
 /// What a job calls the file at `path`. setuptools repeats a source's full path below its build folder.
-pub fn name_in_job(path: &str, home: &str) -> String {
-    path.strip_prefix(home).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path).replace(home, "")
+pub fn name_in_job(path: &str, dir: &str) -> String {
+    path.strip_prefix(dir).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path).replace(dir, "")
 }
 
 /// Why a job has to run again.

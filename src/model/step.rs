@@ -54,7 +54,7 @@ impl fmt::Display for StepId {
 /// Everything that decides a step's result, under names that a message can show.
 pub type Inputs = BTreeMap<String, String>;
 
-/// The input that stands for a component's own source. A change to it alone keeps the build tree.
+/// The input that stands for a component's own source. A change to it alone can keep the build tree.
 pub const SOURCE_INPUT: &str = "the source";
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,7 +66,7 @@ pub struct Step {
     /// Earlier steps whose results are inputs too, under these names.
     pub after: BTreeMap<String, StepId>,
     pub output: Output,
-    /// Folders that are kept from run to run, until an input other than the source changes.
+    /// Folders that are kept from run to run, until a build setting or an input other than the source changes.
     pub reuses: Vec<Utf8PathBuf>,
     /// What only the fetched source can tell.
     pub unknown: Option<String>,

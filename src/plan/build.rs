@@ -11,12 +11,12 @@ use crate::model::step::{Action, Output, SOURCE_INPUT, Step};
 
 pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> Result<Step> {
     let unit = builders.unit;
-    let (component, home, builder, mut step) = (unit.component, &unit.home, unit.builder(), unit.build_step());
-    step.reuses = vec![home.tree(), home.build(), home.headers()];
+    let (component, dir, builder, mut step) = (unit.component, &unit.dir, unit.builder(), unit.build_step());
+    step.reuses = vec![dir.tree(), dir.build(), dir.headers()];
     step.actions = vec![
-        Action::Sync { from: from.clone(), to: home.tree() },
+        Action::Sync { from: from.clone(), to: dir.tree() },
         Action::ClearOutputs { source: component.project_in(from), tree: builders.project() },
-        Action::Empty { path: home.prefix() },
+        Action::Empty { path: dir.prefix() },
     ];
     step.actions.extend(setup.actions.clone());
     match (builder, unit.project) {
@@ -33,11 +33,11 @@ pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> R
     }
     step.actions.extend(builders.pack());
     if builder == Some(Builder::Nothing) && component.wheel.pack.is_none() {
-        step.actions.push(Action::Empty { path: home.built() });
-        step.output = Output::Tree { path: home.tree() };
+        step.actions.push(Action::Empty { path: dir.built() });
+        step.output = Output::Tree { path: dir.tree() };
     } else {
         let required = unit.has_wheels() && builder != Some(Builder::Script);
-        step.actions.push(Action::Collect { from: builders.wheel_folder(), to: home.built(), required });
+        step.actions.push(Action::Collect { from: builders.wheel_folder(), to: dir.built(), required });
     }
 
     setup.complete(unit, &mut step);

@@ -26,12 +26,12 @@ pub struct Builders<'a> {
 impl Builders<'_> {
     /// The folder in which the build runs.
     pub fn project(&self) -> Utf8PathBuf {
-        self.unit.component.project_in(&self.unit.home.tree())
+        self.unit.component.project_in(&self.unit.dir.tree())
     }
 
     /// Where the paths in the component's `wheel` table start.
     fn results(&self) -> Utf8PathBuf {
-        if self.unit.builder() == Some(Builder::Cmake) { self.unit.home.build() } else { self.project() }
+        if self.unit.builder() == Some(Builder::Cmake) { self.unit.dir.build() } else { self.project() }
     }
 
     pub fn wheel_folder(&self) -> Utf8PathBuf {
@@ -46,7 +46,7 @@ impl Builders<'_> {
     /// Makes a wheel of the loose files that the profile names.
     pub fn pack(&self) -> Vec<Action> {
         let Some(pack) = &self.unit.component.wheel.pack else { return Vec::new() };
-        let script = self.unit.home.helpers().join("pack.py");
+        let script = self.unit.dir.helpers().join("pack.py");
         let command = Command::new([self.installer.python(), script.clone(), self.wheel_folder()], self.results())
             .args([pack.name.as_str(), &pack.version, pack.into.as_deref().map_or("", Utf8Path::as_str)])
             .args(&pack.files)
@@ -59,7 +59,7 @@ impl Builders<'_> {
             return self.commands(builder);
         }
         // The plugin that makes setuptools compile in parallel changes no result, so its variables are no inputs.
-        let (folder, mut env) = (self.unit.home.helpers().join("python"), self.env.clone());
+        let (folder, mut env) = (self.unit.dir.helpers().join("python"), self.env.clone());
         env.prepend("PYTHONPATH", &folder);
         // setuptools gets fewer jobs than ninja, since it finishes all that it has started before it reports a failure.
         let budget = self.budget;
@@ -112,7 +112,7 @@ impl Builders<'_> {
 
     /// The actions that ask the back end for its requirements, and the arguments that hand them to an installer.
     pub fn ask(&self, hook: &str, tree: &Utf8Path) -> (Vec<Action>, Vec<Arg>) {
-        let asked = self.unit.home.helpers().join("requires.txt");
+        let asked = self.unit.dir.helpers().join("requires.txt");
         let script = Action::write(self.hooks_script(), HOOKS_SCRIPT);
         (vec![script, self.hook(hook, &asked, tree)], vec!["-r".into(), asked.into()])
     }
@@ -123,7 +123,7 @@ impl Builders<'_> {
         let backend_path = project.map(|project| project.backend_path.join(":")).unwrap_or_default();
         let names_folder = self.unit.component.args.iter().any(|setting| setting.starts_with("build-dir="));
         let build_dir = (TAKE_BUILD_DIR.contains(&backend) && !names_folder)
-            .then(|| format!("build-dir={}", self.unit.home.build()));
+            .then(|| format!("build-dir={}", self.unit.dir.build()));
         let command = Command::new([self.installer.python(), self.hooks_script()], tree).args([
             name,
             result.as_str(),
@@ -134,14 +134,14 @@ impl Builders<'_> {
     }
 
     fn hooks_script(&self) -> Utf8PathBuf {
-        self.unit.home.helpers().join("hooks.py")
+        self.unit.dir.helpers().join("hooks.py")
     }
 
     fn cmake(&self) -> Vec<Action> {
-        let (tree, build) = (self.project(), self.unit.home.build());
+        let (tree, build) = (self.project(), self.unit.dir.build());
         let mut options = vec![
             "-DCMAKE_BUILD_TYPE=Release".to_owned(),
-            format!("-DCMAKE_INSTALL_PREFIX={}", self.unit.home.prefix()),
+            format!("-DCMAKE_INSTALL_PREFIX={}", self.unit.dir.prefix()),
             "-DCMAKE_INSTALL_LIBDIR=lib".to_owned(),
         ];
         // CMake reads CUDA's targets from the environment, but not ROCm's.
@@ -165,12 +165,12 @@ impl Builders<'_> {
 
     /// Some projects install to full paths of their own. `DESTDIR` catches those, while a link lets the prefix's files through.
     fn cmake_install(&self) -> [Action; 3] {
-        let (outside, prefix, mut env) = (self.unit.home.outside(), self.unit.home.prefix(), self.env.clone());
+        let (outside, prefix, mut env) = (self.unit.dir.outside(), self.unit.dir.prefix(), self.env.clone());
         env.set("DESTDIR", outside.as_str(), Origin::Wheelkiln);
         [
             Action::Empty { path: outside.clone() },
             Action::Link { path: format!("{outside}{prefix}").into(), target: prefix },
-            Action::Run(self.command(["cmake", "--install", self.unit.home.build().as_str()]).env(&env)),
+            Action::Run(self.command(["cmake", "--install", self.unit.dir.build().as_str()]).env(&env)),
         ]
     }
 }

@@ -11,7 +11,7 @@ use crate::python::IMPORTS_SCRIPT;
 
 /// `None` if there is nothing to check. `gpus` are the GPUs in this machine.
 pub fn step(unit: &Unit, target: &Target, gpus: &[Arch], mut env: Environment, installer: &Installer) -> Option<Step> {
-    let (checks, folder, wheels) = (&unit.component.check, unit.home.check(), unit.home.wheels());
+    let (checks, folder, wheels) = (&unit.component.check, unit.dir.check(), unit.dir.wheels());
     env.set("TMPDIR", folder.as_str(), Origin::Wheelkiln);
     env.prepend("PATH", folder.join("venv/bin"));
     let python = Command::new([folder.join("venv/bin/python").as_str(), "-I"], &folder);
@@ -52,7 +52,7 @@ pub fn step(unit: &Unit, target: &Target, gpus: &[Arch], mut env: Environment, i
 
 /// Runs `tests` with the wheel in a new environment, which is removed once they have passed.
 fn run_installed(unit: &Unit, step: &mut Step, tests: Vec<Command>, installer: &Installer) {
-    let (folder, requires, wheels) = (unit.home.check(), &unit.component.requires, unit.home.wheels());
+    let (folder, requires, wheels) = (unit.dir.check(), &unit.component.requires, unit.dir.wheels());
     let constraints = installer::constraints(requires);
     // The path is relative, since uv splits this option's value at spaces.
     let mut packages = vec!["-c".into(), "check/constraints.txt".into()];

@@ -15,7 +15,7 @@ use crate::python::PARALLEL_VARIABLE;
 use crate::resolve::Resolved;
 use crate::toolchain::layout::Layout;
 use crate::toolchain::{self, Toolkit};
-use crate::workspace::layout::{COMPILER_CACHE, Home};
+use crate::workspace::layout::{COMPILER_CACHE, ComponentDir};
 
 /// Variables that every step gets, so that builds are alike on every host.
 const FIXED: &[(&str, &str)] = &[
@@ -41,15 +41,15 @@ const PREFIX_FOLDERS: &[(&str, &str)] = &[
 ];
 
 /// For a tool that works on the source alone, and must not depend on the build's settings.
-pub fn for_source(build: &Resolved, home: &Home) -> Environment {
-    let mut env = base(build, home);
-    env.prepend("PATH", home.venv().join("bin"));
+pub fn for_source(build: &Resolved, dir: &ComponentDir) -> Environment {
+    let mut env = base(build, dir);
+    env.prepend("PATH", dir.venv().join("bin"));
     env
 }
 
 /// For using a wheel, with the user's variables and the GPU's runtime.
 pub fn for_use(build: &Resolved, component: &Component) -> Environment {
-    let mut env = base(build, &build.folders.home(&component.name));
+    let mut env = base(build, &build.folders.component(&component.name));
     set_layers(&mut env, build, component);
     if let Some(libraries) = build.toolkit.as_ref().and_then(Toolkit::run_time_libraries) {
         env.prepend("LD_LIBRARY_PATH", libraries);
@@ -61,17 +61,17 @@ pub fn for_use(build: &Resolved, component: &Component) -> Environment {
 pub fn for_check(build: &Resolved, unit: &Unit) -> Environment {
     let mut env = for_use(build, unit.component);
     for other in unit.needs.iter().chain([unit]).filter(|other| other.installs()) {
-        env.prepend("LD_LIBRARY_PATH", other.home.prefix().join("lib"));
+        env.prepend("LD_LIBRARY_PATH", other.dir.prefix().join("lib"));
     }
     env
 }
 
 pub fn for_build(build: &Resolved, unit: &Unit, toolkit: &Layout) -> Environment {
-    let (home, mut env) = (&unit.home, base(build, &unit.home));
-    env.set("TMPDIR", home.temporary(), Origin::Wheelkiln);
-    env.set("VIRTUAL_ENV", home.venv(), Origin::Wheelkiln);
-    env.set("WHEELKILN_PREFIX", home.prefix(), Origin::Wheelkiln);
-    set_speed(&mut env, build, home);
+    let (dir, mut env) = (&unit.dir, base(build, &unit.dir));
+    env.set("TMPDIR", dir.temporary(), Origin::Wheelkiln);
+    env.set("VIRTUAL_ENV", dir.venv(), Origin::Wheelkiln);
+    env.set("WHEELKILN_PREFIX", dir.prefix(), Origin::Wheelkiln);
+    set_speed(&mut env, build, dir);
     let of_toolkit = toolkit.variables.iter().map(|(name, path)| (*name, path.to_string()));
     for (name, value) in toolchain::target_variables(&build.target).into_iter().chain(of_toolkit) {
         env.set(name, value, Origin::Target);
@@ -82,18 +82,18 @@ pub fn for_build(build: &Resolved, unit: &Unit, toolkit: &Layout) -> Environment
     toolkit.search_paths.iter().for_each(|(name, folder)| env.prepend(name, folder));
     for need in unit.needs.iter().filter(|need| need.installs()) {
         for (name, folder) in PREFIX_FOLDERS {
-            env.prepend(name, format!("{}{folder}", need.home.prefix()));
+            env.prepend(name, format!("{}{folder}", need.dir.prefix()));
         }
     }
-    env.prepend("PATH", home.venv().join("bin"));
-    env.prepend("PATH", home.wrappers());
+    env.prepend("PATH", dir.venv().join("bin"));
+    env.prepend("PATH", dir.wrappers());
     env.set_all(&unit.compilers.variables, Origin::Wheelkiln);
     env
 }
 
 /// For the doctor's compiles, which call the real compilers and need no work folder.
 pub fn for_probe(build: &Resolved, component: &Component) -> Variables {
-    let mut env = base(build, &build.folders.home(&component.name));
+    let mut env = base(build, &build.folders.component(&component.name));
     if let Some(Toolkit::Rocm(rocm)) = &build.toolkit {
         env.set("ROCM_PATH", rocm.root.as_str(), Origin::Target);
         if let Some(folder) = &rocm.device_libraries {
@@ -113,7 +113,7 @@ fn set_layers(env: &mut Environment, build: &Resolved, component: &Component) {
     env.set_all(&build.overrides, Origin::CommandLine);
 }
 
-fn base(build: &Resolved, home: &Home) -> Environment {
+fn base(build: &Resolved, dir: &ComponentDir) -> Environment {
     let mut env = Environment::default();
     env.set_all(&build.shell, Origin::Shell);
     env.set_all(&build.modules.variables, Origin::Module);
@@ -121,11 +121,11 @@ fn base(build: &Resolved, home: &Home) -> Environment {
         env.set(name, *value, Origin::Wheelkiln);
     }
     // A source with no repository must not take the one around the work folder for its own.
-    env.set("GIT_CEILING_DIRECTORIES", home.0.as_str(), Origin::Wheelkiln);
+    env.set("GIT_CEILING_DIRECTORIES", dir.0.as_str(), Origin::Wheelkiln);
     env
 }
 
-fn set_speed(env: &mut Environment, build: &Resolved, home: &Home) {
+fn set_speed(env: &mut Environment, build: &Resolved, dir: &ComponentDir) {
     let budget = build.budget;
     let jobs = budget.lookahead;
     for name in JOB_COUNTS {
@@ -151,7 +151,7 @@ fn set_speed(env: &mut Environment, build: &Resolved, home: &Home) {
         if build.is_cache_read_only {
             env.set("CCACHE_READONLY", "1", Origin::Wheelkiln);
             env.set("CCACHE_NOSTATS", "1", Origin::Wheelkiln);
-            env.set("CCACHE_TEMPDIR", home.temporary(), Origin::Wheelkiln);
+            env.set("CCACHE_TEMPDIR", dir.temporary(), Origin::Wheelkiln);
         }
     }
 }

@@ -33,9 +33,9 @@ pub struct Installation<'a> {
 impl Installation<'_> {
     pub fn step(&self) -> Step {
         let last = self.build.profile.components.last().expect("a profile has a component");
-        let (home, mut step) =
-            (self.build.folders.home(&last.name), Step::new(&last.name, Phase::Install, Output::Elsewhere));
-        let scratch = home.scratch();
+        let (dir, mut step) =
+            (self.build.folders.component(&last.name), Step::new(&last.name, Phase::Install, Output::Elsewhere));
+        let scratch = dir.scratch();
         let installer = Installer::new(self.build, &scratch, self.venv.to_owned());
         step.actions.push(Action::Empty { path: scratch.clone() });
         step.actions.extend(self.is_new.then(|| installer.create_in_place()));
@@ -82,7 +82,7 @@ impl Installation<'_> {
     fn prefixes(&self) -> Vec<Action> {
         let with_prefix = self.parts.iter().filter(|part| part.has_prefix).map(|part| &part.component.name);
         let copy = |name: &String| Action::Copy {
-            from: self.build.folders.home(name).prefix(),
+            from: self.build.folders.component(name).prefix(),
             to: self.venv.join(PREFIXES).join(name),
         };
         let mut actions: Vec<_> = with_prefix.map(copy).collect();

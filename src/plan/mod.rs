@@ -31,7 +31,7 @@ pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for component in &build.profile.components {
         let (unit, folders) = (Unit::new(build, sources, component), &build.folders);
-        let installer = Installer::new(build, &unit.home.0, unit.home.venv());
+        let installer = Installer::new(build, &unit.dir.0, unit.dir.venv());
         steps.extend(source::fetch(&unit));
         if component.source.is_wheel() {
             steps.push(source::take_wheel(&unit, &folders.cache));
@@ -43,7 +43,7 @@ pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
         steps.push(repack::step(&unit, record::draft(build, &unit), repack::local_folders(build), repair));
         steps.extend(check::step(&unit, &build.target, &build.gpus, env, &installer));
 
-        let (wheels, out) = (unit.home.wheels(), folders.out.clone());
+        let (wheels, out) = (unit.dir.wheels(), folders.out.clone());
         let mut publish = unit.step(Phase::Publish, Output::Published { wheels: wheels.clone(), out: out.clone() });
         publish.actions.push(Action::Publish { wheels, out });
         unit.follow(&mut publish, "the wheel", Phase::Repack);
@@ -53,21 +53,21 @@ pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
 }
 
 fn from_source(build: &Resolved, unit: &Unit, installer: &Installer) -> Result<Vec<Step>> {
-    let (component, home) = (unit.component, &unit.home);
-    let (setup, plain) = (Setup::new(build, unit), environment::for_source(build, home));
+    let (component, dir) = (unit.component, &unit.dir);
+    let (setup, plain) = (Setup::new(build, unit), environment::for_source(build, dir));
     let builders = Builders { unit, installer, env: &setup.env, target: &build.target, budget: build.budget };
     let mut steps = vec![
         source::unpack(unit, &build.folders.cache, &plain),
         venv::step(&builders, &build.programs, &build.folders.work),
     ];
-    let mut stage = (Phase::Source, home.source());
+    let mut stage = (Phase::Source, dir.source());
     if !component.prepare.is_empty() {
         steps.push(source::prepare(unit, &stage, &setup));
-        stage = (Phase::Prepare, home.prepared());
+        stage = (Phase::Prepare, dir.prepared());
     }
     if component.hipify && build.target.gpu == Gpu::Rocm {
         steps.push(source::hipify(unit, &stage, &plain));
-        stage = (Phase::Hipify, home.hipified());
+        stage = (Phase::Hipify, dir.hipified());
     }
     steps.push(build::step(&builders, &stage, &setup)?);
     Ok(steps)

@@ -15,7 +15,7 @@ use crate::resolve::Resolved;
 
 /// `None` if the component needs no package.
 pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
-    let (component, home, profile) = (unit.component, &unit.home, &build.profile);
+    let (component, dir, profile) = (unit.component, &unit.dir, &build.profile);
     let mut requires = if component.has_tree() { venv::requirements(unit, &build.programs) } else { Vec::new() };
     requires.extend(unit.needs.iter().filter_map(|need| installer::published(need.component)).flatten());
     let for_build = installer::arguments(&requires, "source");
@@ -33,9 +33,9 @@ pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
     }
 
     let mut step = unit.step(Phase::Packages, Output::Elsewhere);
-    let installer = &Installer::new(build, &home.0, home.scratch().join("venv"));
+    let installer = &Installer::new(build, &dir.0, dir.scratch().join("venv"));
     let gather = |packages: Vec<Arg>| {
-        let pip = Command::new([installer.python().as_str(), "-m", "pip", "wheel", "--wheel-dir"], &home.0);
+        let pip = Command::new([installer.python().as_str(), "-m", "pip", "wheel", "--wheel-dir"], &dir.0);
         Action::Run(pip.args([&installer.fetched]).args(packages).help(HELP))
     };
     step.actions.extend(installer.create());
@@ -45,15 +45,15 @@ pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
         let fetched = installer.only_fetched().map(Arg::from).into_iter().chain(for_build.clone()).collect();
         step.actions.extend((!for_build.is_empty()).then(|| installer.install(fetched, HELP)));
         // The back end runs in a copy, since some write to the source while they answer.
-        let (copy, mut env) = (home.scratch().join("source"), environment::for_source(build, home));
+        let (copy, mut env) = (dir.scratch().join("source"), environment::for_source(build, dir));
         env.set_all(&component.env, Origin::Component);
         env.prepend("PATH", installer.venv.join("bin"));
         let builders = Builders { unit, installer, env: &env, target: &build.target, budget: build.budget };
         let (asking, asked) = builders.ask("requires", &component.project_in(&copy));
-        step.actions.push(Action::Copy { from: home.source(), to: copy });
+        step.actions.push(Action::Copy { from: dir.source(), to: copy });
         step.actions.extend(asking.into_iter().chain([gather(asked)]));
     }
-    step.actions.push(Action::Empty { path: home.scratch() });
+    step.actions.push(Action::Empty { path: dir.scratch() });
     Some(step)
 }
 

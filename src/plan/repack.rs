@@ -30,15 +30,15 @@ pub fn step(
     local: Vec<Utf8PathBuf>,
     repair: Option<(&Installer, &Environment)>,
 ) -> Step {
-    let (component, home, mut from) = (unit.component, &unit.home, unit.home.built());
-    let mut step = unit.step(Phase::Repack, Output::Products { wheels: home.wheels(), prefix: home.prefix() });
+    let (component, dir, mut from) = (unit.component, &unit.dir, unit.dir.built());
+    let mut step = unit.step(Phase::Repack, Output::Products { wheels: dir.wheels(), prefix: dir.prefix() });
     step.inputs.insert("the record".into(), Digest::of(record::to_json(&draft.record)).to_string());
     if let Some((installer, env)) = repair.filter(|_| component.has_tree() && unit.has_wheels()) {
         step.actions = repair_actions(unit, installer, env.clone(), local.clone());
-        from = home.repair().join("out");
+        from = dir.repair().join("out");
     }
     if matches!(component.source, Source::Published(_)) {
-        step.actions.extend([Action::Empty { path: home.built() }, Action::Empty { path: home.prefix() }]);
+        step.actions.extend([Action::Empty { path: dir.built() }, Action::Empty { path: dir.prefix() }]);
     } else {
         unit.follow(&mut step, "the wheel", Phase::Build);
     }
@@ -50,13 +50,13 @@ pub fn step(
         unit.follow(&mut step, "the fetched state", Phase::Fetch);
     }
     unit.follow_needs(&mut step);
-    step.actions.push(Action::Repack { from, to: home.wheels(), local, record: Some(draft.into()) });
+    step.actions.push(Action::Repack { from, to: dir.wheels(), local, record: Some(draft.into()) });
     step
 }
 
 /// The wheels are repacked before auditwheel too, since it keeps their libraries' build ids.
 fn repair_actions(unit: &Unit, installer: &Installer, mut env: Environment, local: Vec<Utf8PathBuf>) -> Vec<Action> {
-    let folder = unit.home.repair();
+    let folder = unit.dir.repair();
     let installer = installer.with_venv(folder.join("venv"));
     env.prepend("PATH", folder.join("venv/bin"));
     let in_other_wheels = KNOWN.package.values().flat_map(|package| &package.libraries).map(String::as_str);
@@ -67,7 +67,7 @@ fn repair_actions(unit: &Unit, installer: &Installer, mut env: Environment, loca
     actions.extend(installer.create());
     actions.extend([
         installer.install(repair_requirements(unit), "--repair needs these packages: check the package index"),
-        Action::Repack { from: unit.home.built(), to: folder.join("in"), local, record: None },
+        Action::Repack { from: unit.dir.built(), to: folder.join("in"), local, record: None },
         Action::Run(auditwheel.help("auditwheel cannot make a manylinux wheel of it; build without --repair")),
     ]);
     actions
@@ -81,7 +81,7 @@ pub fn repair_requirements(unit: &Unit) -> Vec<Arg> {
 /// The folders of this host that must not stay in a library's `RUNPATH`.
 pub fn local_folders(build: &Resolved) -> Vec<Utf8PathBuf> {
     let python = files::parent(files::parent(&build.python.executable));
-    let home = build.shell.get("HOME").map(|home| Utf8PathBuf::from(home.trim_end_matches('/')));
-    let folders = [build.folders.work.clone(), python.to_owned()].into_iter().chain(home);
+    let users_home = build.shell.get("HOME").map(|path| Utf8PathBuf::from(path.trim_end_matches('/')));
+    let folders = [build.folders.work.clone(), python.to_owned()].into_iter().chain(users_home);
     folders.filter(|folder| folder.is_absolute() && !["/", "/usr", "/usr/local"].contains(&folder.as_str())).collect()
 }

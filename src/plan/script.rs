@@ -30,7 +30,7 @@ pub fn render(build: &Resolved, steps: &[Step]) -> String {
     script.line(FUNCTIONS);
     script.run(["claim", files::parent(&build.folders.work).as_str()]);
     for component in &build.profile.components {
-        script.run(["empty", build.folders.home(&component.name).0.as_str()]);
+        script.run(["empty", build.folders.component(&component.name).0.as_str()]);
     }
     for step in steps {
         script.line("");

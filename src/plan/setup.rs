@@ -25,9 +25,9 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(build: &Resolved, unit: &Unit) -> Self {
-        let (home, toolkit) = (&unit.home, build.toolkit.as_ref());
+        let (dir, toolkit) = (&unit.dir, build.toolkit.as_ref());
         let layout =
-            toolkit.map(|toolkit| toolkit.layout(&home.toolkit(), &home.wrappers(), unit.compilers, &build.target));
+            toolkit.map(|toolkit| toolkit.layout(&dir.toolkit(), &dir.wrappers(), unit.compilers, &build.target));
         let layout = layout.unwrap_or_default();
         let env = environment::for_build(build, unit, &layout);
         let mut inputs = environment::inputs(&env, &build.modules);
@@ -51,17 +51,17 @@ impl Setup {
 }
 
 fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
-    let (home, bin) = (&unit.home, unit.home.wrappers());
+    let (dir, bin) = (&unit.dir, unit.dir.wrappers());
     let script = |name, command: String| Action::Write {
         path: bin.join(name),
         text: format!("#!/bin/sh\n{command} \"$@\"\n"),
         executable: true,
     };
     // ninja reads no options from the environment. The Python environment's ninja wins, as it would on PATH.
-    let own = shell::quote(home.venv().join("bin/ninja"));
+    let own = shell::quote(dir.venv().join("bin/ninja"));
     let host = build.programs.ninja.as_ref().map_or_else(|| own.clone(), shell::quote);
     let mut actions = vec![
-        Action::Empty { path: home.temporary() },
+        Action::Empty { path: dir.temporary() },
         Action::Empty { path: bin.clone() },
         script(
             "ninja",
@@ -69,6 +69,7 @@ fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
         ),
         script(HEADER_PROGRAM, format!("exec {} {HEADER_FLAG}", shell::quote(build.folders.launcher()))),
     ];
+    actions.extend(unit.component.compiler.as_ref().map(|_| Action::write(dir.compiler_was_chosen(), "")));
     for (name, tool) in &unit.compilers.tools {
         actions.push(wrapper(build, unit, bin.join(name), tool.role, &tool.program, Digest::of(&tool.identity)));
     }
@@ -79,7 +80,7 @@ fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
     let toolkit = build.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
     for (path, role, program) in layout.wrappers {
         actions
-            .extend((role == Role::Nvcc).then(|| Action::write(home.headers().join(ANCHOR_HEADER.0), ANCHOR_HEADER.1)));
+            .extend((role == Role::Nvcc).then(|| Action::write(dir.headers().join(ANCHOR_HEADER.0), ANCHOR_HEADER.1)));
         actions.push(wrapper(
             build,
             unit,
@@ -100,15 +101,15 @@ fn wrapper(
     program: &Utf8Path,
     identity: Digest,
 ) -> Action {
-    let Unit { component, home, compilers, .. } = unit;
+    let Unit { component, dir, compilers, .. } = unit;
     // A site's compiler is often one script, which its modules steer.
     let with_modules =
         build.modules.identity.as_ref().map(|modules| Digest::of_parts([identity.as_str(), modules.as_str()]));
     // The flags are for clang, and a user's own `CC` may be another compiler than `CXX`.
-    let takes_flags = path.starts_with(home.wrappers())
+    let takes_flags = path.starts_with(dir.wrappers())
         && rocm::is_clang(program)
         && [&compilers.cc, &compilers.cxx].iter().any(|words| words.first().is_some_and(|chosen| chosen == program));
-    let users_home = build.shell.get("HOME").filter(|home| home.len() > 1).map(|home| (home.into(), "/home".into()));
+    let users_home = build.shell.get("HOME").filter(|path| path.len() > 1).map(|path| (path.into(), "/home".into()));
     let wrapper = Wrapper {
         role,
         program: program.to_owned(),
@@ -119,8 +120,8 @@ fn wrapper(
             .into_iter()
             .chain(build.python.headers.clone().map(|headers| (headers, "/python".into())))
             .collect(),
-        headers: home.headers(),
-        home: home.0.clone(),
+        headers: dir.headers(),
+        dir: dir.0.clone(),
         has_cuid: matches!(&build.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.version.0 >= HIP_WITH_CUID),
     };
     Action::Wrapper {

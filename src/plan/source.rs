@@ -26,14 +26,14 @@ pub fn fetch(unit: &Unit) -> Option<Step> {
 
 /// The build step of a component whose source is a ready wheel.
 pub fn take_wheel(unit: &Unit, cache: &Utf8Path) -> Step {
-    let (home, mut step) = (&unit.home, with_source(unit, cache, unit.build_step()));
-    step.actions.push(Action::Empty { path: home.prefix() });
-    step.actions.push(Action::Collect { from: home.source(), to: home.built(), required: true });
+    let (dir, mut step) = (&unit.dir, with_source(unit, cache, unit.build_step()));
+    step.actions.push(Action::Empty { path: dir.prefix() });
+    step.actions.push(Action::Collect { from: dir.source(), to: dir.built(), required: true });
     step
 }
 
 pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
-    let (component, tree) = (unit.component, unit.home.source());
+    let (component, tree) = (unit.component, unit.dir.source());
     let mut step = with_source(unit, cache, unit.step(Phase::Source, Output::Tree { path: tree.clone() }));
     for download in &component.downloads {
         step.inputs.insert(format!("the download {}", download.to), download.sha256.to_string());
@@ -41,7 +41,7 @@ pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
     }
     for (number, patch) in (1..).zip(&component.patches) {
         let name = Utf8Path::new(&patch.name).file_name().unwrap_or_default();
-        let path = unit.home.helpers().join(format!("{number}-{name}"));
+        let path = unit.dir.helpers().join(format!("{number}-{name}"));
         let help =
             format!("the source is not the one that {} was written for: correct the patch or remove it", patch.name);
         let apply = Command::new(["git", "apply", "--verbose", path.as_str()], &tree).env(env).help(help);
@@ -60,7 +60,7 @@ pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
 
 fn with_source(unit: &Unit, cache: &Utf8Path, mut step: Step) -> Step {
     let source = &unit.component.source;
-    step.actions.push(Action::Unpack { source: source.clone(), into: unit.home.source() });
+    step.actions.push(Action::Unpack { source: source.clone(), into: unit.dir.source() });
     step.inputs.extend(unit.local.map(|local| (SOURCE_INPUT.to_owned(), local.contents.to_string())));
     if let Source::Remote(remote) = source {
         step.inputs.insert("the address".into(), remote.key());
@@ -73,7 +73,7 @@ fn with_source(unit: &Unit, cache: &Utf8Path, mut step: Step) -> Step {
 }
 
 pub fn prepare(unit: &Unit, from: &Stage, setup: &Setup) -> Step {
-    let tree = unit.home.prepared();
+    let tree = unit.dir.prepared();
     let mut step = from_copy(unit, Phase::Prepare, from, &tree);
     step.actions.extend(setup.actions.clone());
     step.actions
@@ -84,9 +84,9 @@ pub fn prepare(unit: &Unit, from: &Stage, setup: &Setup) -> Step {
 
 /// hipify depends on the source alone. It always starts from a fresh copy, since a second run would change the result.
 pub fn hipify(unit: &Unit, from: &Stage, env: &Environment) -> Step {
-    let (tree, script) = (unit.home.hipified(), &KNOWN.hipify_script);
+    let (tree, script) = (unit.dir.hipified(), &KNOWN.hipify_script);
     let mut step = from_copy(unit, Phase::Hipify, from, &tree);
-    let command = Command::new([unit.home.venv().join("bin/python").as_str(), "-B", script], &tree).env(env);
+    let command = Command::new([unit.dir.venv().join("bin/python").as_str(), "-B", script], &tree).env(env);
     let help = format!("`hipify = true` is for sources that have {script}; PyTorch's extensions hipify themselves");
     step.actions.push(Action::Run(command.help(help)));
     step

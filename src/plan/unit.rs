@@ -9,11 +9,11 @@ use crate::python::project::Project;
 use crate::resolve::Resolved;
 use crate::resolve::sources::{Local, Sources};
 use crate::toolchain::compilers::Compilers;
-use crate::workspace::layout::Home;
+use crate::workspace::layout::ComponentDir;
 
 pub struct Unit<'a> {
     pub component: &'a Component,
-    pub home: Home,
+    pub dir: ComponentDir,
     pub compilers: &'a Compilers,
     pub pinned: Option<&'a Built>,
     pub local: Option<&'a Local>,
@@ -26,7 +26,7 @@ impl<'a> Unit<'a> {
     pub fn new(build: &'a Resolved, sources: &'a Sources, component: &'a Component) -> Self {
         let alone = |component: &'a Component| Self {
             component,
-            home: build.folders.home(&component.name),
+            dir: build.folders.component(&component.name),
             compilers: &build.compilers[&component.name],
             pinned: build.pinned.get(&component.name),
             local: sources.local(component),
@@ -67,8 +67,8 @@ impl<'a> Unit<'a> {
             (Some(lines), _) => installer::arguments(&lines, "source"),
             _ if !self.has_wheels() => Vec::new(),
             // A script may make no wheel, and an installer that is given nothing at all fails.
-            (_, Some(Builder::Script)) => vec![Arg::WheelsIn(self.home.wheels()), "-r".into(), "/dev/null".into()],
-            _ => vec![Arg::WheelsIn(self.home.wheels())],
+            (_, Some(Builder::Script)) => vec![Arg::WheelsIn(self.dir.wheels()), "-r".into(), "/dev/null".into()],
+            _ => vec![Arg::WheelsIn(self.dir.wheels())],
         }
     }
 
@@ -77,7 +77,7 @@ impl<'a> Unit<'a> {
     }
 
     pub fn build_step(&self) -> Step {
-        self.step(Phase::Build, Output::Products { wheels: self.home.built(), prefix: self.home.prefix() })
+        self.step(Phase::Build, Output::Products { wheels: self.dir.built(), prefix: self.dir.prefix() })
     }
 
     /// Makes the result of this component's step `phase` an input of `step`, under the name `input`.

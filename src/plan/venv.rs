@@ -14,7 +14,7 @@ pub const HELP: &str = "check the component's `requires`, and that pip can reach
 
 pub fn step(builders: &Builders, programs: &Programs, work: &Utf8Path) -> Step {
     let (unit, installer) = (builders.unit, builders.installer);
-    let mut step = unit.step(Phase::Environment, Output::Venv { path: unit.home.venv() });
+    let mut step = unit.step(Phase::Environment, Output::Venv { path: unit.dir.venv() });
     let requires = requirements(unit, programs);
     let mut packages = installer::arguments(&requires, "source");
     packages.extend(unit.needs.iter().flat_map(Unit::wheels));
@@ -31,7 +31,7 @@ pub fn step(builders: &Builders, programs: &Programs, work: &Utf8Path) -> Step {
         step.inputs.insert("the requirement files".into(), project.requirement_files.to_string());
     } else if unit.builder().is_none_or(Builder::is_python) {
         step.unknown = Some("the requirements in the source's pyproject.toml".into());
-        let generic = builders.install_asked("declared", &unit.component.project_in(&unit.home.source()));
+        let generic = builders.install_asked("declared", &unit.component.project_in(&unit.dir.source()));
         step.actions.push(Action::Deferred { generic });
     }
     unit.follow_needs(&mut step);

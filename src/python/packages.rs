@@ -8,7 +8,7 @@ use crate::model::digest::Digest;
 use crate::model::record::{Package, Packages};
 use crate::sys::files;
 
-/// Files in `.dist-info` that say who installed a package and when.
+/// The installer writes these files in `.dist-info`, so they are left out of a package's digest.
 const INSTALLERS_OWN: &[&str] =
     &["INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "uv_cache.json", "uv_build.json"];
 

@@ -93,8 +93,11 @@ impl Project {
             |field| of_sdist.lines().filter_map(move |line| Some(line.strip_prefix(field)?.trim().to_owned()));
         let (mut dependencies, requires_python) =
             pyproject.project.map(|project| (project.dependencies, project.requires_python)).unwrap_or_default();
-        let needs_no_extra =
-            |line: &String| line.parse().is_ok_and(|line: Requirement| line.marker.evaluate_extras(&[]));
+        // The markers are read behind a dummy name, since old sdists have versions that PEP 508 forbids.
+        let needs_no_extra = |line: &String| {
+            let marker = line.split_once(';').and_then(|(_, marker)| format!("a;{marker}").parse::<Requirement>().ok());
+            marker.is_none_or(|marked| marked.marker.evaluate_extras(&[]))
+        };
         dependencies.extend(in_sdist("Requires-Dist:").filter(needs_no_extra));
         let requires_python = requires_python.or_else(|| in_sdist("Requires-Python:").next());
         Ok(Self {

@@ -9,8 +9,10 @@ use super::request::Purpose;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::model::compiler::{CompilerChoice, Preference};
+use crate::model::component::Component;
 use crate::model::env::Variables;
 use crate::model::profile::Profile;
+use crate::model::record::LockFile;
 use crate::toolchain::clang::Clang;
 use crate::toolchain::probe::Prober;
 use crate::toolchain::{Toolkit, clang_probe, programs};
@@ -23,14 +25,15 @@ pub fn choose(
     survey: &mut Survey,
     profile: &mut Profile,
     inherited: &Variables,
+    lock: Option<&LockFile>,
     toolkit: Option<&Toolkit>,
 ) -> Result<()> {
     let mut narrowed = profile.clone();
     survey.request.narrow(&mut narrowed)?;
     let is_built = |name: &str| narrowed.components.iter().any(|other| other.name == name && other.compiles());
-    let mut exported = None;
+    let (mut exported, mut with_clang) = (None, Vec::new());
     for component in profile.components.iter_mut().filter(|component| is_built(&component.name)) {
-        let Some(choice) = component.compiler.take() else { continue };
+        let Some(choice) = component.compiler.clone() else { continue };
         let layers = [inherited, &profile.env, &component.env, &survey.request.env];
         let mut settings: Variables = layers.into_iter().flat_map(Clone::clone).collect();
         if !names_compiler(&settings) && choice.preference == Preference::Auto {
@@ -40,13 +43,19 @@ pub fn choose(
         }
 
         let is_own = names_compiler(&settings);
+        let is_auto = !is_own && choice.preference == Preference::Auto;
         let clang = if is_own {
             own_clang(survey, &choice, &settings, toolkit)?
+        } else if let Some(reason) = reason_for_gcc(survey, component, &choice, lock, &with_clang).filter(|_| is_auto) {
+            survey.warnings.push(format!("{} is built with gcc, as {reason}", component.name));
+            None
         } else {
             chosen_clang(survey, &component.name, &choice, &settings, toolkit)?
         };
+        component.compiler.take_if(|_| is_auto && clang.is_none());
         let defaults = match clang {
             Some(clang) => {
+                with_clang.push(component.name.clone());
                 component.flags = clang.flags(choice.needs_openmp);
                 component.precompile.splice(..0, choice.precompile);
                 Some([clang.cc, clang.cxx]).filter(|_| !is_own)
@@ -59,7 +68,34 @@ pub fn choose(
     Ok(())
 }
 
+/// Why `auto` must not take clang, even where the host has a suitable one.
+fn reason_for_gcc(
+    survey: &Survey,
+    component: &Component,
+    choice: &CompilerChoice,
+    lock: Option<&LockFile>,
+    with_clang: &[String],
+) -> Option<String> {
+    let dir = survey.request.folders.component(&component.name);
+    if let Some(locked) = lock.and_then(|lock| lock.record(&component.name)) {
+        return locked.component.recipe.flags.is_empty().then(|| "the lock says".into());
+    }
+    // Hours of compiling must not be thrown away because clang has been installed, or wheelkiln upgraded.
+    if choice.clang.is_some() && dir.shell().exists() && !dir.compiler_was_chosen().exists() {
+        return Some("it was before in this work folder; --set compiler=clang starts again with clang".into());
+    }
+    let other = component.needs.iter().find(|need| choice.needs_openmp && !with_clang.contains(need))?;
+    Some(format!("it must share the OpenMP runtime of {other}, which is not built with clang here"))
+}
+
+/// Cluster modules export vendors' compilers that PyTorch cannot be built with, so only gcc and clang are taken.
 fn exported_compilers(survey: &mut Survey) -> Variables {
+    let is_usual = |command: &String| {
+        command.split([' ', '/', '-']).any(|word| matches!(word, "cc" | "c++" | "gcc" | "g++" | "clang" | "clang++"))
+    };
+    if !COMPILER_VARIABLES.iter().filter_map(|name| survey.exported.get(*name)).all(is_usual) {
+        return Variables::new();
+    }
     let taken = |name: &str| Some((name.to_owned(), survey.take_exported(&[name], &format!("--env {name}"))?));
     COMPILER_VARIABLES.into_iter().filter_map(taken).collect()
 }
@@ -74,7 +110,8 @@ fn own_clang(
     if choice.preference != Preference::Auto {
         survey.warnings.push("CC or CXX is set, and wins over the choice of `compiler`".into());
     }
-    let named = settings.get("CXX").filter(|_| survey.purpose != Purpose::Script);
+    let named =
+        settings.get("CXX").filter(|_| survey.purpose != Purpose::Script && choice.preference != Preference::Gcc);
     let Some(clang) = named.and_then(|cxx| Clang::named(cxx, &settings["PATH"])) else { return Ok(None) };
     Ok(fault(survey, &clang, choice, settings, toolkit)?.is_none().then_some(clang))
 }

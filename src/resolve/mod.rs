@@ -53,7 +53,8 @@ pub fn resolve(request: &Request, purpose: Purpose, events: &Events) -> Result<R
     let toolkit = tools::toolkit(&mut survey, &early, &settings, target.gpu, interpreter.as_ref())?;
     let mut written = fill(toolkit.as_ref(), &python.version)?;
     let inherited = shell.clone().into_iter().chain(modules.variables.clone()).collect();
-    compiler::choose(&mut survey, &mut written, &inherited, toolkit.as_ref())?;
+    let lock = request.locked.then(|| read_lock(&request.folders)).transpose()?;
+    compiler::choose(&mut survey, &mut written, &inherited, lock.as_ref(), toolkit.as_ref())?;
 
     let given = [&exported, pip.options(), &request.env, &request.settings, &request.sources, &written.env];
     let secrets =
@@ -81,7 +82,6 @@ pub fn resolve(request: &Request, purpose: Purpose, events: &Events) -> Result<R
     target::note_overriding_variables(&survey, &profile, &target);
     shell::note_dropped_variables(&survey, &modules);
 
-    let lock = request.locked.then(|| read_lock(&request.folders)).transpose()?;
     let locked = lock.iter().flat_map(|lock| &lock.records).map(|record| &record.component);
     let pinned = request.record.as_deref().into_iter().flat_map(Record::all).chain(locked);
     let runs_kernels = profile.components.iter().any(|component| component.check.kernel.is_some());

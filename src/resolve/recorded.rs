@@ -71,7 +71,7 @@ fn change_urls(component: &mut Component, change: impl Fn(&str) -> String) {
             *requirement = change(requirement);
             None
         }
-        _ => None,
+        Source::Remote(Remote::Sdist { .. }) | Source::Path(_) | Source::Embedded(_) => None,
     };
     for url in of_source.into_iter().chain(component.downloads.iter_mut().map(|download| &mut download.url)) {
         *url = Url::new(change(url.with_credentials()));

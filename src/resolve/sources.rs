@@ -9,7 +9,7 @@ use crate::model::digest::Digest;
 use crate::model::source::Source;
 use crate::python::project::Project;
 use crate::source::folder::Snapshot;
-use crate::sys::hashing::Memo;
+use crate::sys::hashing::DigestCache;
 
 #[derive(Default)]
 pub struct Sources {
@@ -26,16 +26,16 @@ pub struct Local {
 }
 
 impl Sources {
-    pub fn read_local(build: &Resolved, memo: &Memo) -> Result<Self> {
+    pub fn read_local(build: &Resolved, digests: &DigestCache) -> Result<Self> {
         let mut sources = Self::default();
         for component in &build.profile.components {
             let same = |digest: Digest| Local { contents: digest.clone(), state: digest };
             let local = match &component.source {
                 Source::Path(path) if path.is_dir() => {
-                    let snapshot = Snapshot::take(path, &build.folders.all(), memo)?;
+                    let snapshot = Snapshot::take(path, &build.folders.all(), digests)?;
                     Local { contents: snapshot.digest(), state: snapshot.state() }
                 }
-                Source::Path(path) => same(memo.digest(path)?),
+                Source::Path(path) => same(digests.digest(path)?),
                 Source::Embedded(files) => {
                     same(Digest::of_parts(files.iter().flat_map(|(path, text)| [path.as_str(), text])))
                 }
@@ -51,7 +51,7 @@ impl Sources {
         for component in build.profile.components.iter().filter(|component| component.has_tree()) {
             let is_unchanged = component.patches.is_empty() && component.edits.is_empty();
             let tree = match &component.source {
-                _ if is_unpacked(&component.name) => build.folders.home(&component.name).source(),
+                _ if is_unpacked(&component.name) => build.folders.component(&component.name).source(),
                 Source::Path(folder) if folder.is_dir() && is_unchanged => folder.clone(),
                 _ => continue,
             };

@@ -22,12 +22,12 @@ const MOST_LABELLED_TARGETS: usize = 4;
 pub fn of(draft: &Draft, sources: &Variables, target: &Target, toolkit: Option<&Toolkit>, python: &str) -> Facts {
     let nowhere = Folders { work: places::WORK.into(), ..Folders::default() };
     let folders = |name: &str| {
-        let home = nowhere.home(name);
+        let dir = nowhere.component(name);
         let wheel = sources.get(name).map(Utf8Path::new).filter(|source| source.extension() == Some("whl"));
         let version =
             wheel.and_then(|wheel| wheel::name_and_version(wheel).1.replace("%2B", "+").parse::<Version>().ok());
         let version = version.map(|version| Version::new(version.release()).to_string()).unwrap_or_default();
-        let folders = json!({ "version": version, "source": home.tree(), "build": home.build(), "prefix": home.prefix(), "toolkit": home.toolkit() });
+        let folders = json!({ "version": version, "source": dir.tree(), "build": dir.build(), "prefix": dir.prefix(), "toolkit": dir.toolkit() });
         (name.to_owned(), folders)
     };
     let version = toolkit.map(Toolkit::version).unwrap_or_default();

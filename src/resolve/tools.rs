@@ -17,7 +17,7 @@ use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::{self, Compilers};
 use crate::toolchain::cuda::Cuda;
 use crate::toolchain::programs::Programs;
-use crate::toolchain::rocm::{Answers, Rocm};
+use crate::toolchain::rocm::{ProbeCache, Rocm};
 use crate::workspace::layout::{PROBE_RESULTS, PYTHONS};
 
 pub fn interpreter(survey: &mut Survey, wanted: Option<&str>) -> Result<Option<Interpreter>> {
@@ -91,10 +91,10 @@ pub fn toolkit(
         .map(|root| files::resolve(&root))
         .transpose()?;
     let folder = &request.folders.cache.join(PROBE_RESULTS);
-    let answers = Answers { folder, may_write: survey.purpose == Purpose::Build };
+    let cache = ProbeCache { folder, may_write: survey.purpose == Purpose::Build };
     let found = match gpu {
         Gpu::Rocm => {
-            Rocm::find(named.as_deref(), python.map(|python| python.named.as_path()), answers).map(Toolkit::Rocm)
+            Rocm::find(named.as_deref(), python.map(|python| python.named.as_path()), cache).map(Toolkit::Rocm)
         }
         _ => Cuda::find(named.as_deref()).map(Toolkit::Cuda),
     };

@@ -30,7 +30,7 @@ impl Performer<'_> {
     /// Returns the step's result. `last_result` is the one that the same inputs gave before.
     pub fn perform(self, last_result: Option<&str>) -> Result<String> {
         let (fingerprints, mut pin) = (&self.session.fingerprints, None);
-        let (cache, home) = (&fingerprints.cache, self.session.build.folders.home(&self.step.id.component));
+        let (cache, dir) = (&fingerprints.cache, self.session.build.folders.component(&self.step.id.component));
         for action in &self.step.actions {
             self.session.check_running()?;
             match action {
@@ -51,7 +51,7 @@ impl Performer<'_> {
                 Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
                 Action::Sync { from, to } => tree::sync(from, to, &self.step.reuses)?,
                 Action::ClearOutputs { source, tree } => {
-                    tree::clear_outputs(source, tree, &home.tree())?;
+                    tree::clear_outputs(source, tree, &dir.tree())?;
                 }
                 Action::Empty { path } => files::empty(path)?,
                 Action::Write { path, text, executable } | Action::Wrapper { path, text, executable, .. } => {
@@ -68,7 +68,7 @@ impl Performer<'_> {
                     self.log.say(message)?;
                     self.session.events.note(message);
                 }
-                Action::Publish { wheels, out } => publish::publish(wheels, out, &fingerprints.memo)?,
+                Action::Publish { wheels, out } => publish::publish(wheels, out, &fingerprints.digests)?,
             }
         }
         pin.map_or_else(|| fingerprints.measure(&self.step.output), Ok)
@@ -88,7 +88,7 @@ impl Performer<'_> {
                 )
             }
             Source::Path(folder) if folder.is_dir() => {
-                Snapshot::take(folder, &build.folders.all(), &fingerprints.memo)?.copy(into)
+                Snapshot::take(folder, &build.folders.all(), &fingerprints.digests)?.copy(into)
             }
             Source::Path(file) => source::unpack_file(file, into),
             Source::Published(_) => Ok(()),
@@ -121,8 +121,8 @@ impl Performer<'_> {
                 .note(fault.escape_debug())
                 .help("`wheelkiln verify` lists all of its faults"));
         }
-        if let Some(lapse) = contents.lapses.first() {
-            self.session.events.note(format!("in {name}, {}", lapse.escape_debug()));
+        if let Some(warning) = contents.record_warnings.first() {
+            self.session.events.note(format!("in {name}, {}", warning.escape_debug()));
         }
         Portability::of(name, &contents)
             .warnings
@@ -132,15 +132,15 @@ impl Performer<'_> {
 
     fn collect(&self, from: &Utf8Path, to: &Utf8Path, required: bool) -> Result<()> {
         let wheels = wheel::list(from);
-        let home = self.session.build.folders.home(&self.step.id.component);
-        if wheels.is_empty() && (required || files::matching(&home.prefix(), "*").is_empty()) {
+        let dir = self.session.build.folders.component(&self.step.id.component);
+        if wheels.is_empty() && (required || files::matching(&dir.prefix(), "*").is_empty()) {
             return Err(Error::failed(format!("{} ended without making anything", self.step.id))
                 .note(format!("the log is at {}", self.log.path))
                 .help(format!("a build must leave a wheel in {from}/, or install files into $WHEELKILN_PREFIX")));
         }
-        let strays = files::below(&home.outside()).count();
+        let strays = files::below(&dir.outside()).count();
         if strays > 0 {
-            let (name, folder) = (&self.step.id.component, home.outside());
+            let (name, folder) = (&self.step.id.component, dir.outside());
             self.session
                 .events
                 .note(format!("{name} installs {strays} files outside its prefix; they were kept in {folder}"));
@@ -151,7 +151,7 @@ impl Performer<'_> {
                 .map_err(|error| if error.kind == Kind::Input { error.kind(Kind::Failed) } else { error })?;
             // CMake would not make a wheel again that had gone from its folder.
             let taken = to.join(wheel::file_name(&made));
-            if from.ends_with("dist") && !from.starts_with(home.build()) {
+            if from.ends_with("dist") && !from.starts_with(dir.build()) {
                 fs_err::rename(&made, taken)?;
             } else {
                 fs_err::copy(&made, taken)?;

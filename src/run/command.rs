@@ -52,7 +52,7 @@ impl Execution<'_> {
             let env = plan::environment::without_governor(env, build.budget);
             back_end = BackEndWatch::new(&env).filter(|_| !build.switches.force);
             store::save(
-                &build.folders.home(&self.step.component).shell(),
+                &build.folders.component(&self.step.component).shell(),
                 &LastBuild { cwd: self.command.cwd.clone(), env },
             )?;
         }

@@ -25,7 +25,7 @@ pub fn forecast(request: &Request, purpose: Purpose, events: &Events) -> Result<
         let check = |step| fingerprints.check(&step).map(|freshness| (step, freshness));
         plan::steps(&build, sources)?.into_iter().map(check).collect()
     };
-    let sources = Sources::read_local(&build, &fingerprints.memo)?;
+    let sources = Sources::read_local(&build, &fingerprints.digests)?;
     let first_look = check_all(&sources)?;
     let sources = sources.with_projects(&build, |name| is_fresh(&first_look, name, Phase::Source))?;
     Ok(Forecast { steps: check_all(&sources)?, build, sources })

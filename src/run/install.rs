@@ -16,7 +16,7 @@ use crate::plan::install::{Installation, PREFIXES, Part};
 use crate::python::interpreter::minor_version;
 use crate::resolve::request::{Purpose, Request};
 use crate::resolve::resolve;
-use crate::sys::hashing::Memo;
+use crate::sys::hashing::DigestCache;
 use crate::sys::{env, files};
 use crate::wheel::library::Library;
 use crate::wheel::{self, inspect, publish};
@@ -42,7 +42,7 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
     let build = resolve(&request, Purpose::Install, events)?;
     let session = Session::open(&build, events)?;
 
-    let part = |component| part(component, &lock, &build.folders, &session.fingerprints.memo);
+    let part = |component| part(component, &lock, &build.folders, &session.fingerprints.digests);
     let parts = build.profile.components.iter().map(part).collect::<Result<Vec<_>>>()?;
     let preload = preload(&parts, &build.folders)?;
     runner::bring_up_to_date(&session, &Installation { build: &build, venv, is_new, parts, preload }.step())?;
@@ -53,7 +53,12 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
     session.fingerprints.save()
 }
 
-fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, memo: &Memo) -> Result<Part<'a>> {
+fn part<'a>(
+    component: &'a Component,
+    lock: &'a LockFile,
+    folders: &Folders,
+    digests: &DigestCache,
+) -> Result<Part<'a>> {
     let name = &component.name;
     let is_published = |component: &Component| matches!(component.source, Source::Published(_));
     // Another profile may have taken the published package under the same name since.
@@ -69,12 +74,12 @@ fn part<'a>(component: &'a Component, lock: &'a LockFile, folders: &Folders, mem
     let mut wheels = Vec::new();
     for (file, sha256) in &built.wheels {
         let path = folders.out.join(file);
-        if !path.is_file() || memo.digest(&path)? != *sha256 {
+        if !path.is_file() || digests.digest(&path)? != *sha256 {
             return Err(not_built(format!("{path} is missing, or is not the wheel that was built")));
         }
         wheels.push((path.clone(), wheel::name_and_version(&path).1.to_owned()));
     }
-    let has_prefix = !files::matching(&folders.home(name).prefix(), "*").is_empty();
+    let has_prefix = !files::matching(&folders.component(name).prefix(), "*").is_empty();
     if wheels.is_empty() && built.recipe.compiles() && !has_prefix {
         return Err(not_built(format!("the files of {name} are no longer in {}", folders.work)));
     }
@@ -111,7 +116,7 @@ impl Search<'_> {
         }
         let pattern = glob::Pattern::escape(soname);
         let in_prefix = |name: &&str| {
-            let prefix = self.folders.home(name).prefix();
+            let prefix = self.folders.component(name).prefix();
             let path = ["lib*", "*/lib"]
                 .iter()
                 .find_map(|folder| files::matching(&prefix, &format!("{folder}/{pattern}")).pop())?;

@@ -39,7 +39,7 @@ pub fn check_after(session: &Session, unit: &Unit, phase: Phase) -> Result<()> {
             now.component.repair_packages.clone_from(&locked.component.repair_packages);
             compare(locked, &now)
         }
-        Phase::Repack => compare(record(lock, &unit.component.name)?, &publish::read_record(&unit.home.wheels())?),
+        Phase::Repack => compare(record(lock, &unit.component.name)?, &publish::read_record(&unit.dir.wheels())?),
         _ => Ok(()),
     }
 }

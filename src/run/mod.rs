@@ -67,8 +67,8 @@ pub fn build(request: &Request, events: &Events) -> Result<()> {
         Ok(())
     })?;
     let last = build.profile.components.last().map(|last| Unit::new(build, sources, last));
-    if let Some(Unit { component, home, .. }) = last.filter(|last| last.installs() && !last.has_wheels()) {
-        events.note(format!("{} makes no wheel; its files are in {}", component.name, home.prefix()));
+    if let Some(Unit { component, dir, .. }) = last.filter(|last| last.installs() && !last.has_wheels()) {
+        events.note(format!("{} makes no wheel; its files are in {}", component.name, dir.prefix()));
     }
     session.fingerprints.save()
 }
@@ -101,7 +101,7 @@ fn unpack_sources(session: &Session) -> Result<Sources> {
         // uv fails at a folder of links that is not there. With a read-only cache, uv may still not be needed.
         let _ = std::fs::create_dir_all(build.folders.cache.join(PACKAGES));
     }
-    let sources = Sources::read_local(build, &session.fingerprints.memo)?;
+    let sources = Sources::read_local(build, &session.fingerprints.digests)?;
     // The digests are saved now, so that a build that is stopped need not read its sources again.
     session.fingerprints.save()?;
     let steps = plan::steps(build, &sources)?;

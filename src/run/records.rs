@@ -27,20 +27,20 @@ pub fn with_toolchain(draft: &DraftRecord) -> Record {
 pub fn gather(draft: &DraftRecord, session: &Session) -> Result<Record> {
     let mut record = with_toolchain(draft);
     let (name, folders, fingerprints) = (record.name().to_owned(), &session.build.folders, &session.fingerprints);
-    let home = folders.home(&name);
+    let dir = folders.component(&name);
     if let Some((remote, state)) =
         draft.remote.as_ref().zip(fingerprints.result(&StepId { component: name, phase: Phase::Fetch }))
     {
         record.component.source = source::describe(&fingerprints.cache, remote, state)?;
     }
     if !draft.is_given && !matches!(record.component.recipe.source, Source::Published(_)) {
-        record.component.packages = packages::in_environment(&home.venv())?;
+        record.component.packages = packages::in_environment(&dir.venv())?;
     }
     if record.repair {
-        record.component.repair_packages = packages::in_environment(&home.repair().join("venv"))?;
+        record.component.repair_packages = packages::in_environment(&dir.repair().join("venv"))?;
     }
     for need in &draft.needs {
-        for built in publish::read_record(&folders.home(need).wheels())?.all() {
+        for built in publish::read_record(&folders.component(need).wheels())?.all() {
             if record.all().all(|known| known.recipe.name != built.recipe.name) {
                 record.needs.push(built.clone());
             }
@@ -82,7 +82,10 @@ pub fn repack(
     }
     let Some(mut record) = record else { return Ok(()) };
     for wheel in wheel::list(to) {
-        record.component.wheels.insert(wheel::file_name(&wheel).to_owned(), session.fingerprints.memo.digest(&wheel)?);
+        record
+            .component
+            .wheels
+            .insert(wheel::file_name(&wheel).to_owned(), session.fingerprints.digests.digest(&wheel)?);
     }
     files::write(&to.join(record::FILE), record::to_json(&record), false)
 }

@@ -21,7 +21,7 @@ pub fn bring_up_to_date(session: &Session, step: &Step) -> Result<()> {
         reason => run(session, step, &reason)?,
     }
     if let Output::Published { wheels, out } = &step.output {
-        for (path, sha256) in publish::published(wheels, out, &session.fingerprints.memo)?.unwrap_or_default() {
+        for (path, sha256) in publish::published(wheels, out, &session.fingerprints.digests)?.unwrap_or_default() {
             session.events.send(Event::Wheel { component: step.id.component.clone(), path, sha256 });
         }
     }
@@ -45,7 +45,10 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
     }
     let last = Journal::entry(folders, id)?;
     if let Some(killed) = last.as_ref().filter(|last| last.state == State::Running && !step.reuses.is_empty()) {
-        recovery::remove_unfinished(&folders.home(&id.component), Duration::from_secs(killed.started).as_secs_f64())?;
+        recovery::remove_unfinished(
+            &folders.component(&id.component),
+            Duration::from_secs(killed.started).as_secs_f64(),
+        )?;
     }
     // An update that fails must leave the earlier commit in place.
     let is_same_work = matches!(reason, Freshness::Unfinished | Freshness::OutputChanged | Freshness::Update);

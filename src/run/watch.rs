@@ -52,8 +52,8 @@ impl<'a> Watch<'a> {
         let mut pending =
             if step.phase == Phase::Build { session.governor.costs(&step.component) } else { Costs::new() };
         // An output that is there already is from a build that was stopped, and is not made again.
-        let home = session.build.folders.home(&step.component);
-        pending.retain(|output, _| !home.0.join(output).exists());
+        let dir = session.build.folders.component(&step.component);
+        pending.retain(|output, _| !dir.0.join(output).exists());
         Ok(Self {
             session,
             step,
@@ -129,7 +129,7 @@ impl<'a> Watch<'a> {
             News::ServerFailed(server) => self.session.events.note(format!(
                 "the distcc server {server} does not answer, or its compiler is another; it is tried again each minute"
             )),
-            News::Hopeless(error) => return Err(error),
+            News::Fatal(error) => return Err(error),
         }
         Ok(())
     }
@@ -151,7 +151,7 @@ impl<'a> Watch<'a> {
 
     /// The trace only grows, so a cache hit never replaces a measured figure.
     fn trace(&self, compile: &Compile) -> std::io::Result<()> {
-        let path = self.session.build.folders.home(&self.step.component).trace();
+        let path = self.session.build.folders.component(&self.step.component).trace();
         let header = if path.exists() { String::new() } else { format!("{TRACE_HEADER}\n") };
         let text = format!("{header}{}\n", serde_json::to_string(compile)?);
         fs_err::OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())

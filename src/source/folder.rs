@@ -6,7 +6,7 @@ use git2::{Index, Repository};
 use super::history::History;
 use crate::error::Result;
 use crate::model::digest::Digest;
-use crate::sys::hashing::Memo;
+use crate::sys::hashing::DigestCache;
 use crate::sys::tree::{Listing, Visit};
 
 /// A folder that holds one of these was made by a tool: an environment, a build or a cache.
@@ -21,10 +21,10 @@ pub struct Snapshot {
 impl Snapshot {
     /// Lists the folder as it is now, less `excluded`, what tools made there, and what git ignores.
     /// As in git, no rule hides what is tracked.
-    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], memo: &Memo) -> Result<Self> {
+    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], digests: &DigestCache) -> Result<Self> {
         let mut checkouts = Vec::from_iter(Checkout::at(root));
         let history = checkouts.first().and_then(|checkout| History::of(&checkout.repository));
-        let listing = Listing::read_with(root, memo, |path, metadata| {
+        let listing = Listing::read_with(root, digests, |path, metadata| {
             let is_folder = metadata.is_dir();
             let checkout = checkouts.iter().rfind(|checkout| path.starts_with(&checkout.root));
             let is_made_by_tool = || is_folder && MARKS_OF_TOOLS.iter().any(|mark| path.join(mark).exists());

@@ -81,3 +81,14 @@ fn version_of(file: &str, project: &str) -> Option<Version> {
     let (name, version) = stem.rsplit_once('-')?;
     version.replace("%2B", "+").parse().ok().filter(|_| normalise(name) == project)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn attributes_with_no_value_hide_nothing() {
+        let page = r#"<a download href="a.zip">a</a><a href='b.zip?x&amp;y' data-core-metadata data-yanked>b</a>"#;
+        let links = super::anchors(page, &"http://index/p/".parse().unwrap()).unwrap();
+        let found: Vec<_> = links.iter().map(|link| (link.url.with_credentials(), link.yanked)).collect();
+        assert_eq!(found, [("http://index/p/a.zip", false), ("http://index/p/b.zip?x&y", true)]);
+    }
+}

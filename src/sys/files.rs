@@ -98,7 +98,7 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-/// Whether this folder can be written to, or else be made.
+/// Whether this folder can be written to. If it does not exist yet, its nearest existing parent is asked.
 pub fn is_writable(folder: &Utf8Path) -> bool {
     let nearest = folder.ancestors().find(|folder| folder.exists());
     nearest.is_some_and(|folder| nix::unistd::access(folder.as_std_path(), nix::unistd::AccessFlags::W_OK).is_ok())

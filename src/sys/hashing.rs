@@ -45,7 +45,7 @@ type Stamp = (u64, u64, i64, i64);
 const SETTLED: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Memo(Mutex<Known>);
+pub struct DigestCache(Mutex<Known>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Known {
@@ -55,7 +55,7 @@ struct Known {
     changed: bool,
 }
 
-impl Memo {
+impl DigestCache {
     pub fn load(path: &Utf8Path) -> Result<Self> {
         Ok(Self(Mutex::new(store::load(path)?.unwrap_or_default())))
     }

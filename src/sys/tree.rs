@@ -7,7 +7,7 @@ use std::io;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::hashing::Memo;
+use super::hashing::DigestCache;
 use super::{env, files, signal};
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -26,13 +26,13 @@ enum Entry {
 
 impl Entry {
     /// `None` for a socket, a pipe or a device.
-    fn of(path: &Utf8Path, metadata: &Metadata, memo: &Memo) -> Result<Option<Self>> {
+    fn of(path: &Utf8Path, metadata: &Metadata, digests: &DigestCache) -> Result<Option<Self>> {
         Ok(match metadata.file_type() {
             kind if kind.is_dir() => Some(Self::Folder),
             kind if kind.is_symlink() => Some(Self::Link(env::utf8(fs_err::read_link(path)?)?)),
             kind if !kind.is_file() => None,
-            _ if files::is_executable(metadata) => Some(Self::Program(memo.digest_with(path, metadata)?)),
-            _ => Some(Self::File(memo.digest_with(path, metadata)?)),
+            _ if files::is_executable(metadata) => Some(Self::Program(digests.digest_with(path, metadata)?)),
+            _ => Some(Self::File(digests.digest_with(path, metadata)?)),
         })
     }
 }
@@ -54,12 +54,12 @@ pub struct Listing {
 
 impl Listing {
     pub fn read(root: &Utf8Path) -> Result<Self> {
-        Self::read_with(root, &Memo::default(), |_, _| Visit::Keep)
+        Self::read_with(root, &DigestCache::default(), |_, _| Visit::Keep)
     }
 
     pub fn read_with(
         root: &Utf8Path,
-        memo: &Memo,
+        digests: &DigestCache,
         mut visit: impl FnMut(&Utf8Path, &Metadata) -> Visit,
     ) -> Result<Self> {
         let mut entries = BTreeMap::new();
@@ -80,7 +80,7 @@ impl Listing {
                     starts.push(path.clone());
                 }
                 let relative = path.strip_prefix(root).unwrap_or(&path).to_owned();
-                entries.extend(Entry::of(&path, &metadata, memo)?.map(|entry| (relative, entry)));
+                entries.extend(Entry::of(&path, &metadata, digests)?.map(|entry| (relative, entry)));
             }
         }
         Ok(Self { entries })
@@ -130,7 +130,7 @@ impl Listing {
             signal::check()?;
             let target = to.join(path);
             if let Ok(metadata) = target.symlink_metadata() {
-                if Entry::of(&target, &metadata, &Memo::default())?.as_ref() == Some(entry) {
+                if Entry::of(&target, &metadata, &DigestCache::default())?.as_ref() == Some(entry) {
                     continue;
                 }
                 files::remove(&target)?;

@@ -29,7 +29,7 @@ impl Programs {
     }
 }
 
-/// Tells one program from another without running or reading it. Packages keep their files' times,
+/// Tells one program from another without running or reading it. OS packages keep their files' times,
 /// so nodes with the same package agree.
 pub fn identity(program: &Utf8Path) -> String {
     let real = program.canonicalize_utf8().unwrap_or_else(|_| program.to_owned());

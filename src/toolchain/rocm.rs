@@ -33,7 +33,7 @@ pub struct Rocm {
 
 /// Keeps the answers of programs that are slow to ask.
 #[derive(Clone, Copy)]
-pub struct Answers<'a> {
+pub struct ProbeCache<'a> {
     pub folder: &'a Utf8Path,
     pub may_write: bool,
 }
@@ -45,19 +45,19 @@ struct ClangFolder {
 
 impl Rocm {
     /// Takes the ROCm at `named`, or else searches. `python` may have a ROCm from pip in its environment.
-    pub fn find(named: Option<&Utf8Path>, python: Option<&Utf8Path>, answers: Answers) -> Result<Self> {
+    pub fn find(named: Option<&Utf8Path>, python: Option<&Utf8Path>, cache: ProbeCache) -> Result<Self> {
         if let Some(root) = named {
-            return Self::at(root, answers).ok_or_else(|| {
+            return Self::at(root, cache).ok_or_else(|| {
                 Error::host(format!("there is no ROCm at {root}"))
                     .note("it must hold bin/hipcc and include/hip/hip_version.h")
                     .help("correct --toolkit or ROCM_PATH, or leave them out to let wheelkiln search")
             });
         }
         let usual = files::matching(Utf8Path::new("/opt"), "rocm-*").into_iter().chain(["/opt/rocm".into()]).rev();
-        let from_pip = || Self::at(&pip_root(python)?, answers);
+        let from_pip = || Self::at(&pip_root(python)?, cache);
         // A ROCm from pip comes first: whoever installed it in their environment means to use it, whatever the system has.
         from_pip()
-            .or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root, answers)))
+            .or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::at(&root, cache)))
             .ok_or_else(|| {
                 Error::host("ROCm was not found")
                     .lacks("rocm")
@@ -66,13 +66,13 @@ impl Rocm {
             })
     }
 
-    fn at(root: &Utf8Path, answers: Answers) -> Option<Self> {
+    fn at(root: &Utf8Path, cache: ProbeCache) -> Option<Self> {
         let hipcc = Some(root.join("bin/hipcc")).filter(|hipcc| hipcc.is_file())?;
         let header = std::fs::read_to_string(root.join("include/hip/hip_version.h")).ok()?;
         let number = |part| defined_number(&header, &format!("HIP_VERSION_{part}"));
         let version = (number("MAJOR")?, number("MINOR")?);
 
-        let llvm = first_match(root, &["lib/llvm/bin", "llvm/bin"]).or_else(|| ask_for_clang(root, answers));
+        let llvm = first_match(root, &["lib/llvm/bin", "llvm/bin"]).or_else(|| ask_for_clang(root, cache));
         let llvm_tools: Vec<_> = llvm
             .iter()
             .flat_map(|folder| {
@@ -143,11 +143,11 @@ impl Rocm {
 }
 
 /// hipconfig starts clang to answer, which takes longer than all else that a rerun does.
-fn ask_for_clang(root: &Utf8Path, answers: Answers) -> Option<Utf8PathBuf> {
+fn ask_for_clang(root: &Utf8Path, cache: ProbeCache) -> Option<Utf8PathBuf> {
     let hipconfig = root.join("bin/hipconfig");
     // The folder's own time changes when a package adds or removes a clang.
     let key = Digest::of_parts([identity(&hipconfig), identity(&root.join("bin"))]);
-    let kept = answers.folder.join(key.short());
+    let kept = cache.folder.join(key.short());
     if let Ok(Some(ClangFolder { path })) = store::load(&kept)
         && path.is_dir()
     {
@@ -155,7 +155,7 @@ fn ask_for_clang(root: &Utf8Path, answers: Answers) -> Option<Utf8PathBuf> {
     }
     let question = Process::new(hipconfig).args(["--hipclangpath"]).without(&["HIP_CLANG_PATH"]).env("ROCM_PATH", root);
     let path = Some(Utf8PathBuf::from(question.probe()?.trim())).filter(|folder| folder.is_dir())?;
-    if answers.may_write {
+    if cache.may_write {
         // With a cache that cannot be written to, hipconfig is only asked again.
         let _ = store::save(&kept, &ClangFolder { path: path.clone() });
     }

@@ -33,9 +33,9 @@ pub struct Contents {
     /// Damage: the wheel is not as it was made, or no installer should take it.
     pub faults: Vec<String>,
     /// Files that `RECORD` does not vouch for. Installers take such a wheel, though they should not.
-    pub lapses: Vec<String>,
+    pub record_warnings: Vec<String>,
     /// Libraries that could be read only in part.
-    pub doubts: Vec<String>,
+    pub parse_warnings: Vec<String>,
     name_bytes: u64,
 }
 
@@ -82,8 +82,10 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
         let is_exempt = name.strip_prefix(&record_path).is_some_and(|rest| matches!(rest, "" | ".jws" | ".p7s"));
         match (row, hasher) {
             _ if is_exempt || record.is_none() => {}
-            (None, _) => contents.lapses.push(format!("{name} is not in RECORD")),
-            (Some(_), None) => contents.lapses.push(format!("{name} has no SHA-256 or stronger digest in RECORD")),
+            (None, _) => contents.record_warnings.push(format!("{name} is not in RECORD")),
+            (Some(_), None) => {
+                contents.record_warnings.push(format!("{name} has no SHA-256 or stronger digest in RECORD"))
+            }
             (Some(row), Some(hasher)) => {
                 if !row.agrees(&hasher.finalize(), size) {
                     contents.faults.push(format!("{name} is not what RECORD says"));
@@ -113,7 +115,7 @@ impl Contents {
     fn add_library(&mut self, name: &str, file: File) {
         let mut library = Library::default();
         if let Err(error) = library.read(file) {
-            self.doubts.push(format!("{name} could be read only in part: {error}"));
+            self.parse_warnings.push(format!("{name} could be read only in part: {error}"));
         }
         let names = [&library.needed, &library.runpath, &library.versions].into_iter().flatten();
         let names = names.chain(library.machine_code.keys()).chain(library.ptx.keys());

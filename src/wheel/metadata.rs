@@ -31,7 +31,7 @@ mod tests {
 
     #[test]
     fn changes_the_headers_and_not_the_description() {
-        let text = "Name: a\nVersion: 1\nRequires-Dist: Torch (>=2)\nRequires-Dist: torchx\n\nVersion: 1\n";
+        let text = "Name: a\nVersion: 1\nRequires-Dist: Torch (>=2.1+cu118,)\nRequires-Dist: torchx\n\nVersion: 1\n";
         let pins = BTreeMap::from([("torch".into(), "2.6.0+cpu".into())]);
         let expected = "Name: a\nVersion: 1+x\nRequires-Dist: torchx\nRequires-Dist: torch==2.6.0+cpu\n\nVersion: 1\n";
         assert_eq!(rewrite(text, "1+x", &pins), expected);

@@ -61,7 +61,7 @@ impl Portability {
             glibc: floor("GLIBC_"),
             libstdcxx: floor("GLIBCXX_"),
             needs: needs.cloned().collect(),
-            warnings: contents.doubts.clone(),
+            warnings: contents.parse_warnings.clone(),
         };
         found.check_name(wheel_name, contents);
         found.check_tags(wheel_name, contents);

@@ -11,7 +11,7 @@ use crate::model::digest::Digest;
 use crate::model::record::{self, LockFile, Record};
 use crate::sys::claim::Claim;
 use crate::sys::files::{self, PARTIAL_PREFIX, Partial};
-use crate::sys::hashing::{self, Memo};
+use crate::sys::hashing::{self, DigestCache};
 
 const SUMS: &str = "SHA256SUMS";
 pub const LOCK: &str = "wheelkiln.lock";
@@ -27,7 +27,7 @@ pub fn read_record(wheels: &Utf8Path) -> Result<Record> {
 }
 
 /// Copies the wheels in `from` to `out`. Those that they replace move to `superseded/`.
-pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
+pub fn publish(from: &Utf8Path, out: &Utf8Path, digests: &DigestCache) -> Result<()> {
     // Builds with different work folders may share an output folder.
     let _claim = Claim::acquire(&out.join("logs/.publishing"), |_| {})?;
     let lock = lock_with(read_record(from)?, out)?;
@@ -40,20 +40,20 @@ pub fn publish(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
         let mut partial = Partial::new(out, false)?;
         let digest = hashing::copy(fs_err::File::open(wheel)?, partial.file())?;
         partial.file().sync_all()?;
-        if path.exists() && memo.digest(&path)? != digest {
-            keep_copy(&path, out, memo)?;
+        if path.exists() && digests.digest(&path)? != digest {
+            keep_copy(&path, out, digests)?;
         }
         partial.commit(&path)?;
     }
     for old in list(out) {
         let is_new = wheels.iter().any(|wheel| file_name(wheel) == file_name(&old));
         if !is_new && wheels.iter().any(|wheel| project(wheel) == project(&old)) {
-            keep_copy(&old, out, memo)?;
+            keep_copy(&old, out, digests)?;
             files::remove(old)?;
         }
     }
     files::write(&out.join(LOCK), lock, false)?;
-    files::write(&out.join(SUMS), sums(out, memo)?, false)
+    files::write(&out.join(SUMS), sums(out, digests)?, false)
 }
 
 /// The text of the lock in `out`, with `record` in place of those whose component or wheels it replaces.
@@ -70,34 +70,34 @@ fn lock_with(record: Record, out: &Utf8Path) -> Result<String> {
 }
 
 /// The copies in `out` of the wheels in `from`, or `None` if one is missing, differs or is not listed.
-pub fn published(from: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<Option<Vec<(Utf8PathBuf, Digest)>>> {
+pub fn published(from: &Utf8Path, out: &Utf8Path, digests: &DigestCache) -> Result<Option<Vec<(Utf8PathBuf, Digest)>>> {
     let mut copies = Vec::new();
     for wheel in list(from) {
-        let (copy, digest) = (out.join(file_name(&wheel)), memo.digest(&wheel)?);
-        if !copy.is_file() || memo.digest(&copy)? != digest {
+        let (copy, digest) = (out.join(file_name(&wheel)), digests.digest(&wheel)?);
+        if !copy.is_file() || digests.digest(&copy)? != digest {
             return Ok(None);
         }
         copies.push((copy, digest));
     }
     let holds = |name, text| std::fs::read_to_string(out.join(name)).ok() == Some(text);
-    Ok((holds(SUMS, sums(out, memo)?) && holds(LOCK, lock_with(read_record(from)?, out)?)).then_some(copies))
+    Ok((holds(SUMS, sums(out, digests)?) && holds(LOCK, lock_with(read_record(from)?, out)?)).then_some(copies))
 }
 
-fn sums(out: &Utf8Path, memo: &Memo) -> Result<String> {
+fn sums(out: &Utf8Path, digests: &DigestCache) -> Result<String> {
     // Lines for other files than wheels are somebody else's.
     let old = std::fs::read_to_string(out.join(SUMS)).unwrap_or_default();
     let is_foreign =
         |line: &&str| line.split_once(' ').is_some_and(|(_, name)| Utf8Path::new(name).extension() != Some("whl"));
     let mut text: String = old.lines().filter(is_foreign).flat_map(|line| [line, "\n"]).collect();
     for wheel in list(out) {
-        let _ = writeln!(text, "{}  {}", memo.digest(&wheel)?, file_name(&wheel));
+        let _ = writeln!(text, "{}  {}", digests.digest(&wheel)?, file_name(&wheel));
     }
     Ok(text)
 }
 
 /// Leaves the old wheel in place too, so that the output folder is never without a wheel.
-fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, memo: &Memo) -> Result<()> {
-    let folder = out.join("superseded").join(memo.digest(wheel)?.short());
+fn keep_copy(wheel: &Utf8Path, out: &Utf8Path, digests: &DigestCache) -> Result<()> {
+    let folder = out.join("superseded").join(digests.digest(wheel)?.short());
     fs_err::create_dir_all(&folder)?;
     files::share(wheel, &folder.join(file_name(wheel)))
 }

@@ -9,11 +9,13 @@
 //!   commit or file digest. So when a step runs again and gives the same output, the steps after it stay fresh.
 //!
 //! The [`journal`](super::journal) stores the whole map and not a digest of it, so that a rerun can name what changed.
-//! A step is [`Freshness::Fresh`] if its map is unchanged, its last run finished, and its output is still intact.
+//! A step is [`Freshness::Fresh`] if its map is unchanged, its last run finished, and its output is still there.
+//! Wheels and prefixes are compared by content, but a source tree only has to exist.
 //! Steps must be checked in order, since a result is known only once its step has been found fresh or has run.
 //!
 //! When only the source has changed, a build step keeps its folders, and [`tree`](super::tree) updates them so that
-//! ninja compiles what depends on the change. Any other change removes them, and ccache saves what it can.
+//! ninja compiles what depends on the change. A change to a file of build settings, such as `CMakeLists.txt`, or to
+//! any other input removes the folders, and ccache saves what it can.
 //!
 //! # Changing a fingerprint
 //!
@@ -34,14 +36,14 @@ use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::step::{Inputs, Output, Phase, Step, StepId};
 use crate::source::{self, Cache};
-use crate::sys::hashing::Memo;
+use crate::sys::hashing::DigestCache;
 use crate::sys::lock::hold;
 use crate::sys::tree::{Listing, Visit};
 use crate::{python, wheel};
 
 pub struct Fingerprints {
     pub cache: Cache,
-    pub memo: Memo,
+    pub digests: DigestCache,
     folders: Folders,
     /// The results of the steps that are up to date.
     results: Mutex<BTreeMap<StepId, String>>,
@@ -53,7 +55,7 @@ impl Fingerprints {
     pub fn load(folders: &Folders, cache: Cache, update: bool) -> Result<Self> {
         Ok(Self {
             cache,
-            memo: Memo::load(&folders.digests())?,
+            digests: DigestCache::load(&folders.digests())?,
             folders: folders.clone(),
             results: Mutex::default(),
             update,
@@ -62,7 +64,7 @@ impl Fingerprints {
 
     /// Saves the digests of the files that were read, so that the next run reads only those that have changed.
     pub fn save(&self) -> Result<()> {
-        self.memo.save(&self.folders.digests())
+        self.digests.save(&self.folders.digests())
     }
 
     pub fn result(&self, step: &StepId) -> Option<String> {
@@ -82,7 +84,7 @@ impl Fingerprints {
     pub fn check(&self, step: &Step) -> Result<Freshness> {
         hold(&self.results).remove(&step.id);
         if matches!(step.output, Output::Elsewhere) {
-            return Ok(Freshness::Asked);
+            return Ok(Freshness::AlwaysRuns);
         }
         let Some(mut entry) = Journal::entry(&self.folders, &step.id)? else {
             return Ok(Freshness::NeverRan);
@@ -117,7 +119,7 @@ impl Fingerprints {
             // A build back end may have asked for more packages since.
             Output::Venv { path } => python::installed(path).is_some(),
             Output::Products { .. } => self.measure(output)? == result,
-            Output::Published { wheels, out } => wheel::publish::published(wheels, out, &self.memo)?.is_some(),
+            Output::Published { wheels, out } => wheel::publish::published(wheels, out, &self.digests)?.is_some(),
             Output::Nothing | Output::Elsewhere => true,
         })
     }
@@ -130,7 +132,7 @@ impl Fingerprints {
             Output::Products { wheels, prefix } => {
                 let mut parts = Vec::new();
                 for folder in [wheels, prefix].into_iter().filter(|folder| folder.is_dir()) {
-                    parts.push(Listing::read_with(folder, &self.memo, |_, _| Visit::Keep)?.digest().to_string());
+                    parts.push(Listing::read_with(folder, &self.digests, |_, _| Visit::Keep)?.digest().to_string());
                 }
                 Digest::of_parts(parts)
             }

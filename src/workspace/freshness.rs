@@ -17,8 +17,8 @@ pub enum Freshness {
     OutputChanged,
     Update,
     /// The step has no output to check, so it always runs.
-    Asked,
-    /// Only in `plan`: the answer depends on what this earlier step will make.
+    AlwaysRuns,
+    /// Only in a dry run: the answer depends on what this earlier step will make.
     After(StepId),
 }
 
@@ -58,7 +58,7 @@ impl fmt::Display for Freshness {
             Self::NeverRan => f.write_str("it has not run yet"),
             Self::Unfinished => f.write_str("the last run did not finish"),
             Self::OutputChanged => f.write_str("its output is missing or was changed"),
-            Self::Asked => f.write_str("it was asked for"),
+            Self::AlwaysRuns => f.write_str("it was asked for"),
             Self::Update => f.write_str("--update was given"),
             Self::After(step) => write!(f, "it depends on the result of {step}"),
             Self::Changed(changes) => {

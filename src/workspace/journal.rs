@@ -69,7 +69,7 @@ pub fn all_entries(folders: &Folders) -> Result<Vec<(StepId, Entry)>> {
 
 impl Journal {
     pub fn load(folders: &Folders, component: &str) -> Result<Self> {
-        Ok(store::load(&folders.home(component).journal())?.unwrap_or_default())
+        Ok(store::load(&folders.component(component).journal())?.unwrap_or_default())
     }
 
     pub fn entry(folders: &Folders, step: &StepId) -> Result<Option<Entry>> {
@@ -80,12 +80,12 @@ impl Journal {
     pub fn keep_only(folders: &Folders, component: &str, phases: impl Iterator<Item = Phase>) -> Result<()> {
         let (mut journal, phases) = (Self::load(folders, component)?, phases.collect::<Vec<_>>());
         journal.steps.retain(|phase, _| phases.contains(phase));
-        store::save(&folders.home(component).journal(), &journal)
+        store::save(&folders.component(component).journal(), &journal)
     }
 
     pub fn record(folders: &Folders, step: &StepId, entry: &Entry) -> Result<()> {
         let mut journal = Self::load(folders, &step.component)?;
         journal.steps.insert(step.phase, entry.clone());
-        store::save(&folders.home(&step.component).journal(), &journal)
+        store::save(&folders.component(&step.component).journal(), &journal)
     }
 }

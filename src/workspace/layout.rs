@@ -79,8 +79,8 @@ impl Folders {
         self.work.join("components")
     }
 
-    pub fn home(&self, component: &str) -> Home {
-        Home(self.components().join(component))
+    pub fn component(&self, component: &str) -> ComponentDir {
+        ComponentDir(self.components().join(component))
     }
 
     /// Each list of GPU targets has its own history, since the targets change what a file costs.
@@ -99,11 +99,11 @@ impl Folders {
 
 /// One component's part of the work folder.
 #[derive(Clone, Debug)]
-pub struct Home(pub Utf8PathBuf);
+pub struct ComponentDir(pub Utf8PathBuf);
 
 macro_rules! places {
     ($($(#[$doc:meta])* $method:ident = $name:literal,)*) => {
-        impl Home {
+        impl ComponentDir {
             $($(#[$doc])* pub fn $method(&self) -> Utf8PathBuf { self.0.join($name) })*
         }
     };
@@ -123,6 +123,8 @@ places! {
     venv = "venv",
     /// The compiler wrappers.
     wrappers = "bin",
+    /// Exists unless the last build used gcc by default.
+    compiler_was_chosen = "bin/.chosen",
     /// The GPU toolkit, laid out as upstream expects it.
     toolkit = "toolkit",
     /// Precompiled headers.

@@ -109,8 +109,8 @@ fn names_in(folder: &Utf8Path) -> Vec<String> {
 
 /// The count of files in the folders where components are built, which tells whether a build has moved on.
 pub fn built_files(folders: &Folders) -> usize {
-    let homes = components(folders).into_iter().map(|name| folders.home(&name));
-    homes.flat_map(|home| files::below(&home.tree()).chain(files::below(&home.build()))).count()
+    let dirs = components(folders).into_iter().map(|name| folders.component(&name));
+    dirs.flat_map(|dir| files::below(&dir.tree()).chain(files::below(&dir.build()))).count()
 }
 
 pub fn cells(folders: &Folders) -> Vec<String> {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use camino::Utf8Path;
 
-use super::layout::Home;
+use super::layout::ComponentDir;
 use crate::error::Result;
 use crate::model::job::{self, Compile};
 use crate::sys::files;
@@ -17,8 +17,8 @@ use crate::sys::files;
 const SLACK_SECONDS: f64 = 2.0;
 
 /// Removes the objects and libraries, written from `since` on, that the trace does not show to have been finished.
-pub fn remove_unfinished(home: &Home, since: f64) -> Result<()> {
-    let lines = std::fs::File::open(home.trace())
+pub fn remove_unfinished(dir: &ComponentDir, since: f64) -> Result<()> {
+    let lines = std::fs::File::open(dir.trace())
         .into_iter()
         .flat_map(|trace| BufReader::new(trace).lines().map_while(Result::ok));
     let done = lines.filter_map(|line| serde_json::from_str::<Compile>(&line).ok()).filter(|job| job.usage.status == 0);
@@ -26,10 +26,10 @@ pub fn remove_unfinished(home: &Home, since: f64) -> Result<()> {
 
     let is_unfinished = |path: &Utf8Path| {
         let written = path.metadata().ok()?.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64();
-        let end = ends.get(&job::name_in_job(path.as_str(), home.0.as_str())).filter(|end| **end >= since);
+        let end = ends.get(&job::name_in_job(path.as_str(), dir.0.as_str())).filter(|end| **end >= since);
         Some(written >= since && end.is_none_or(|end| written > end + SLACK_SECONDS))
     };
-    let built = files::below(&home.tree()).chain(files::below(&home.build()));
+    let built = files::below(&dir.tree()).chain(files::below(&dir.build()));
     built
         .filter(|path| matches!(path.extension(), Some("o" | "so")) && is_unfinished(path) == Some(true))
         .try_for_each(files::remove)

@@ -27,9 +27,9 @@ pub fn sync(source: &Utf8Path, tree: &Utf8Path, reused: &[Utf8PathBuf]) -> Resul
         None => reused.iter().try_for_each(files::remove)?,
         Some(old) if !old.has_same_paths(&new) => {
             // CMake expands a glob of sources only when it configures, which a newer cache makes it do.
-            let home = files::parent(tree);
-            let caches = CMAKE_CACHES.iter().flat_map(|pattern| files::matching(home, pattern));
-            for cache in caches.filter(|cache| !leads_out(cache, home)) {
+            let dir = files::parent(tree);
+            let caches = CMAKE_CACHES.iter().flat_map(|pattern| files::matching(dir, pattern));
+            for cache in caches.filter(|cache| !leads_out(cache, dir)) {
                 fs_err::OpenOptions::new().append(true).open(cache)?.file().set_modified(SystemTime::now())?;
             }
             old.remove_all_but(&new, tree)?;

@@ -112,6 +112,38 @@ fn a_source_that_does_not_suit_the_clang_gets_gcc_and_a_note() {
 }
 
 #[test]
+fn a_work_folder_or_lock_from_before_clang_keeps_gcc() {
+    needs!("clang++", "g++");
+    let sandbox = project(">=200");
+    sandbox.build(&[]);
+    sandbox.sh("sed -i 's/>=200/>=11/' wheelkiln.toml");
+    let again = sandbox.build(&[]);
+    again.says(&["as it was before in this work folder"]);
+    assert!(again.ran().is_empty());
+    sandbox.build(&["--locked", "--work", "other"]).says(&["as the lock says"]);
+    assert_eq!(made_by(&sandbox), "gcc 3");
+
+    sandbox.build(&["--set", "compiler=clang"]);
+    sandbox.build(&["--set", "compiler=gcc"]);
+    sandbox.build(&[]);
+    assert_eq!(made_by(&sandbox), "clang 3");
+}
+
+#[test]
+fn a_vendors_compiler_in_the_shell_is_not_taken() {
+    needs!("clang++");
+    let sandbox = project(">=11");
+    let plan = Outcome::of(sandbox.wheelkiln(&["plan", "--json"]).env("CC", "cc").env("CXX", "nvc++")).success();
+    assert!(plan.planned("CXX").unwrap().starts_with("clang++"));
+}
+
+#[test]
+fn torchaudio_shares_the_openmp_of_a_published_torch() {
+    needs!("clang++");
+    assert_eq!(Sandbox::named("kiln").run(&["plan", "--json", "torchaudio"]).success().planned("CXX"), None);
+}
+
+#[test]
 fn a_clang_whose_openmp_has_one_thread_is_passed_over() {
     needs!("clang++", "g++");
     let sandbox = project(">=99");

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::history::History;
 use super::news::{Inbox, News};
-use super::policy::{Cost, ExitStatus, Held, Order, Outcome, Policy, Reading, Task, Ticket};
+use super::policy::{Cost, ExitStatus, Order, Outcome, Policy, Reading, Rss, Task, Ticket};
 use super::protocol::{Reply, Report, Request};
 use super::remote::Remote;
 use super::unmanaged::Unmanaged;
@@ -154,7 +154,7 @@ impl Dispatcher {
             Outcome::Over => News::Ended(compile),
             Outcome::Stopped => News::Requeued(compile, Interruption::Stopped),
             Outcome::Killed => News::Requeued(compile, Interruption::Killed),
-            Outcome::TooLarge | Outcome::OutOfTries => News::Hopeless(self.explain(&request, outcome, memory)),
+            Outcome::TooLarge | Outcome::OutOfTries => News::Fatal(self.explain(&request, outcome, memory)),
         };
         self.inbox.post(Some(&request.component), news);
         if matches!(outcome, Outcome::Stopped | Outcome::Killed) {
@@ -246,9 +246,9 @@ impl Dispatcher {
         self.next_reading = Instant::now() + time_to_limit.clamp(SHORTEST_PAUSE, longest).max(reading);
     }
 
-    fn held_by(&self, launcher: u32) -> Held {
+    fn held_by(&self, launcher: u32) -> Rss {
         let samples = self.processes.below(launcher).into_iter().chain([launcher]).filter_map(Sample::of);
-        samples.fold(Held::default(), |held, sample| Held {
+        samples.fold(Rss::default(), |held, sample| Rss {
             sum: held.sum + sample.resident,
             largest: held.largest.max(sample.resident),
         })

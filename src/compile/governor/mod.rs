@@ -1,10 +1,10 @@
 //! Holds every compile and link of a build to one budget of cores and memory, however many upstream starts.
 
 mod dispatcher;
-mod forecast;
 mod history;
 mod lease;
 mod news;
+mod peaks;
 mod policy;
 #[cfg(test)]
 mod properties;

@@ -12,7 +12,7 @@ pub enum News {
     /// This distcc server is not used for now.
     ServerFailed(String),
     /// A job cannot be done in this budget.
-    Hopeless(Error),
+    Fatal(Error),
     Memory {
         used: u64,
         limit: u64,
@@ -21,10 +21,10 @@ pub enum News {
 
 /// News waits here, so that a slow terminal never keeps the governor from watching the memory.
 #[derive(Clone, Default)]
-pub struct Inbox(Arc<Mutex<Vec<Letter>>>);
+pub struct Inbox(Arc<Mutex<Vec<Addressed>>>);
 
 /// News for one component, or for whichever asks first.
-type Letter = (Option<String>, News);
+type Addressed = (Option<String>, News);
 
 impl Inbox {
     pub fn post(&self, component: Option<&str>, news: News) {
@@ -33,7 +33,7 @@ impl Inbox {
 
     /// Takes what has happened to a component's jobs since the last call.
     pub fn take(&self, component: &str) -> Vec<News> {
-        let is_ours = |(to, _): &mut Letter| to.as_ref().is_none_or(|to| to == component);
+        let is_ours = |(to, _): &mut Addressed| to.as_ref().is_none_or(|to| to == component);
         hold(&self.0).extract_if(.., is_ours).map(|(_, news)| news).collect()
     }
 }

@@ -7,7 +7,8 @@
 //! **Starting.** A job starts when a core is free and its expected peak fits beside those of the running jobs. The peak
 //! is taken from the job's history, else from similar jobs in this build (`need`). The waiting job with the lowest
 //! [`Rank`] becomes the head of the queue. If the head does not fit yet, lighter jobs are backfilled, as in Slurm,
-//! but only into memory that the head will not need (`choose`).
+//! but only into memory that the head will not need (`choose`). Rather than leave a core idle, a job with no history
+//! also starts if the lightest similar job would fit. That overcommits on purpose.
 //!
 //! **Stopping.** Forecasts can be wrong. When the running jobs together pass the limit, the youngest are stopped and
 //! wait again, now with a known peak (`make_room`). A job that was killed from outside is tried again with more room.
@@ -17,7 +18,8 @@
 //! - With a true history, jobs never pass the budget together, and none is stopped.
 //! - The build makes progress. With nothing running, the head always starts, and the oldest job is never stopped to
 //!   make room.
-//! - No job starves. After `patience` other starts, a job goes first and nothing is backfilled past it.
+//! - No job starves. After `patience` other starts it outranks every newer job, and once it is the head, at most
+//!   `patience` jobs are backfilled past it.
 //!
 //! `scripts/bench DIR replay` shows what a change does to the time of a real build's trace.
 
@@ -25,7 +27,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::forecast::{Families, Forecast};
+use super::peaks::{Families, Peaks};
 
 /// Left free below the limit, for what jobs can take between two readings.
 const MARGIN: u64 = 96 << 20;
@@ -60,13 +62,13 @@ pub struct Task {
 
 /// The resident memory of a job's processes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Held {
+pub struct Rss {
     pub sum: u64,
     pub largest: u64,
 }
 
 pub struct Reading {
-    pub jobs: Vec<(Ticket, Held)>,
+    pub jobs: Vec<(Ticket, Rss)>,
     /// What the build's other workers hold.
     pub unmanaged_memory: u64,
     /// What the host and the control group could still give.
@@ -109,7 +111,7 @@ struct Entry {
     queued_at: u64,
     /// Lower is older.
     seniority: u64,
-    held: Held,
+    held: Rss,
     /// The most that it has held, and the longest that it has run, in any try.
     reached: Cost,
     stops: u32,
@@ -158,7 +160,7 @@ pub struct Policy {
     /// The oldest is first.
     running: Vec<Entry>,
     head: Option<Head>,
-    forecast: Forecast,
+    peaks: Peaks,
     headers_made: HashSet<String>,
 }
 
@@ -175,7 +177,7 @@ impl Policy {
             waiting: BTreeMap::new(),
             running: Vec::new(),
             head: None,
-            forecast: Forecast::default(),
+            peaks: Peaks::default(),
             headers_made: HashSet::new(),
         }
     }
@@ -191,7 +193,7 @@ impl Policy {
 
     pub fn arrive(&mut self, ticket: Ticket, task: Task) {
         let reached = Cost { memory: 0, time: Duration::ZERO };
-        let (queued_at, held) = (self.starts, Held::default());
+        let (queued_at, held) = (self.starts, Rss::default());
         let entry =
             Entry { ticket, task, queued_at, seniority: 0, held, reached, stops: 0, kills: 0, stop_reason: None };
         self.waiting.insert(ticket, entry);
@@ -229,7 +231,7 @@ impl Policy {
             (ExitStatus::Killed, None) => Outcome::Killed,
         };
         if exit_status == ExitStatus::Done {
-            self.forecast.learn(&entry.task.families, peak);
+            self.peaks.learn(&entry.task.families, peak);
         }
         match outcome {
             Outcome::Stopped => entry.stops += 1,
@@ -242,7 +244,7 @@ impl Policy {
         let reached = Cost { memory: peak, time: entry.reached.time.max(cost.time) };
         self.waiting.insert(
             ticket,
-            Entry { queued_at: self.starts, held: Held::default(), reached, stop_reason: None, ..entry },
+            Entry { queued_at: self.starts, held: Rss::default(), reached, stop_reason: None, ..entry },
         );
         (outcome, peak)
     }
@@ -301,7 +303,7 @@ impl Policy {
         let claims: Vec<u64> = self.running.iter().map(|entry| self.need(entry)).collect();
         let free = self.ceiling().saturating_sub(claims.iter().sum());
         // A core that would idle is worth a try at a file that may turn out light.
-        let may_fit = |entry: &Entry, gap| entry.is_untried() && self.forecast.least(&entry.task.families) <= gap;
+        let may_fit = |entry: &Entry, gap| entry.is_untried() && self.peaks.least(&entry.task.families) <= gap;
         let entry = &self.waiting[&head.ticket];
         let wanted = self.need(entry);
 
@@ -349,7 +351,7 @@ impl Policy {
         let expected = match entry.task.earlier {
             Some(earlier) if reached <= earlier.memory + earlier.memory / 10 => earlier.memory,
             _ => self
-                .forecast
+                .peaks
                 .expect(&entry.task.families, reached)
                 .unwrap_or_else(|| FIRST_GUESS.min(self.budget / 4).max(reached + reached / 4)),
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::policy::{Cost, ExitStatus, Held, Order, Outcome, Policy, Reading, Task, Ticket};
+use super::policy::{Cost, ExitStatus, Order, Outcome, Policy, Reading, Rss, Task, Ticket};
 
 const MIB: u64 = 1 << 20;
 const BUDGET: u64 = 2000 * MIB;
@@ -76,7 +76,7 @@ impl Build {
     /// Every job grows by a step, and the policy has its say. Other programs leave `limit` of the host's memory.
     fn tick(&mut self, limit: u64) {
         self.running.iter_mut().for_each(|(_, ticks)| *ticks += 1);
-        let held = |job: &(Ticket, u64)| (job.0, Held { sum: self.held(*job), largest: self.held(*job) });
+        let held = |job: &(Ticket, u64)| (job.0, Rss { sum: self.held(*job), largest: self.held(*job) });
         let jobs = self.running.iter().map(held).collect();
         let limit = limit.max(self.used());
         self.policy.measure(&Reading { jobs, unmanaged_memory: 0, available: limit - self.used() });

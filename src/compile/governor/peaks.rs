@@ -11,14 +11,14 @@ const REMEMBERED: usize = 64;
 pub type Families = [String; 2];
 
 #[derive(Default)]
-pub struct Forecast {
-    peaks: HashMap<String, VecDeque<u64>>,
+pub struct Peaks {
+    by_family: HashMap<String, VecDeque<u64>>,
 }
 
-impl Forecast {
+impl Peaks {
     pub fn learn(&mut self, families: &Families, peak: u64) {
         for family in families {
-            let peaks = self.peaks.entry(family.clone()).or_default();
+            let peaks = self.by_family.entry(family.clone()).or_default();
             if peaks.len() == REMEMBERED {
                 peaks.pop_front();
             }
@@ -43,6 +43,6 @@ impl Forecast {
     }
 
     fn known(&self, families: &Families) -> impl Iterator<Item = &VecDeque<u64>> {
-        families.iter().filter_map(|family| self.peaks.get(family))
+        families.iter().filter_map(|family| self.by_family.get(family))
     }
 }

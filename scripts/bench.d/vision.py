@@ -19,7 +19,7 @@ def main() -> None:
     options = ["torchvision", "--source", f"vision={tarball}"]
     cold, warm = (timed(build_command(folder, *options)) for folder in ("cold", "warm"))
     peer = timed([f"{venv}/bin/python", "setup.py", "bdist_wheel"], "plain", MAX_JOBS=str(CORES), **SWITCHES)
-    compare("cold", cold, peer, 1.5)
+    compare("cold", cold, peer, 2)
     compare("warm cache, new folder", warm, peer, 10)
 
 

@@ -63,7 +63,10 @@ def main() -> None:
         link_with_gcc_kernels(library, scratch)
 
         def seconds(compiler: str) -> list[float]:
-            env = os.environ | {"PYTHONPATH": str(scratch / compiler), "LD_LIBRARY_PATH": f"{scratch / compiler}/torch/lib"}
+            env = os.environ | {
+                "PYTHONPATH": str(scratch / compiler),
+                "LD_LIBRARY_PATH": f"{scratch / compiler}/torch/lib",
+            }
             return list(json.loads(subprocess.check_output([HOME / "venv/bin/python", __file__, "--time"], env=env)))
 
         rounds = [(seconds("clang"), seconds("gcc")) for _ in range(ROUNDS)]

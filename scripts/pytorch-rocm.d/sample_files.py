@@ -27,7 +27,9 @@ def groups(files: list[File]) -> dict[File, str]:
     ]
 
     def group(file: File) -> str:
-        matches = (n for n, pattern in enumerate(patterns, 1) if pattern.match(file.source) or pattern.match(file.output))
+        matches = (
+            n for n, pattern in enumerate(patterns, 1) if pattern.match(file.source) or pattern.match(file.output)
+        )
         number = next(matches, None)
         return f"group {number} in {file.output.split('CMakeFiles/')[1].split('.dir')[0]}" if number else "no header"
 
@@ -69,7 +71,9 @@ def main() -> None:
             # The compiler cache's own work counts, and it never has a hit.
             ratio = compare(own, count, ENV | {"CCACHE_DIR": cache, "CCACHE_RECACHE": "1"})
         recipe += (ratio - 1) * sum(jobs[file.output]["cpu_seconds"] for file in own)
-    print(f"the whole build: {ours / 3600:.2f} core-hours against an estimated {recipe / 3600:.2f}, {recipe / ours:.2f}x")
+    print(
+        f"the whole build: {ours / 3600:.2f} core-hours against an estimated {recipe / 3600:.2f}, {recipe / ours:.2f}x"
+    )
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ def nms() -> None:
 
 def lfilter() -> None:
     assert torchaudio._extension._IS_TORCHAUDIO_EXT_AVAILABLE
-    halving = torchaudio.functional.lfilter(torch.tensor([1.0, 0, 0]), torch.tensor([1.0, -0.5]), torch.tensor([1.0, 0]))
+    halving = torchaudio.functional.lfilter(
+        torch.tensor([1.0, 0, 0]), torch.tensor([1.0, -0.5]), torch.tensor([1.0, 0])
+    )
     assert halving.tolist() == [1, 0.5, 0.25]
     print("lfilter is right")
 
@@ -77,7 +79,9 @@ def gcc_extension() -> None:
     os.environ["CXX"] = "g++-14"
     with tempfile.TemporaryDirectory() as folder:
         flags = {"extra_cflags": ["-fopenmp"], "extra_ldflags": ["-fopenmp"]}
-        extension = load_inline("made_by_gcc", EXTENSION, functions=["first", "threads"], build_directory=folder, **flags)
+        extension = load_inline(
+            "made_by_gcc", EXTENSION, functions=["first", "threads"], build_directory=folder, **flags
+        )
     assert extension.first(torch.tensor([3.0, 4.0], dtype=torch.float64)) == 13
     # A second OpenMP runtime would take its count from the machine.
     torch.set_num_threads(5)

@@ -1,4 +1,4 @@
-"""Tries the installed torch, torchvision and torchaudio on the CPU, against NumPy and against figures worked out by hand."""
+"""Tries the installed torch, torchvision and torchaudio on the CPU, against NumPy and known results."""
 
 import os
 import tempfile

@@ -28,7 +28,9 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         .ok_or_else(|| Error::input(format!("{LAUNCHER_FLAG} is for wheelkiln's own use")))?;
     let mut command = CompilerCommand::parse(args, wrapper.role, &std::env::current_dir()?);
     let is_probe = command.is_probe();
-    if !is_probe {
+    // A wrapper has flags only where clang replaces gcc.
+    if !is_probe && !wrapper.flags.is_empty() {
+        rewrite::drop_other_standards(&mut command, wrapper.program.file_name().unwrap_or_default());
         rewrite::add_flags(&mut command, &wrapper.flags);
     }
     if is_probe || env::var(NESTED_VARIABLE).is_some() {

@@ -34,6 +34,8 @@ pub enum Kind {
     /// Makes the compiler answer a question, or act as a filter.
     Query,
     Language,
+    /// The version of C or C++.
+    Standard,
     /// A header, or a folder of headers.
     Include,
     /// Asks for a dependency file.
@@ -70,6 +72,7 @@ pub const COMMON: &[Row] = &[
     (Kind::StopAt(Work::Scan), Flag, &["-M", "-MM"]),
     (Kind::Query, Flag, &["-", "-E", "-###", "--dryrun"]),
     (Kind::Language, Either, &["-x"]),
+    (Kind::Standard, Joined, &["-std="]),
     (Kind::Include, Either, &["-I", "-include", "-iquote", "-isystem", "-isystem="]),
     (Kind::ListDependencies, Flag, &["-MD", "-MMD", "-MP", "--generate-dependencies-with-compile"]),
     (Kind::DependencyFile, Separate, &["-MF", "--dependency-output"]),

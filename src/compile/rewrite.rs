@@ -26,6 +26,20 @@ pub fn add_flags(command: &mut CompilerCommand, flags: &Flags) {
     }
 }
 
+/// gcc ignores a C++ standard on a C file and the other way round, where clang fails. Projects that are tested only
+/// with gcc pass both. `compiler` is the name of clang, since `clang++` compiles even a C file as C++.
+pub fn drop_other_standards(command: &mut CompilerCommand, compiler: &str) {
+    let is_cxx = match command.inputs.first().and_then(|input| input.extension()?.to_str()) {
+        _ if command.has(Kind::Language) => return,
+        Some("c") => compiler.contains("++"),
+        Some("cc" | "cpp" | "cxx") => true,
+        _ => return,
+    };
+    command.arguments.retain(|argument| {
+        argument.kind != Kind::Standard || argument.value.to_string_lossy().contains("++") == is_cxx
+    });
+}
+
 /// A lease is for one core. A GPU compiler then compiles a file's targets in turn, to the same result.
 pub fn use_one_thread(command: &mut CompilerCommand) {
     command.arguments.retain(|argument| argument.kind != Kind::Threads);

@@ -87,6 +87,18 @@ fn gcc_can_be_chosen_and_its_wheel_is_reproduced_with_gcc() {
 }
 
 #[test]
+fn a_standard_for_the_other_language_is_ignored_as_gcc_would() {
+    needs!("clang", "clang++");
+    let sandbox = Sandbox::with_demo(
+        "script = 'for file in \"$CC a.c\" \"$CXX b.cpp\"; do $file -std=c99 -std=c++11 -c; done; python pack.py demo a.o b.o'\n\
+         compiler = { use = 'clang', clang = '>=11' }",
+    );
+    sandbox.write("source/a.c", "char c99[__STDC_VERSION__ == 199901 ? 1 : -1];\n");
+    sandbox.write("source/b.cpp", "static_assert(__cplusplus == 201103, \"\");\n");
+    assert_eq!(sandbox.build(&[]).compiled().len(), 2);
+}
+
+#[test]
 fn the_users_own_compiler_wins() {
     needs!("clang++", "g++");
     let sandbox = project(">=11");

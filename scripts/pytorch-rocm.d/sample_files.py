@@ -15,7 +15,7 @@ from glob import translate  # type: ignore[attr-defined, unused-ignore]  # new i
 
 from torch_build import CORES, ENV, HOME, WITHOUT_LAUNCHER, File, all_files, measured_jobs
 
-SAMPLES = {"C++": ((".cpp", ".cc"), 60), "HIP": ((".hip",), 12)}
+SAMPLES = {"C++": ((".cpp", ".cc"), 60), "HIP": ((".hip",), 8)}
 
 
 def groups(files: list[File]) -> dict[File, str]:

@@ -16,10 +16,10 @@ const USUAL_OPEN_FILES: u64 = 1024;
 
 pub fn examine(build: &Resolved, findings: &mut Findings) {
     permissions(build, findings);
-    let built = || build.profile.components.iter().filter(|component| component.compiles());
+    let compiled = || build.profile.components.iter().filter(|component| component.compiles());
 
     // A component that has begun to build has already taken much of its disk space, so it is not counted.
-    let unbuilt = built().filter(|component| !build.folders.component(&component.name).tree().exists());
+    let unbuilt = compiled().filter(|component| !build.folders.component(&component.name).tree().exists());
     let needed = unbuilt.filter_map(|component| component.host.disk).fold(LEAST_DISK, u64::saturating_add);
     if let Some(free) = limits::free_space(&build.folders.work).filter(|free| *free < needed) {
         findings.refuse(
@@ -35,7 +35,7 @@ pub fn examine(build: &Resolved, findings: &mut Findings) {
 
     let memory = build.budget.memory;
     for (component, needed) in
-        built().filter_map(|component| Some((component, component.host.memory.filter(|needed| *needed > memory)?)))
+        compiled().filter_map(|component| Some((component, component.host.memory.filter(|needed| *needed > memory)?)))
     {
         findings.refuse(
             Error::host(format!(

@@ -82,7 +82,7 @@ impl Script<'_> {
             Action::Write { path, text, executable } => self.write(path, text, *executable),
             // A link would not do: nvcc finds its other parts from the path by which it was called.
             Action::Wrapper { path, compiler, .. } => {
-                self.write(path, &format!("#!/bin/sh\nexec {} \"$@\"\n", quote(compiler)), true)
+                self.write(path, &format!("#!/bin/sh\nexec {} \"$@\"\n", quote(compiler)), true);
             }
             Action::Deferred { generic } => generic.iter().for_each(|action| self.action(action)),
             Action::Link { path, target } => self.run(["link", target.as_str(), path.as_str()]),

@@ -81,12 +81,12 @@ pub fn toolkit(
     if gpu == Gpu::None || !compiles {
         return Ok(None);
     }
-    let names = &recorded::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
+    let spellings = &recorded::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
     let request = survey.request;
-    let set_in = |variables: &Variables| names.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
+    let set_in = |variables: &Variables| spellings.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
     let named = request.toolkit.clone().or_else(|| set_in(&request.env)).or_else(|| set_in(&profile.env));
     let named = named
-        .or_else(|| survey.take_exported(names, "--toolkit").map(Into::into))
+        .or_else(|| survey.take_exported(spellings, "--toolkit").map(Into::into))
         .or_else(|| profiles_toolkit(survey, settings))
         .map(|root| files::resolve(&root))
         .transpose()?;

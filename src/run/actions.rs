@@ -55,7 +55,7 @@ impl Performer<'_> {
                 }
                 Action::Empty { path } => files::empty(path)?,
                 Action::Write { path, text, executable } | Action::Wrapper { path, text, executable, .. } => {
-                    files::write(path, text, *executable)?
+                    files::write(path, text, *executable)?;
                 }
                 Action::Deferred { .. } => unreachable!("the plan is made again once every source has been read"),
                 Action::Link { path, target } => files::link(path, target)?,

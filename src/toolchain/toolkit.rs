@@ -81,7 +81,7 @@ pub fn target_variables(target: &Target) -> Vec<(&'static str, String)> {
             variables.extend(["PYTORCH_ROCM_ARCH", "AMDGPU_TARGETS", "GPU_TARGETS"].map(|name| (name, list.clone())));
         }
         Gpu::Cuda => {
-            variables.extend([("TORCH_CUDA_ARCH_LIST", list), ("CUDAARCHS", target.join(Arch::for_cmake, ";"))])
+            variables.extend([("TORCH_CUDA_ARCH_LIST", list), ("CUDAARCHS", target.join(Arch::for_cmake, ";"))]);
         }
         Gpu::None => {}
     }

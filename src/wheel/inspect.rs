@@ -84,7 +84,7 @@ pub fn inspect(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Contents> {
             _ if is_exempt || record.is_none() => {}
             (None, _) => contents.record_warnings.push(format!("{name} is not in RECORD")),
             (Some(_), None) => {
-                contents.record_warnings.push(format!("{name} has no SHA-256 or stronger digest in RECORD"))
+                contents.record_warnings.push(format!("{name} has no SHA-256 or stronger digest in RECORD"));
             }
             (Some(row), Some(hasher)) => {
                 if !row.agrees(&hasher.finalize(), size) {

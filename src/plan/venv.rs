@@ -16,8 +16,9 @@ pub fn step(builders: &Builders, programs: &Programs, work: &Utf8Path) -> Step {
     let (unit, installer) = (builders.unit, builders.installer);
     let mut step = unit.step(Phase::Environment, Output::Venv { path: unit.dir.venv() });
     let requires = requirements(unit, programs);
-    let mut packages = installer::arguments(&requires, "source");
-    packages.extend(unit.needs.iter().flat_map(Unit::wheels));
+    // The wheels go first, or pip would ask its index for a package that one of them provides.
+    let mut packages: Vec<_> = unit.needs.iter().flat_map(Unit::wheels).collect();
+    packages.extend(installer::arguments(&requires, "source"));
     step.actions.extend(installer.create());
     step.actions.extend((!packages.is_empty()).then(|| installer.install(packages, HELP)));
 

@@ -86,6 +86,17 @@ fn a_component_builds_against_the_wheels_that_it_needs() {
 }
 
 #[test]
+fn pip_takes_a_required_package_from_the_component_that_builds_it() {
+    let sandbox = Sandbox::with_demo(
+        "script = 'python pack.py demo demo.py'\n[component.top]\nsource.path = 'source'\nneeds = 'demo'\nrequires = 'demo'\n\
+         script = 'mv demo.py top.py; python -c \"import demo\"; python pack.py top top.py'",
+    );
+    let path = sandbox.path_without(&["uv"]);
+    Outcome::of(sandbox.wheelkiln(&["build"]).env("PATH", path).env("PIP_NO_INDEX", "1")).success();
+    assert_eq!(sandbox.wheels().len(), 2);
+}
+
+#[test]
 fn a_bare_host_gets_pip_and_its_own_cmake_and_ninja() {
     needs!("c++");
     let sandbox = Sandbox::new();

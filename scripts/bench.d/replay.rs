@@ -230,12 +230,18 @@ fn estimate_range(jobs: &[Job], costs: &Costs, limits: Limits) -> Option<(f64, f
     let ends = governed(&jobs, limits, true)?;
     let mut estimate = Estimate::new(costs.clone(), Budget::new(limits, None, None));
     let (total, mut range) = (length(&ends), (f64::MAX, 0.0_f64));
+    let mut starts: Vec<_> = ends.iter().map(|(id, end)| (*id, end - jobs[*id].seconds)).collect();
+    starts.sort_by(|first, second| first.1.total_cmp(&second.1));
+    let mut starts = starts.into_iter().peekable();
     for (done, (id, now)) in (1..).zip(&ends) {
+        while let Some((id, start)) = starts.next_if(|(_, start)| start <= now) {
+            estimate.started(jobs[id].output.clone(), start);
+        }
         if jobs[*id].task.is_some() {
             estimate.ended(&jobs[*id].output, Some(jobs[*id].seconds));
         }
         if (0.1..0.9).contains(&(now / total)) {
-            let ratio = estimate.time_left(jobs.len() as u64 - done)?.as_secs_f64() / (total - now);
+            let ratio = estimate.time_left(jobs.len() as u64 - done, *now)?.as_secs_f64() / (total - now);
             range = (range.0.min(ratio), range.1.max(ratio));
         }
     }

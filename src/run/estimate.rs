@@ -3,6 +3,7 @@
 //! This module has no clock and reads no file, so the replay of a trace runs this very code.
 #![expect(clippy::cast_precision_loss, reason = "an estimate")]
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::model::budget::Budget;
@@ -11,6 +12,8 @@ use crate::model::costs::{Calibration, Costs};
 pub struct Estimate {
     /// The jobs that have not ended yet.
     pending: Costs,
+    /// When each running job started, in seconds on the caller's clock.
+    running: HashMap<String, f64>,
     budget: Budget,
     times: Calibration,
     /// The count and the seconds of the jobs that had no expected cost.
@@ -19,11 +22,16 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn new(pending: Costs, budget: Budget) -> Self {
-        Self { pending, budget, times: Calibration::default(), unexpected: (0.0, 0.0) }
+        Self { pending, running: HashMap::new(), budget, times: Calibration::default(), unexpected: (0.0, 0.0) }
+    }
+
+    pub fn started(&mut self, output: String, now: f64) {
+        self.running.insert(output, now);
     }
 
     /// `seconds` is `None` for a cache hit, which says nothing of the machine's speed.
     pub fn ended(&mut self, output: &str, seconds: Option<f64>) {
+        self.running.remove(output);
         match (self.pending.remove(output), seconds) {
             (Some(expected), Some(seconds)) => self.times.learn(output, seconds, expected.time.as_secs_f64()),
             (None, Some(seconds)) => self.unexpected = (self.unexpected.0 + 1.0, self.unexpected.1 + seconds),
@@ -32,7 +40,7 @@ impl Estimate {
     }
 
     /// `commands` is how many the build tool still has to run. `None` if the expected jobs are far more than that.
-    pub fn time_left(&self, commands: u64) -> Option<Duration> {
+    pub fn time_left(&self, commands: u64, now: f64) -> Option<Duration> {
         let (commands, pending) = (commands as f64, self.pending.len() as f64);
         if self.pending.is_empty() || pending > 2.0 * commands {
             return None;
@@ -40,7 +48,8 @@ impl Estimate {
         let (mut work, mut memory_seconds, mut chain) = (0.0, 0.0, 0.0_f64);
         for (output, expected) in &self.pending {
             let factor = self.times.factor(output);
-            let seconds = expected.time.as_secs_f64() * factor;
+            let elapsed = self.running.get(output).map_or(0.0, |start| now - start);
+            let seconds = (expected.time.as_secs_f64() * factor - elapsed).max(0.0);
             work += seconds;
             memory_seconds += seconds * expected.memory as f64;
             chain = chain.max(seconds + expected.chain_after.as_secs_f64() * factor);
@@ -75,7 +84,7 @@ mod tests {
     }
 
     fn seconds(estimate: &Estimate, commands: u64) -> u64 {
-        estimate.time_left(commands).unwrap().as_secs()
+        estimate.time_left(commands, 0.0).unwrap().as_secs()
     }
 
     #[test]
@@ -94,10 +103,17 @@ mod tests {
     }
 
     #[test]
+    fn what_running_jobs_have_done_is_not_counted_again() {
+        let mut estimate = estimate(64, 64);
+        (0..10).for_each(|number| estimate.started(format!("{number}.hip.o"), -80.0));
+        assert_eq!(seconds(&estimate, 110), 40);
+    }
+
+    #[test]
     fn files_that_were_not_expected_cost_what_their_like_did() {
         let mut estimate = estimate(2, 64);
         (0..999).for_each(|number| estimate.ended(&format!("{number}.c.o"), Some(0.1)));
         assert_eq!(seconds(&estimate, 1110), 554);
-        assert_eq!(estimate.time_left(4), None);
+        assert_eq!(estimate.time_left(4, 0.0), None);
     }
 }

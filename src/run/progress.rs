@@ -14,6 +14,7 @@ const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
 
 pub struct Tracker {
     estimate: Estimate,
+    began: Instant,
     has_news: bool,
     compiles: u64,
     cache_hits: u64,
@@ -30,7 +31,11 @@ struct Sample {
 
 impl Tracker {
     pub fn new(estimate: Estimate) -> Self {
-        Self { estimate, has_news: false, compiles: 0, cache_hits: 0, samples: VecDeque::new() }
+        Self { estimate, began: Instant::now(), has_news: false, compiles: 0, cache_hits: 0, samples: VecDeque::new() }
+    }
+
+    pub fn started(&mut self, output: String) {
+        self.estimate.started(output, self.began.elapsed().as_secs_f64());
     }
 
     pub fn ended(&mut self, Compile { job, usage, .. }: &Compile) {
@@ -77,7 +82,8 @@ impl Tracker {
         let elapsed = Some(last.time - first.time).filter(|elapsed| *elapsed >= SHORTEST_SAMPLE);
         let left = last.total - last.done;
         let by_pace = elapsed.and_then(|elapsed| elapsed.as_secs().saturating_mul(left).checked_div(compiled));
-        let seconds_left = self.estimate.time_left(left).map(|time| time.as_secs()).or(by_pace);
+        let seconds_left =
+            self.estimate.time_left(left, self.began.elapsed().as_secs_f64()).map(|time| time.as_secs()).or(by_pace);
         Progress { done: last.done, total: Some(last.total), seconds_left }
     }
 }

@@ -99,6 +99,7 @@ impl<'a> Watch<'a> {
     fn take_news(&mut self, news: News) -> Result<()> {
         let component = self.step.component.clone();
         match news {
+            News::Started(output) => self.tracker.started(output),
             News::Ended(compile) => {
                 self.has_failed_job |= compile.usage.status != 0;
                 self.tracker.ended(&compile);

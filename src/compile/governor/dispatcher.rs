@@ -202,6 +202,9 @@ impl Dispatcher {
             *state = State::Remote(server.clone());
             starting.push((*ticket, Some(server)));
         }
+        for (request, _) in starting.iter().filter_map(|(ticket, _)| self.jobs.get(ticket)) {
+            self.inbox.post(Some(&request.component), News::Started(request.job.output.clone()));
+        }
         // Signals are sent only after a fresh reading, so that process ids cannot have been reused.
         if is_due {
             self.signal_stopping();

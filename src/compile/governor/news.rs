@@ -7,6 +7,8 @@ use crate::model::job::{Compile, Interruption};
 use crate::sys::lock::hold;
 
 pub enum News {
+    /// The job with this output has been admitted.
+    Started(String),
     Ended(Compile),
     Requeued(Compile, Interruption),
     /// This distcc server is not used for now.

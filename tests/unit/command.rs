@@ -89,7 +89,7 @@ fn the_commands_of_real_builds_are_understood() {
     let mut file: std::collections::HashMap<String, Vec<Real>> =
         toml::from_str(include_str!("../fixtures/commands.toml")).unwrap();
     let all = file.remove("command").unwrap();
-    assert!(all.len() >= 4);
+    assert!(all.len() >= 8);
     for real in all {
         let root = tempfile::tempdir().unwrap();
         let (cwd, words) =

@@ -193,7 +193,7 @@ fn a_failure_under_clang_offers_gcc() {
     sandbox.run(&["build"]).fails(1, &["not this one", "--set compiler=gcc"]);
 }
 
-/// The name decides whether FindHIP takes the C++ compiler's folder for that of ROCm's clang.
+/// The name decides whether `FindHIP` takes the C++ compiler's folder for that of ROCm's clang.
 #[test]
 fn a_rocm_build_does_not_call_its_cxx_compiler_clang() {
     needs!("clang++", "hipcc");

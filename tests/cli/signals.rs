@@ -36,7 +36,9 @@ fn start_and_block(sandbox: &Sandbox) -> Child {
         .unwrap();
     // A killed driver cannot vouch for an object that is not in its trace yet.
     let trace = sandbox.path(".wheelkiln/components/demo/trace.jsonl");
-    wait_until("the first file is in the trace", PATIENCE, || std::fs::read_to_string(&trace).is_ok_and(|text| text.contains("first.o")));
+    wait_until("the first file is in the trace", PATIENCE, || {
+        std::fs::read_to_string(&trace).is_ok_and(|text| text.contains("first.o"))
+    });
     wait_until("the second file compiles", PATIENCE, || {
         sandbox.processes().iter().any(|(_, line)| line.contains("cc1") && line.contains("second.c"))
     });

@@ -98,24 +98,16 @@ impl Step {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Output {
     /// A commit or a file in the cache.
-    Cached {
-        source: Remote,
-    },
-    Tree {
-        path: Utf8PathBuf,
-    },
-    Venv {
-        path: Utf8PathBuf,
-    },
+    Cached { source: Remote },
+    /// A state of the source.
+    Tree { path: Utf8PathBuf },
+    /// A Python environment.
+    Venv { path: Utf8PathBuf },
     /// Wheels, installed files or both.
-    Products {
-        wheels: Utf8PathBuf,
-        prefix: Utf8PathBuf,
-    },
-    Published {
-        wheels: Utf8PathBuf,
-        out: Utf8PathBuf,
-    },
+    Products { wheels: Utf8PathBuf, prefix: Utf8PathBuf },
+    /// Copies of `wheels` in the output folder.
+    Published { wheels: Utf8PathBuf, out: Utf8PathBuf },
+    /// A check leaves nothing.
     Nothing,
     /// Something outside the work folder that cannot be checked, so the step always runs.
     Elsewhere,
@@ -124,48 +116,24 @@ pub enum Output {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Action {
-    Fetch {
-        source: Remote,
-        /// The state that a lock or record asks for.
-        pin: Option<Pin>,
-    },
-    Download {
-        tree: Utf8PathBuf,
-        download: Download,
-    },
+    /// Brings a source into the cache, in the state that a lock or record pins, if any.
+    Fetch { source: Remote, pin: Option<Pin> },
+    /// Puts a file that upstream would download in the source.
+    Download { tree: Utf8PathBuf, download: Download },
     /// Puts a source's files, or a ready wheel, in a new folder.
-    Unpack {
-        source: Source,
-        into: Utf8PathBuf,
-    },
-    Edit {
-        tree: Utf8PathBuf,
-        edit: Edit,
-    },
+    Unpack { source: Source, into: Utf8PathBuf },
+    /// Replaces text in a file of the source.
+    Edit { tree: Utf8PathBuf, edit: Edit },
     /// Replaces a folder with a copy of another.
-    Copy {
-        from: Utf8PathBuf,
-        to: Utf8PathBuf,
-    },
+    Copy { from: Utf8PathBuf, to: Utf8PathBuf },
     /// Brings the build tree in line with the source, so that unchanged files keep their times.
-    Sync {
-        from: Utf8PathBuf,
-        to: Utf8PathBuf,
-    },
+    Sync { from: Utf8PathBuf, to: Utf8PathBuf },
     /// Removes what setuptools would wrongly take for up to date, or pack again.
-    ClearOutputs {
-        source: Utf8PathBuf,
-        tree: Utf8PathBuf,
-    },
+    ClearOutputs { source: Utf8PathBuf, tree: Utf8PathBuf },
     /// Leaves an empty folder.
-    Empty {
-        path: Utf8PathBuf,
-    },
-    Write {
-        path: Utf8PathBuf,
-        text: String,
-        executable: bool,
-    },
+    Empty { path: Utf8PathBuf },
+    /// Writes a file, which keeps its time if it is right already.
+    Write { path: Utf8PathBuf, text: String, executable: bool },
     /// Writes a compiler wrapper. `plan --json` shows it as the file that it is.
     #[serde(rename = "write")]
     Wrapper {
@@ -182,17 +150,12 @@ pub enum Action {
         #[serde(skip)]
         generic: Vec<Self>,
     },
-    Link {
-        path: Utf8PathBuf,
-        target: Utf8PathBuf,
-    },
+    /// Makes or replaces a symbolic link.
+    Link { path: Utf8PathBuf, target: Utf8PathBuf },
+    /// Runs a command, and fails if the command does.
     Run(Command),
     /// Takes the wheels that a build made, and checks that they can be read.
-    Collect {
-        from: Utf8PathBuf,
-        to: Utf8PathBuf,
-        required: bool,
-    },
+    Collect { from: Utf8PathBuf, to: Utf8PathBuf, required: bool },
     /// Writes wheels again, so that their bytes depend on nothing but their files.
     Repack {
         from: Utf8PathBuf,
@@ -202,18 +165,12 @@ pub enum Action {
         #[serde(skip)]
         record: Option<Box<DraftRecord>>,
     },
-    CheckGpuCode {
-        wheels: Utf8PathBuf,
-        arch: Vec<Arch>,
-        required: bool,
-    },
-    Note {
-        message: String,
-    },
-    Publish {
-        wheels: Utf8PathBuf,
-        out: Utf8PathBuf,
-    },
+    /// Looks for machine code for each target. Unless it is `required`, missing code only gets a note.
+    CheckGpuCode { wheels: Utf8PathBuf, arch: Vec<Arch>, required: bool },
+    /// Tells the user something.
+    Note { message: String },
+    /// Copies wheels into the output folder, and their record into its lock.
+    Publish { wheels: Utf8PathBuf, out: Utf8PathBuf },
 }
 
 impl Action {

@@ -11,15 +11,12 @@ use crate::model::server::{self, Server};
 use crate::sys::env;
 
 pub fn budget(survey: &mut Survey) -> Result<Budget> {
-    let mut jobs = survey.request.jobs;
-    if jobs.is_none()
-        && let Some(count) =
-            survey.request.env.get("MAX_JOBS").cloned().or_else(|| survey.take_exported(&["MAX_JOBS"], "--jobs"))
-    {
-        jobs = Some(count.trim().parse().map_err(|_| {
-            Error::input(format!("MAX_JOBS is `{count}`")).help("set it to a number above zero, or unset it")
-        })?);
-    }
+    let parse = |count: String| {
+        let wrong = Error::input(format!("MAX_JOBS is `{count}`")).help("set it to a number above zero, or unset it");
+        count.trim().parse().map_err(|_| wrong)
+    };
+    let given = survey.request.jobs.map(Ok);
+    let jobs = given.or_else(|| survey.take_variable(&["MAX_JOBS"], "--jobs").map(parse)).transpose()?;
     let (limits, [of_cores, of_memory]) = host::limits::find(&survey.exported);
     let budget = Budget::new(limits, jobs, survey.request.memory);
     if host::batch::is_inside(&survey.exported) {

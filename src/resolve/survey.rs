@@ -30,6 +30,11 @@ impl Survey<'_> {
         Ok(None)
     }
 
+    /// Like [`Self::take_exported`], but a value that `--env` gives comes first.
+    pub fn take_variable(&mut self, names: &[&str], option: &str) -> Option<String> {
+        names.iter().find_map(|name| self.request.env.get(*name).cloned()).or_else(|| self.take_exported(names, option))
+    }
+
     /// Takes a variable that users are used to exporting, such as `MAX_JOBS`, as the option that it stands for.
     pub fn take_exported(&mut self, names: &[&str], option: &str) -> Option<String> {
         let (name, value) = names

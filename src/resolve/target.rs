@@ -9,12 +9,7 @@ use crate::model::profile::{Profile, Settings};
 
 pub fn choose(survey: &mut Survey, name: &str, profile: &Settings) -> Result<Target> {
     let variables = if survey.request.record.is_some() { &[] } else { arch_variables(profile.gpu) };
-    let given = survey
-        .request
-        .arch
-        .clone()
-        .or_else(|| variables.iter().find_map(|name| survey.request.env.get(*name).cloned()));
-    let mut arch = match given.or_else(|| survey.take_exported(variables, "--arch")) {
+    let mut arch = match survey.request.arch.clone().or_else(|| survey.take_variable(variables, "--arch")) {
         Some(list) => Arch::parse_some(&list)?,
         None => profile.arch.clone(),
     };

@@ -56,11 +56,9 @@ pub fn settings(draft: &Draft, given: &Variables) -> Result<Settings> {
 
 /// The profile with its own defaults, on no host in particular.
 pub fn without_host(draft: &Draft) -> Result<Profile> {
-    let Settings { gpu, arch, .. } = settings(draft, &Variables::new())?;
-    draft.fill(
-        &Variables::new(),
-        &of(draft, &Variables::new(), &Target { gpu: gpu.unwrap_or(Gpu::None), arch }, None, ""),
-    )
+    let none = &Variables::new();
+    let Settings { gpu, arch, .. } = settings(draft, none)?;
+    draft.fill(none, &of(draft, none, &Target { gpu: gpu.unwrap_or(Gpu::None), arch }, None, ""))
 }
 
 /// A local version, such as `rocm6.4.gfx803`.

@@ -1,6 +1,7 @@
 //! A compiler's command line, parsed once. Every rewrite works on this type, and what no rewrite touches is printed
 //! exactly as it was written.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -100,11 +101,11 @@ impl CompilerCommand {
     }
 
     /// Every argument, with the options that are forwarded to another compiler in place of `-Xcompiler` and its like.
-    pub fn unwrapped(&self) -> impl Iterator<Item = Argument> {
-        self.all().map(|argument| argument.forwarded().unwrap_or_else(|| argument.clone()))
+    pub fn unwrapped(&self) -> impl Iterator<Item = Cow<'_, Argument>> {
+        self.all().map(|argument| argument.forwarded().map_or(Cow::Borrowed(argument), Cow::Owned))
     }
 
-    pub fn options(&self, kind: Kind) -> impl Iterator<Item = Argument> {
+    pub fn options(&self, kind: Kind) -> impl Iterator<Item = Cow<'_, Argument>> {
         self.unwrapped().filter(move |argument| argument.kind == kind)
     }
 

@@ -197,7 +197,7 @@ fn fault(
     clang_probe::fault(&prober, clang, &clang.flags(choice.needs_openmp), toolkit)
 }
 
-fn names_compiler(settings: &Variables) -> bool {
+pub fn names_compiler(settings: &Variables) -> bool {
     COMPILER_VARIABLES.iter().any(|name| settings.contains_key(*name))
 }
 

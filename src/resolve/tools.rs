@@ -2,6 +2,7 @@
 
 use camino::Utf8PathBuf;
 
+use super::compiler::names_compiler;
 use super::recorded;
 use super::request::Purpose;
 use super::resolved::Python;
@@ -51,8 +52,7 @@ pub fn compilers(
         return Ok(Compilers::default());
     }
     if let Some(Toolkit::Cuda(cuda)) = toolkit
-        && !settings.contains_key("CC")
-        && !settings.contains_key("CXX")
+        && !names_compiler(&settings)
         && let Some(version) = cuda.newest_gcc.and_then(|newest| compilers::older_gcc(newest, &settings["PATH"]))
     {
         survey.warnings.push(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));

@@ -109,8 +109,7 @@ fn names_in(folder: &Utf8Path) -> Vec<String> {
 
 /// The count of files in the folders where components are built, which tells whether a build has moved on.
 pub fn built_files(folders: &Folders) -> usize {
-    let dirs = components(folders).into_iter().map(|name| folders.component(&name));
-    dirs.flat_map(|dir| files::below(&dir.tree()).chain(files::below(&dir.build()))).count()
+    components(folders).iter().flat_map(|name| tree::all_files(&folders.component(name))).count()
 }
 
 pub fn cells(folders: &Folders) -> Vec<String> {

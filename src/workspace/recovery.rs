@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use camino::Utf8Path;
 
 use super::layout::ComponentDir;
+use super::tree;
 use crate::error::Result;
 use crate::model::job::{self, Compile};
 use crate::sys::files;
@@ -29,8 +30,7 @@ pub fn remove_unfinished(dir: &ComponentDir, since: f64) -> Result<()> {
         let end = ends.get(&job::name_in_job(path.as_str(), dir.0.as_str())).filter(|end| **end >= since);
         Some(written >= since && end.is_none_or(|end| written > end + SLACK_SECONDS))
     };
-    let built = files::below(&dir.tree()).chain(files::below(&dir.build()));
-    built
+    tree::all_files(dir)
         .filter(|path| matches!(path.extension(), Some("o" | "so")) && is_unfinished(path) == Some(true))
         .try_for_each(files::remove)
 }

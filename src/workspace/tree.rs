@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::layout::ComponentDir;
 use crate::error::{Error, Result};
 use crate::model::packages::KNOWN;
 use crate::sys::tree::Listing;
@@ -39,6 +40,11 @@ pub fn sync(source: &Utf8Path, tree: &Utf8Path, reused: &[Utf8PathBuf]) -> Resul
     // Saved before any file is added, so that a stop leaves none that the record does not know.
     store::save(&record, &new)?;
     new.restore(source, tree)
+}
+
+/// The files in the two folders where a component is built.
+pub fn all_files(dir: &ComponentDir) -> impl Iterator<Item = Utf8PathBuf> + use<> {
+    files::below(&dir.tree()).chain(files::below(&dir.build()))
 }
 
 fn leads_out(path: &Utf8Path, root: &Utf8Path) -> bool {

@@ -19,6 +19,15 @@ def build_command(folder: str, *options: str) -> list[str]:
     return [os.environ["WHEELKILN"], "build", "--python", sys.executable, *folders, *options]
 
 
+def write_ninja_project(folder: Path, compiled: list[str]) -> None:
+    """Empty C files, and a build.ninja that gives each to $CC. Objects' paths are as long as PyTorch's."""
+    edges = ["rule cc\n  command = env $$CC -c $in -o $out\n"]
+    for source in compiled:
+        (folder / source).touch()
+        edges.append(f"build build/caffe2/CMakeFiles/torch_cpu.dir/{source}.o: cc {source}\n")
+    (folder / "build.ninja").write_text("".join(edges))
+
+
 def timed(command: list[str], cwd: Path | str = ".", **variables: str) -> float:
     """Runs a command that must succeed, with its output in the row's log."""
     start = time.monotonic()

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from common import build_command, verdict, watched
+from common import build_command, verdict, watched, write_ninja_project
 
 COMPILES = 20_000
 GOAL_MB = 50
@@ -24,13 +24,10 @@ def build(name: str, compiles: int, other_files: int = 0) -> tuple[float, float]
     # Paths as long as PyTorch's.
     folder = "aten/src/ATen/native/quantized/cpu/kernels"
     Path(name, "source", folder).mkdir(parents=True)
-    edges = ["rule cc\n  command = env $$CC -c $in -o $out\n"]
-    for number in range(compiles + other_files):
-        source = f"{folder}/QuantizedOpKernels{number}.c"
+    sources = [f"{folder}/QuantizedOpKernels{number}.c" for number in range(compiles + other_files)]
+    write_ninja_project(Path(name, "source"), sources[:compiles])
+    for source in sources[compiles:]:
         Path(name, "source", source).touch()
-        if number < compiles:
-            edges.append(f"build build/caffe2/CMakeFiles/torch_cpu.dir/{source}.o: cc {source}\n")
-    Path(name, "source/build.ninja").write_text("".join(edges))
     Path(name, "wheelkiln.toml").write_text(PROFILE)
     # Digests of fresh files are not remembered, which would spare a small project some of the work.
     time.sleep(3)

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from common import CORES, build_command, verdict
+from common import CORES, build_command, verdict, write_ninja_project
 
 SECONDS, WARM_UP, FILE_SECONDS = 60, 10, 4
 GOAL_PERCENT = 0.5
@@ -30,11 +30,7 @@ def main() -> None:
     compiler.write_text(f"#!/bin/sh\nexec sleep {FILE_SECONDS}\n")
     compiler.chmod(0o755)
     Path("source").mkdir()
-    edges = ["rule cc\n  command = env $$CC -c $in -o $out\n"]
-    for number in range(100 * CORES):
-        Path(f"source/{number}.c").touch()
-        edges.append(f"build {number}.o: cc {number}.c\n")
-    Path("source/build.ninja").write_text("".join(edges))
+    write_ninja_project(Path("source"), [f"{number}.c" for number in range(100 * CORES)])
     Path("wheelkiln.toml").write_text(PROFILE.format(compiler=compiler))
 
     with open("log", "w") as log:

@@ -7,27 +7,18 @@ Of a build that is not finished it prints those that have run.
 
 import csv
 import functools
-import json
 import os
 import re
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
-HOME = Path(".wheelkiln/components/torch").resolve()
-BUILD = HOME / "tree/build"
+from torch_build import BUILD, TREE, measured_jobs
 
 
 def name(path: str, start: Path = BUILD) -> str:
     return os.path.relpath(start / path, BUILD)
-
-
-def measured_jobs() -> dict[str, dict[str, Any]]:
-    """The last real run for each output. A cache hit or a failure never replaces one."""
-    jobs = map(json.loads, (HOME / "trace.jsonl").read_text().splitlines()[1:])
-    return {name(job["output"], HOME): job for job in jobs if job["status"] == 0 and not job["cached"]}
 
 
 def ninja_seconds() -> dict[str, float]:
@@ -65,7 +56,8 @@ class Graph:
 
 
 def main() -> None:
-    graph, jobs, seconds = Graph(), measured_jobs(), ninja_seconds()
+    graph, seconds = Graph(), ninja_seconds()
+    jobs = {name(output, TREE): job for output, job in measured_jobs().items()}
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["id", "work", "header", "cpu_seconds", "seconds", "peak_mib", "output", "needs"])
     by_output = {output: node for node, output in graph.commands.items()}

@@ -8,11 +8,11 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::lock::Lock;
 use super::signal;
@@ -136,12 +136,6 @@ impl Process {
         Ok(Captured { status: status_code(output.status), stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
 
-    /// Runs it on this process's own streams.
-    pub fn run(&self) -> Result<u8> {
-        let status = self.command().status().map_err(|error| cannot_start(&self.program, &error))?;
-        Ok(status_code(status))
-    }
-
     /// Runs it on this process's own input and output, and keeps its messages.
     pub fn run_keeping_messages(&self) -> Result<Captured> {
         let stderr = memory_file()?;
@@ -217,8 +211,9 @@ fn supervise(guarded: &duct::Expression, mut tick: impl FnMut() -> Result<()>) -
 }
 
 /// A pipe would stay open for as long as any daemon that the program starts, and the temporary folder may be gone.
+/// rustix makes the system call itself, which glibc before 2.27 has no function for.
 fn memory_file() -> io::Result<std::fs::File> {
-    Ok(memfd_create("messages", MFdFlags::MFD_CLOEXEC)?.into())
+    Ok(memfd_create("messages", MemfdFlags::CLOEXEC)?.into())
 }
 
 fn read_back(mut file: std::fs::File) -> io::Result<String> {

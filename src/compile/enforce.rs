@@ -8,17 +8,12 @@ use super::options::Kind;
 use super::wrapper::Wrapper;
 use crate::model::arch::{Arch, Gpu};
 use crate::model::compiler::Role;
-use crate::model::digest::Digest;
 use crate::python::NOTE_MARK;
 
 pub fn apply(command: &mut CompilerCommand, wrapper: &Wrapper) {
     let notes = [targets(command, &wrapper.targets), wrapper.cxx_standard.and_then(|oldest| standard(command, oldest))];
     for note in notes.into_iter().flatten() {
-        // Only the launcher that makes this file says so, and not one for each source.
-        let _ = std::fs::create_dir_all(&wrapper.headers);
-        if std::fs::File::create_new(wrapper.headers.join(format!("{}.said", Digest::of(&note).short()))).is_ok() {
-            let _ = writeln!(std::io::stderr(), "{NOTE_MARK}{note}");
-        }
+        let _ = writeln!(std::io::stderr(), "{NOTE_MARK}{note}");
     }
 }
 

@@ -2,27 +2,33 @@
 //!
 //! The tracer does this below ccache, which sees a plain `-include`. So a cache hit never waits for a header to be made,
 //! and no key depends on a precompiled file, whose bytes differ from run to run.
+//!
+//! A precompiled header outlives the build tree. Like a kept object, it is used again while its [`Includes`] are the same.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::{Argument, CompilerCommand, Language};
+use super::includes::{Files, Includes};
 use super::options::Kind;
 use super::wrapper::Wrapper;
-use super::{depfile, exit_status};
+use super::{depfile, exit_status, key};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
 use crate::model::digest::Digest;
 use crate::model::job::{Header, Job, Work};
 use crate::model::make::Rule;
-use crate::sys::files;
 use crate::sys::lock::Lock;
 use crate::sys::process::{Captured, Process};
+use crate::sys::{files, store};
+
+/// An empty file beside precompiled headers, whose time is that of the last compile that asked for them.
+const LAST_USE: &str = "last-use";
 
 /// The header that the launcher has chosen for a file, as plain text.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,10 +42,39 @@ pub struct Choice {
 
 /// What came of a compile.
 pub struct Compiled {
-    pub status: u8,
+    pub answer: Captured,
     pub header: Option<Header>,
     /// The files that went into the precompiled headers, which the compiler does not list again.
-    pub included: Vec<String>,
+    pub included: Vec<Utf8PathBuf>,
+}
+
+impl Compiled {
+    pub fn without_header(compiler: &Process, command: &CompilerCommand) -> Result<Self> {
+        let answer = compiler.clone().args(command.words()).run_keeping_messages()?;
+        Ok(Self { answer, header: None, included: Vec::new() })
+    }
+}
+
+impl AsRef<Captured> for Compiled {
+    fn as_ref(&self) -> &Captured {
+        &self.answer
+    }
+}
+
+/// What went into a precompiled header. It is stored beside it.
+#[derive(Serialize, Deserialize)]
+struct Inputs {
+    files: Files,
+    digest: Digest,
+}
+
+/// Removes the precompiled headers in `folder` that no compile has asked for since `start`.
+pub fn remove_unused(folder: &Utf8Path, start: SystemTime) -> Result<()> {
+    let is_unused = |path: &Utf8PathBuf| {
+        path.is_dir()
+            && path.join(LAST_USE).metadata().and_then(|mark| mark.modified()).ok().is_none_or(|time| time < start)
+    };
+    files::matching(folder, "*").into_iter().filter(is_unused).try_for_each(files::remove)
 }
 
 impl Choice {
@@ -59,42 +94,47 @@ impl Choice {
         files::write(&text, lines, false)?;
         let options = shared_options(command, None, &group.ignores);
         let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
-        Ok(Some(Self {
+        let choice = Self {
             key: key.short().to_owned(),
             text,
             every_target: group.every_target,
             ignores: group.ignores.clone(),
-        }))
+        };
+        // A kept object needs no header now, but will when its source is edited.
+        fs_err::create_dir_all(choice.folder())?;
+        fs_err::File::create(choice.folder().join(LAST_USE))?.file().set_modified(SystemTime::now())?;
+        Ok(Some(choice))
     }
 
     /// Runs `command` with precompiled headers in place of the text, and if that fails, with no header.
-    pub fn compile(&self, compiler: &Process, command: &CompilerCommand) -> Result<Compiled> {
+    pub fn compile(&self, compiler: &Process, command: &CompilerCommand, root: &Utf8Path) -> Result<Compiled> {
         let (name, mut command) = (self.text.file_name().unwrap_or_default(), command.clone());
         command
             .arguments
             .retain(|argument| argument.option != "-include" || !Path::new(&argument.value).ends_with(name));
-        let plain = |header| {
-            Ok(Compiled { status: compiler.clone().args(command.words()).run()?, header, included: Vec::new() })
-        };
-        if command.is_probe() {
-            return plain(None);
+        let compiled = Compile { compiler, command: &command, choice: self, root }.with_header()?;
+        if compiled.header != Some(Header::Failed) {
+            return Ok(compiled);
         }
 
-        let (outcome, answer, included) = Compile { compiler, command: &command, choice: self }.with_header()?;
-        if outcome == Header::Failed {
-            let cause = answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
-            // Tools that read the log look for "error: ", and this failure is no error of the build.
-            let cause = cause.replace("error: ", "");
-            let _ = writeln!(std::io::stderr(), "wheelkiln: compiling without the precompiled header, after: {cause}");
-            // A change to the headers may let them work, which would give another object.
-            return Ok(Compiled { included, ..plain(Some(outcome))? });
-        }
-        Ok(Compiled { status: exit_status::pass_on(&answer), header: Some(outcome), included })
+        let cause = compiled.answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
+        // Tools that read the log look for "error: ", and this failure is no error of the build.
+        let note =
+            format!("wheelkiln: compiling without the precompiled header, after: {}\n", cause.replace("error: ", ""));
+        let mut answer = Compiled::without_header(compiler, &command)?.answer;
+        answer.stderr.insert_str(0, &note);
+        // A change to the headers may let them work, which would give another object. So they still count as read.
+        Ok(Compiled { answer, ..compiled })
     }
 
     /// Whether `path` is one of the copies of the text that are precompiled. A cache hit has none of them.
     pub fn is_own_copy(&self, path: &Utf8Path) -> bool {
-        files::parent(path).file_name() == self.text.file_stem()
+        files::parent(path).ends_with(&self.key)
+    }
+
+    /// Where the precompiled headers are.
+    fn folder(&self) -> Utf8PathBuf {
+        self.text.with_file_name(&self.key)
     }
 }
 
@@ -139,13 +179,19 @@ impl Pass<'_> {
         }
     }
 
+    fn precompiled(self, header: &Utf8Path) -> Utf8PathBuf {
+        header.with_extension(if matches!(self, Self::Gcc) { "h.gch" } else { "h.pch" })
+    }
+
     fn options_to_make(self) -> Vec<&'static str> {
-        const EMIT: [&str; 5] = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates"];
+        // Without the second, clang would refuse the header in the next tree, where generated files have new times.
+        const CLANG: [&str; 4] = ["-Xclang", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"];
+        const EMIT: [&str; 3] = ["-S", "-Xclang", "-emit-pch"];
         match self {
             Self::Gcc => vec!["-x", "c++-header"],
-            Self::Clang => vec!["-x", "c++-header", "-fpch-instantiate-templates"],
-            Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT].concat(),
-            Self::HipDevice(_) => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT].concat(),
+            Self::Clang => [&["-x", "c++-header"][..], &CLANG].concat(),
+            Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT, &CLANG].concat(),
+            Self::HipDevice(_) => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT, &CLANG].concat(),
         }
     }
 
@@ -178,33 +224,43 @@ struct Compile<'a> {
     compiler: &'a Process,
     command: &'a CompilerCommand,
     choice: &'a Choice,
+    root: &'a Utf8Path,
+}
+
+/// How a compile came by one pass's precompiled header.
+enum Obtained {
+    Kept(Files),
+    Made(Files),
+    Failed(Captured),
 }
 
 impl Compile<'_> {
-    /// Also returns the files that went into the headers.
-    fn with_header(&self) -> Result<(Header, Captured, Vec<String>)> {
+    fn with_header(&self) -> Result<Compiled> {
         let (mut outcome, mut options, mut rules, mut included) = (Header::Used, Vec::new(), Vec::new(), Vec::new());
         for pass in self.passes() {
             let header = self.header_for(pass);
-            if let Some(answer) = self.make(&header, pass)? {
-                if answer.status != 0 {
-                    return Ok((blame(&answer, Header::Made), answer, included));
+            match self.obtain(&header, pass)? {
+                Obtained::Kept(files) => included.extend(files.paths()),
+                Obtained::Made(files) => {
+                    included.extend(files.paths());
+                    outcome = Header::Made;
                 }
-                outcome = Header::Made;
+                Obtained::Failed(answer) => {
+                    return Ok(Compiled { header: Some(blame(&answer, Header::Made)), answer, included });
+                }
             }
             options.extend(pass.options_to_use(&self.as_argument(&header)));
-            included.extend(Rule::parse(&fs_err::read_to_string(header.with_extension("d"))?).paths());
             rules.push(header.with_extension("d"));
         }
         let answer = self.compiler.clone().args(options).args(self.command.words()).output()?;
         if answer.status != 0 {
-            return Ok((blame(&answer, outcome), answer, included));
+            return Ok(Compiled { header: Some(blame(&answer, outcome)), answer, included });
         }
-        // The compiler does not list what a precompiled header included, and ninja and ccache must know.
+        // The compiler does not list what a precompiled header included, and ninja must know.
         if let Some(own) = self.command.dependency_file().filter(|own| own.is_file()) {
             rules.iter().try_for_each(|rule| depfile::absorb(&own, rule))?;
         }
-        Ok((outcome, answer, included))
+        Ok(Compiled { answer, header: Some(outcome), included })
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
@@ -236,28 +292,48 @@ impl Compile<'_> {
     /// A copy of the header for this pass and this set of options.
     fn header_for(&self, pass: Pass) -> Utf8PathBuf {
         let options = self.options_for(pass);
-        let key = [self.compiler.program(), self.command.cwd.as_os_str()]
+        let environment = key::environment();
+        let key = [self.compiler.program(), self.command.cwd.as_os_str(), environment.as_str().as_ref()]
             .into_iter()
             .chain(options.iter().map(OsString::as_os_str));
         let key = Digest::of_parts(key.map(OsStr::as_bytes));
-        self.choice.text.with_extension("").join(format!("{}-{}.h", key.short(), pass.number()))
+        self.choice.folder().join(format!("{}-{}.h", key.short(), pass.number()))
     }
 
-    /// Makes the precompiled header unless it is up to date, and returns what the compiler said.
-    fn make(&self, header: &Utf8Path, pass: Pass) -> Result<Option<Captured>> {
-        let made = header.with_extension(if matches!(pass, Pass::Gcc) { "h.gch" } else { "h.pch" });
-        let (rule, partial) = (header.with_extension("d"), header.with_extension("partial"));
+    fn obtain(&self, header: &Utf8Path, pass: Pass) -> Result<Obtained> {
+        if let Some(files) = self.inputs_if_current(header, pass)? {
+            return Ok(Obtained::Kept(files));
+        }
         // The mark of a failure is kept in the build's temporary folder, so that the next build tries again.
         let failure = std::env::temp_dir().join(Digest::of(header.as_str()).short());
         let _lock = Lock::acquire(&header.with_extension("lock"), || {})?;
         if let Ok(stderr) = std::fs::read_to_string(&failure) {
-            return Ok(Some(Captured { status: 1, stderr, ..Captured::default() }));
+            return Ok(Obtained::Failed(Captured { status: 1, stderr, ..Captured::default() }));
         }
-        if depfile::is_up_to_date(&made, &rule) {
-            return Ok(None);
+        // Another compile may have made it while this one waited.
+        if let Some(files) = self.inputs_if_current(header, pass)? {
+            return Ok(Obtained::Kept(files));
         }
+        let obtained = self.make(header, pass)?;
+        if let Obtained::Failed(answer) = &obtained
+            && blame(answer, Header::Made) == Header::Failed
+        {
+            fs_err::write(failure, &answer.stderr)?;
+        }
+        Ok(obtained)
+    }
 
-        files::remove(&made)?;
+    fn inputs_if_current(&self, header: &Utf8Path, pass: Pass) -> Result<Option<Files>> {
+        let Some(inputs) = store::load::<Inputs>(&header.with_extension("json"))? else { return Ok(None) };
+        let is_current = pass.precompiled(header).is_file()
+            && Includes::of(self.command, &inputs.files, self.root)?.digest == inputs.digest;
+        Ok(is_current.then_some(inputs.files))
+    }
+
+    /// The old header stays until the new one is whole, since another compile may be about to read it.
+    fn make(&self, header: &Utf8Path, pass: Pass) -> Result<Obtained> {
+        let [inputs, rule, partial] = ["json", "d", "partial"].map(|ending| header.with_extension(ending));
+        files::remove(&inputs)?;
         files::write(header, fs_err::read(&self.choice.text)?, false)?;
         let answer = self
             .compiler
@@ -268,12 +344,15 @@ impl Compile<'_> {
             .args(pass.options_to_list(rule.as_str()))
             .args(["-w", "-o", partial.as_str()])
             .output()?;
-        if answer.status == 0 {
-            fs_err::rename(partial, made)?;
-        } else if blame(&answer, Header::Made) == Header::Failed {
-            fs_err::write(failure, &answer.stderr)?;
+        if answer.status != 0 {
+            return Ok(Obtained::Failed(answer));
         }
-        Ok(Some(answer))
+        fs_err::rename(partial, pass.precompiled(header))?;
+        let read = Rule::all_paths(&fs_err::read_to_string(rule)?).into_iter().map(Utf8PathBuf::from);
+        let files: Files = read.filter(|path| !self.choice.is_own_copy(path)).collect();
+        let digest = Includes::of(self.command, &files, self.root)?.digest;
+        store::save(&inputs, &Inputs { files: files.clone(), digest })?;
+        Ok(Obtained::Made(files))
     }
 
     fn as_argument(&self, header: &Utf8Path) -> std::path::PathBuf {

@@ -5,14 +5,17 @@ use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::ccache::Ccache;
 use super::command::CompilerCommand;
 use super::distcc::{self, Distcc};
 use super::governor::{self, Lease, Request};
-use super::includes::Includes;
+use super::key::Cacheable;
 use super::objects::Slot;
-use super::wrapper::{LAUNCHER_FLAG, OBJECTS_VARIABLE, READS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
-use super::{database, enforce, exit_status, header, outside, rewrite, runpath, tracer};
+use super::outside::Recorder;
+use super::paths::PrefixMaps;
+use super::report::Report;
+use super::tracer::{Exchange, Task};
+use super::wrapper::{LAUNCHER_FLAG, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
+use super::{ccache, database, enforce, exit_status, header, rewrite, runpath};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
 use crate::model::env::{EPOCH, EPOCH_VARIABLE};
@@ -33,7 +36,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     let is_probe = command.is_probe();
     // A wrapper has flags only where clang replaces gcc.
     if !is_probe && !wrapper.flags.is_empty() {
-        rewrite::drop_other_standards(&mut command, wrapper.program.file_name().unwrap_or_default());
+        rewrite::drop_other_standards(&mut command, wrapper.name());
         rewrite::add_flags(&mut command, &wrapper.flags);
     }
     if (is_probe && !command.only_preprocesses()) || env::var(NESTED_VARIABLE).is_some() {
@@ -48,12 +51,15 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     let name = |path: &std::path::PathBuf| command.name_of(path, wrapper.dir.as_str());
     let job = Job {
         work: command.work,
-        tool: wrapper.program.file_name().unwrap_or_default().to_owned(),
+        tool: wrapper.name().to_owned(),
         output: command.output.as_ref().map(name).unwrap_or_default(),
         inputs: command.inputs.iter().map(name).collect(),
     };
     if is_probe {
-        return Call { wrapper, command, job, header: None, distcc: None }.preprocess();
+        // The command is quick, and is run as it was written. Only what it reads matters.
+        let call =
+            Call { wrapper, command, job, maps: PrefixMaps::default(), header: None, distcc: None, cacheable: None };
+        return call.run(None);
     }
     rewrite::use_one_thread(&mut command);
     if let Some(in_place) = &wrapper.in_place {
@@ -73,7 +79,13 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         .filter(|_| header.is_none())
         .and_then(|socket| Distcc::for_command(&command, files::parent(socket)));
     let command = rewritten(command, &wrapper, header.as_ref());
-    Call { wrapper, command, job, header, distcc }.run(socket.as_deref())
+    let maps = if is_made_deterministic(&command, &wrapper) {
+        PrefixMaps::new(&wrapper, &command)
+    } else {
+        PrefixMaps::default()
+    };
+    let cacheable = Cacheable::of(&wrapper, &command);
+    Call { wrapper, command, job, maps, header, distcc, cacheable }.run(socket.as_deref())
 }
 
 fn rewritten(mut command: CompilerCommand, wrapper: &Wrapper, header: Option<&header::Choice>) -> CompilerCommand {
@@ -81,7 +93,7 @@ fn rewritten(mut command: CompilerCommand, wrapper: &Wrapper, header: Option<&he
         command.prepend(["-include", header.text.as_str()]);
     }
     if command.work == Work::Compile {
-        rewrite::use_short_spellings(&mut command);
+        rewrite::leave_times_out_of_precompiled_header(&mut command);
     }
     if command.work == Work::Link && wrapper.role != Role::Linker {
         command.prepend(&wrapper.link_options);
@@ -89,17 +101,21 @@ fn rewritten(mut command: CompilerCommand, wrapper: &Wrapper, header: Option<&he
     if wrapper.in_place.is_some() {
         return command;
     }
-    // A scan stays as it is, since CMake reads the paths that it lists from another folder.
-    if command.work != Work::Scan && command.compiles() {
+    if is_made_deterministic(&command, wrapper) {
         rewrite::make_deterministic(&mut command, wrapper);
     }
     if command.work == Work::Link {
         runpath::pad(&mut command);
     }
     if command.work == Work::Compile {
-        rewrite::use_relative_paths(&mut command, files::parent(&wrapper.dir).as_std_path());
+        rewrite::use_relative_paths(&mut command, wrapper.root().as_std_path());
     }
     command
+}
+
+/// A scan stays as it is, since CMake reads the paths that it lists from another folder.
+fn is_made_deterministic(command: &CompilerCommand, wrapper: &Wrapper) -> bool {
+    wrapper.in_place.is_none() && command.work != Work::Scan && command.compiles()
 }
 
 /// One compile or link.
@@ -107,8 +123,10 @@ struct Call {
     wrapper: Wrapper,
     command: CompilerCommand,
     job: Job,
+    maps: PrefixMaps,
     header: Option<header::Choice>,
     distcc: Option<Distcc>,
+    cacheable: Option<Cacheable>,
 }
 
 /// What came of one try.
@@ -116,26 +134,28 @@ struct Call {
 struct Attempt {
     answer: Captured,
     was_cached: bool,
-    /// What the compiler read, with the state that those files have now.
-    traced: Option<(tracer::Report, Includes)>,
+    report: Option<Report>,
 }
 
 impl Call {
     /// `socket` is the governor's. There is none in `wheelkiln shell`.
     fn run(&self, socket: Option<&Utf8Path>) -> Result<u8> {
-        let slot =
-            env::var(OBJECTS_VARIABLE).and_then(|folder| Slot::of(folder.as_ref(), &self.wrapper, &self.command));
-        if let Some(includes) = slot.as_ref().map(|slot| slot.restore(&self.command)).transpose()?.flatten() {
-            return self.record_reads(Some(&includes)).map(|()| 0);
+        let slot = env::var(OBJECTS_VARIABLE)
+            .zip(self.cacheable.as_ref())
+            .map(|(folder, compile)| Slot::new(folder.as_ref(), &self.wrapper, &self.command, compile));
+        if let Some(slot) = &slot
+            && slot.restore()?
+        {
+            return self.record_named_files().map(|()| 0);
         }
-        let Attempt { answer, traced, .. } = match socket {
+        let Attempt { answer, report, .. } = match socket {
             // A job that waits for the pipe's reader must hold no lease, since that reader may be waiting for one.
             Some(socket) if !self.command.writes_to_pipe() => self.run_leased(socket)?,
             _ => self.attempt(None)?,
         };
         if answer.status == 0 {
-            self.record_reads(traced.as_ref().map(|(_, includes)| includes))?;
-            if let Some((slot, (report, _))) = slot.zip(traced) {
+            self.record_named_files()?;
+            if let Some((slot, report)) = slot.zip(report) {
                 // An object that could not be kept is only compiled again.
                 let _ = slot.keep(report);
             }
@@ -143,20 +163,11 @@ impl Call {
         Ok(exit_status::pass_on(&answer))
     }
 
-    /// The command is quick, and is run as it was written. Only what it reads matters.
-    fn preprocess(&self) -> Result<u8> {
-        let Attempt { answer, traced, .. } = self.run_tool(self.tracer(), None)?;
-        self.record_reads(traced.as_ref().map(|(_, includes)| includes))?;
-        Ok(exit_status::pass_on(&answer))
-    }
-
-    fn tracer(&self) -> Process {
-        Process::new("/proc/self/exe").args([TRACER_FLAG, self.wrapper.program.as_str()])
-    }
-
-    fn record_reads(&self, includes: Option<&Includes>) -> Result<()> {
-        let Some(lists) = env::var(READS_VARIABLE) else { return Ok(()) };
-        outside::record(lists.as_ref(), files::parent(&self.wrapper.dir), &self.command, includes)
+    /// The scanner has recorded the headers.
+    fn record_named_files(&self) -> Result<()> {
+        let Some(mut outside) = Recorder::of_launcher(self.wrapper.root()) else { return Ok(()) };
+        outside.add_named_by(&self.command)?;
+        outside.save()
     }
 
     /// Returns the last try, whose messages alone are shown.
@@ -182,7 +193,7 @@ impl Call {
             let usage = Usage {
                 status: *status,
                 cached: last.was_cached,
-                header: last.traced.as_ref().and_then(|(report, _)| report.header).filter(|_| !last.was_cached),
+                header: last.report.as_ref().and_then(|report| report.header).filter(|_| !last.was_cached),
                 seconds: start.elapsed().as_secs_f64(),
                 cpu_seconds: cpu.saturating_sub(std::mem::replace(&mut cpu_before, cpu)).as_secs_f64(),
                 peak_memory,
@@ -199,38 +210,50 @@ impl Call {
 
     /// `remote` names the server that is to compile the file.
     fn attempt(&self, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
-        let Some(ccache) = Ccache::for_command(&self.wrapper, &self.command) else {
-            let tool = if self.command.compiles() { self.tracer() } else { Process::new(&self.wrapper.program) };
-            return self.run_tool(tool, remote);
-        };
-        let process = ccache.process(&self.wrapper, &self.command);
-        let attempt = self.run_tool(process.clone(), remote)?;
-        if !ccache.was_hit() {
+        let Self { wrapper, command, .. } = self;
+        if !command.compiles() && !command.only_preprocesses() {
+            let linker = nested(wrapper, Process::new(&wrapper.program).args(command.words()));
+            return Ok(Attempt { answer: linker.run_keeping_messages()?, ..Attempt::default() });
+        }
+        let exchange = Exchange::new(&Task {
+            compiler: wrapper.program.clone(),
+            role: wrapper.role,
+            words: command.words(),
+            root: wrapper.root().to_owned(),
+            maps: self.maps.clone(),
+            header: self.header.clone(),
+            distcc: remote.map(|(distcc, _)| distcc.program.clone()),
+        })?;
+        let trace = |process| self.trace(exchange.hand_to(process), remote);
+        let cached =
+            self.cacheable.as_ref().and_then(|compile| ccache::process(wrapper, command, compile, &exchange.rule()));
+        let Some(cached) = cached else { return trace(Process::new("/proc/self/exe").args([TRACER_FLAG])) };
+
+        let attempt = trace(cached.clone())?;
+        if exchange.has_run() || attempt.answer.status != 0 {
             return Ok(attempt);
         }
         // ccache compares only the headers that the compile found when it ran, and so misses a new one.
-        if attempt.traced.as_ref().is_some_and(|(report, today)| report.matches(today)) {
+        if let Some(report) = &attempt.report
+            && report.holds_today(command, wrapper.root())?
+            && report.write_dependency_file(command, wrapper.root()).is_ok()
+        {
             return Ok(Attempt { was_cached: true, ..attempt });
         }
-        self.run_tool(Ccache::replacing(process), remote)
+        trace(ccache::replacing(cached))
     }
 
-    /// `tool` is the compiler, or what stands in front of it, still without the arguments.
-    fn run_tool(&self, tool: Process, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
-        let distcc = remote.map(|(distcc, _)| distcc.program.clone());
-        let mut tool = tracer::Settings { role: self.wrapper.role, header: self.header.clone(), distcc }.hand_to(tool);
+    /// `process` is the tracer, or ccache in front of it.
+    fn trace(&self, mut process: Process, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
         if let Some((distcc, server)) = remote {
-            tool = distcc.configure(tool, server);
+            process = distcc.configure(process, server);
         }
         if let Some(list) = &self.command.cpath {
-            tool = tool.env("CPATH", list);
+            process = process.env("CPATH", list);
         }
-        let mut answer = nested(&self.wrapper, tool.args(self.command.words())).run_keeping_messages()?;
-        let traced = tracer::Report::take_from(&mut answer.stderr).map(|report| {
-            let today = Includes::of(&self.command, &report.files);
-            (report, today)
-        });
-        Ok(Attempt { answer, was_cached: false, traced })
+        let mut answer = nested(&self.wrapper, process).run_keeping_messages()?;
+        let report = Report::take_from(&mut answer.stderr);
+        Ok(Attempt { answer, was_cached: false, report })
     }
 }
 

@@ -8,21 +8,20 @@
 //!    such as `--version` or one of CMake's test programs, goes straight to the real compiler.
 //! 3. The functions in [`rewrite`] and [`runpath`] change the command, so that it has the profile's flags, uses one
 //!    core, and gives an output that does not depend on the work folder.
-//! 4. If an earlier run made this object from the same command and the same [`includes`], the launcher takes it from
-//!    the kept [`objects`], and goes on at 8.
+//! 4. If an earlier run made this object under the same [`key`] and from the same [`includes`], the launcher takes it
+//!    from the kept [`objects`], and goes on at 8.
 //! 5. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
 //!    memory, and waits. The governor may stop the job, and the launcher then runs it again.
-//! 6. A link runs at once, and a compile runs through [`ccache`]. On a miss, ccache runs the [`tracer`], which runs the
-//!    compiler, with a precompiled [`header`] or through [`distcc`], and reports what it read. ccache stores that
-//!    report too. A hit whose report no longer holds is compiled again.
+//! 6. A link runs at once, and a compile is looked up in [`ccache`]. On a miss, ccache runs the [`tracer`], which runs
+//!    the compiler with the prefix maps of [`paths`], and with a precompiled [`header`] or through [`distcc`]. ccache
+//!    stores the tracer's [`report`] of what was read too. A hit whose report no longer holds is compiled again.
 //! 7. The launcher reports the job's time and memory to the governor, and keeps the object.
-//! 8. The launcher lists what the job read [`outside`] the work folder, and passes on its messages and exit status.
+//! 8. The launcher lists the libraries and other files that the job read [`outside`] the work folder, as the scanner of
+//!    includes has done for its headers. It then passes on the job's messages and exit status.
 //!
-//! A change here must keep three rules:
+//! A change here must keep two rules:
 //!
 //! - An object is the same with or without ccache, distcc and the governor. So no rewrite may depend on them.
-//! - A wheel from an earlier release is reproduced to the same bytes. So a new rewrite that changes objects needs a
-//!   switch in the record, as `Precompile::every_target` has.
 //! - A compiler that another compiler starts, such as nvcc's g++, runs under the outer lease. Asking for a second
 //!   lease could deadlock.
 
@@ -34,12 +33,15 @@ mod distcc;
 mod enforce;
 mod exit_status;
 pub mod governor;
-mod header;
-mod includes;
+pub mod header;
+pub mod includes;
+mod key;
 pub mod launcher;
 pub mod objects;
 mod options;
-mod outside;
+pub mod outside;
+mod paths;
+mod report;
 mod rewrite;
 mod runpath;
 pub mod tracer;

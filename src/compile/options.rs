@@ -57,6 +57,8 @@ pub enum Kind {
     Warning,
     /// Its value is an option for another pass or compiler.
     Forwarded,
+    /// A program that the compiler runs, or a folder of such programs.
+    Programs,
     ForAssembler,
     ForLinker,
     /// Options for the linker, between commas.
@@ -88,11 +90,12 @@ pub const COMMON: &[Row] = &[
     (Kind::Warning, Joined, &["-W"]),
     (Kind::Forwarded, Separate, &["--compiler-options", "-Xarch_device", "-Xarch_host", "-Xclang", "-Xcompiler"]),
     (Kind::Forwarded, Separate, &["-Xassembler", "-Xcudafe", "-Xfatbin", "-Xpreprocessor", "-Xptxas", "-mllvm"]),
+    (Kind::Programs, Either, &["-B"]),
     (Kind::ForAssembler, Joined, &["-Wa,"]),
     (Kind::ForLinker, Separate, &["-Xlinker"]),
     (Kind::ListForLinker, Joined, &["-Wl,"]),
     (Kind::Other, Joined, &["-Wp,", "-gen"]),
-    (Kind::Other, Separate, &["-D", "-L", "-U", "--param", "--sysroot", "-ccbin", "-gencode"]),
+    (Kind::Other, Separate, &["-D", "-L", "-U", "--param", "--sysroot", "-gencode"]),
     (Kind::Other, Separate, &["-idirafter", "-imacros", "-include-pch", "-isysroot", "-target"]),
     (Kind::Other, Separate, &["-plugin", "-rpath", "-soname", "-z"]),
 ];
@@ -101,6 +104,14 @@ pub const COMMON: &[Row] = &[
 pub const NVCC: &[Row] = &[
     (Kind::Threads, Count, &["-t", "--threads"]),
     (Kind::ResponseFile, Separate, &["-optf", "--options-file"]),
+    (Kind::Output, Separate, &["--output-file"]),
+    (Kind::StopAt(Work::Compile), Flag, &["-cubin", "--cubin", "-fatbin", "--fatbin", "-ptx", "--ptx"]),
+    (Kind::Language, Separate, &["--x"]),
+    (Kind::Language, Joined, &["-x=", "--x="]),
+    (Kind::Include, Separate, &["--include-path", "--pre-include", "--system-include"]),
+    (Kind::Include, Joined, &["-I=", "--include-path=", "--system-include="]),
+    (Kind::Programs, Separate, &["-ccbin", "--compiler-bindir"]),
+    (Kind::Programs, Joined, &["-ccbin=", "--compiler-bindir="]),
     (Kind::GpuCode, Separate, &["-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"]),
     (
         Kind::GpuCode,

@@ -5,35 +5,107 @@ use std::collections::HashMap;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::command::CompilerCommand;
-use super::includes::Includes;
 use super::options::Kind;
+use super::wrapper::READS_VARIABLE;
 use crate::error::Result;
+use crate::model::digest::Digest;
 use crate::model::job::Work;
 use crate::sys::hashing::DigestCache;
 use crate::sys::observed::{Observed, State};
+use crate::sys::stamp::Stamp;
 use crate::sys::{env, files};
 
 /// Where linkers look last, on Debian and on the RHEL family.
 const SYSTEM_LIBRARIES: [&str; 4] = ["/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64"];
 
-/// Adds a list to the folder `lists`. Other steps account for all that is in `work`.
-pub fn record(lists: &Utf8Path, work: &Utf8Path, command: &CompilerCommand, includes: Option<&Includes>) -> Result<()> {
-    let (mut observed, digests) = (Observed::default(), DigestCache::default());
-    let mut locator = Locator { work, real_folders: HashMap::new() };
-    for (path, digest) in includes.iter().flat_map(|includes| &includes.files) {
-        if let Some(path) = locator.outside(path) {
-            observed.add(path.clone(), State::of_file(&path, digest));
+/// Adds lists to a step's folder of them. Each list holds only what the earlier ones of this recorder lack.
+pub struct Recorder {
+    lists: Utf8PathBuf,
+    /// Other steps account for all that is in here.
+    work: Utf8PathBuf,
+    unsaved: Observed,
+    /// The stamps of the files that are recorded, by folder and name.
+    files: HashMap<Utf8PathBuf, HashMap<String, Stamp>>,
+    /// The same for other paths, which may be absent.
+    others: HashMap<Utf8PathBuf, Option<Stamp>>,
+    real_folders: HashMap<Utf8PathBuf, Option<Utf8PathBuf>>,
+}
+
+impl Recorder {
+    pub fn new(lists: Utf8PathBuf, work: Utf8PathBuf) -> Self {
+        let (files, others, real_folders) = Default::default();
+        Self { lists, work, unsaved: Observed::default(), files, others, real_folders }
+    }
+
+    /// `None` where no step is running, or nothing would read the lists.
+    pub fn of_launcher(work: &Utf8Path) -> Option<Self> {
+        Some(Self::new(env::var(READS_VARIABLE)?.into(), work.to_owned()))
+    }
+
+    /// Adds files of one folder that have just been digested.
+    pub fn add_files<'a>(&mut self, folder: &Utf8Path, files: impl Iterator<Item = (&'a str, Stamp, &'a Digest)>) {
+        let mut recorded = self.files.remove(folder).unwrap_or_default();
+        for (name, stamp, digest) in files {
+            if recorded.get(name) == Some(&stamp) {
+                continue;
+            }
+            if stamp.is_settled() {
+                recorded.insert(name.to_owned(), stamp);
+            }
+            if let Some(path) = self.outside(&folder.join(name)) {
+                self.unsaved.add(path.clone(), State::of_file(&path, digest));
+            }
+        }
+        self.files.insert(folder.to_owned(), recorded);
+    }
+
+    /// Adds a file or a folder's names, or the fact that `path` is absent.
+    pub fn add(&mut self, path: &Utf8Path) {
+        let stamp = Stamp::of(path);
+        if self.others.get(path) == Some(&stamp) {
+            return;
+        }
+        if stamp.is_none_or(Stamp::is_settled) {
+            self.others.insert(path.to_owned(), stamp);
+        }
+        if let Some(path) = self.outside(path) {
+            self.unsaved.add(path.clone(), State::of(&path, &DigestCache::default()));
         }
     }
-    let mut others = command.named_files();
-    others.extend(includes.iter().flat_map(|includes| includes.folders.clone()));
-    if command.work == Work::Link {
-        others.extend(libraries(command));
+
+    /// Adds the files that a command's options name, and the libraries of a link.
+    pub fn add_named_by(&mut self, command: &CompilerCommand) -> Result<()> {
+        let (cwd, mut paths) = (env::current_dir()?, command.named_files());
+        if command.work == Work::Link {
+            paths.extend(libraries(command));
+        }
+        paths.iter().for_each(|path| self.add(&cwd.join(path)));
+        Ok(())
     }
-    for path in others.iter().filter_map(|path| locator.outside(path)) {
-        observed.add(path.clone(), State::of(&path, &digests));
+
+    pub fn save(&mut self) -> Result<()> {
+        if !self.unsaved.is_empty() {
+            self.unsaved.save_in(&self.lists)?;
+            self.unsaved = Observed::default();
+        }
+        Ok(())
     }
-    observed.save_in(lists).map(drop)
+
+    /// `None` if the full `path` leads into the work folder, to a folder above it or to `/tmp`, which all change with every build.
+    fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        let real = match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) if !path.is_symlink() => self
+                .real_folders
+                .entry(folder.to_owned())
+                .or_insert_with(|| files::resolve(folder).ok())
+                .as_ref()?
+                .join(name),
+            _ => files::resolve(path).ok()?,
+        };
+        let is_outside = !real.starts_with(&self.work) && !self.work.starts_with(&real) && !real.ends_with("tmp");
+        // A link on the way may be pointed at another version, so a path is kept as it was written.
+        is_outside.then(|| if path.starts_with(&self.work) { real } else { path.to_owned() })
+    }
 }
 
 /// Every file that the linker may try for the command's `-l` options, up to the one that it finds.
@@ -66,27 +138,4 @@ fn libraries(command: &CompilerCommand) -> Vec<Utf8PathBuf> {
         }
     }
     tried
-}
-
-struct Locator<'a> {
-    work: &'a Utf8Path,
-    real_folders: HashMap<Utf8PathBuf, Option<Utf8PathBuf>>,
-}
-
-impl Locator<'_> {
-    /// The full path, unless it leads into the work folder, to a folder above it or to `/tmp`, which all change with every build.
-    fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
-        let real = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) if !path.is_symlink() => self
-                .real_folders
-                .entry(folder.to_owned())
-                .or_insert_with(|| files::resolve(folder).ok())
-                .as_ref()?
-                .join(name),
-            _ => files::resolve(path).ok()?,
-        };
-        let is_outside = !real.starts_with(self.work) && !self.work.starts_with(&real) && !real.ends_with("tmp");
-        // A link on the way may be pointed at another version, so a full path is kept as it was written.
-        is_outside.then(|| if path.is_absolute() && !path.starts_with(self.work) { path.to_owned() } else { real })
-    }
 }

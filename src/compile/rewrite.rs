@@ -1,20 +1,17 @@
 //! The changes that the launcher makes to a compiler's command line.
 //!
-//! Most of them keep the work folder's path out of objects and cache keys. ccache could make paths relative by itself,
-//! but then `__FILE__`, and so the object, would depend on whether a cache was in use.
+//! Most of them keep the work folder's path out of objects and cache keys. [`paths`](super::paths) does the rest.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::command::{Argument, CompilerCommand, Language};
 use super::options::Kind;
+use super::paths::{MAPPED_ROOT, relative};
 use super::wrapper::{ANCHOR_HEADER, Wrapper};
 use crate::model::compiler::{Flags, Role};
 use crate::model::digest::Digest;
 use crate::model::job::Work;
-use crate::sys::files;
 
-/// What debug information calls the folder of the components.
-const MAPPED_ROOT: &str = "/wheelkiln";
 /// hipcc and nvcc hand a whole command to a shell as one word, which Linux limits to 128 KiB.
 const LONGEST_SPELT_OUT: usize = 64 << 10;
 
@@ -57,14 +54,10 @@ pub fn keep_debug_information(command: &mut CompilerCommand) {
     }
 }
 
-/// ccache 4.7 gives up on nvcc's long spellings, which PyTorch's extensions use.
-pub fn use_short_spellings(command: &mut CompilerCommand) {
-    for argument in &mut command.arguments {
-        argument.option = match argument.option {
-            "--generate-dependencies-with-compile" => "-MD",
-            "--dependency-output" => "-MF",
-            option => option,
-        };
+/// clang would refuse a project's own precompiled header in the next tree, where generated headers have new times.
+pub fn leave_times_out_of_precompiled_header(command: &mut CompilerCommand) {
+    if command.unwrapped().any(|argument| argument.value == "-emit-pch") {
+        command.append(["-Xclang", "-fno-pch-timestamp"]);
     }
 }
 
@@ -100,7 +93,7 @@ fn shorten(argument: &mut Argument, root: &Path, cwd: &Path) {
     let may_be_path = match argument.kind {
         // These name the rule in a dependency file, which the build tool compares as text.
         Kind::Output | Kind::DependencyTarget => false,
-        Kind::Positional | Kind::Include => true,
+        Kind::Positional | Kind::Include | Kind::Programs => true,
         _ => argument.is_separate,
     };
     if let Some(path) = relative(argument.value.as_ref(), root, cwd).filter(|_| may_be_path) {
@@ -108,20 +101,9 @@ fn shorten(argument: &mut Argument, root: &Path, cwd: &Path) {
     }
 }
 
-/// `path` as seen from `cwd`, if both are inside `root`.
-fn relative(path: &Path, root: &Path, cwd: &Path) -> Option<PathBuf> {
-    let short = pathdiff::diff_paths(path, cwd).filter(|_| path.starts_with(root) && cwd.starts_with(root))?;
-    Some(if short.as_os_str().is_empty() { ".".into() } else { short })
-}
-
-/// Replaces what a compiler derives from an absolute path or a process id: debug paths and generated names.
+/// Replaces the names that a compiler derives from an absolute path or a process id.
 pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
     let id = unit_id(command, wrapper);
-    // With every path relative, only the debug information's folder is left, and this option is in every gcc.
-    let path_map = format!("-fdebug-prefix-map={}={MAPPED_ROOT}", files::parent(&wrapper.dir));
-    let has_debug_info = command.options(Kind::Debug).any(|option| option.value != "0");
-    let toolchain_map = wrapper.toolchain.as_ref().map(|root| format!("-ffile-prefix-map={root}=/toolchain"));
-
     let mut options = Vec::new();
     if command.role == Role::Nvcc {
         // Otherwise a temporary file's name, which holds a process id, becomes a symbol.
@@ -134,16 +116,7 @@ pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
             options.push(format!("-DWHEELKILN_ANCHOR=wheelkiln_{id}"));
             options.extend(["-include".to_owned(), wrapper.headers.join(ANCHOR_HEADER.0).into()]);
         }
-        options.extend((has_debug_info && !path_map.contains([' ', ','])).then(|| format!("-Xcompiler={path_map}")));
-        options.extend(toolchain_map.map(|map| format!("-Xcompiler={map}")));
     } else {
-        if has_debug_info {
-            // The last map that matches wins, and the work folder may be inside one of these folders.
-            options
-                .extend(wrapper.aliases.iter().map(|(folder, alias)| format!("-fdebug-prefix-map={folder}={alias}")));
-            options.push(path_map);
-        }
-        options.extend(toolchain_map);
         options.extend(command.has(Kind::LinkTimeOptimisation).then(|| format!("-frandom-seed={id}")));
         // clang would derive this id from the file's absolute path.
         let is_hip = command.role == Role::Hipcc || command.language == Language::Hip;
@@ -154,7 +127,7 @@ pub fn make_deterministic(command: &mut CompilerCommand, wrapper: &Wrapper) {
     command.prepend(options);
 }
 
-/// Identifies the compile by the files that it names. Objects hold this id, so its formula must never change.
+/// Identifies the compile by the files that it names.
 fn unit_id(command: &CompilerCommand, wrapper: &Wrapper) -> String {
     let name = |path: &Path| command.name_of(path, wrapper.dir.as_str());
     // An `@file` counts by the files that it lists, and nvcc's `--options-file` by its own name.

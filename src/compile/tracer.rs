@@ -1,9 +1,8 @@
-//! Runs the real compiler, and reports which files it read.
+//! Runs the real compiler, and [reports](super::report) which files it read.
 //!
-//! The tracer is a process of its own, since it runs below ccache. Its report is the last line of the compiler's
-//! messages, which ccache stores and prints again. So the launcher can check a cache hit against today's files.
+//! The tracer is a process of its own, since it runs below ccache. It takes its command from a file that the launcher
+//! wrote, and not from the arguments that ccache gives it.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 
@@ -11,100 +10,127 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::CompilerCommand;
-use super::header;
-use super::includes::Includes;
+use super::header::{self, Compiled};
+use super::paths::{self, PrefixMaps};
+use super::report::Report;
 use super::wrapper::TRACER_FLAG;
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
-use crate::model::digest::Digest;
-use crate::model::job::Header;
-use crate::model::make::Rule;
+use crate::model::make::{self, Rule};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
-const SETTINGS_VARIABLE: &str = "WHEELKILN_TRACER";
-const REPORT_MARK: &str = "\nwheelkiln-read: ";
-/// Starts the names of nvcc's intermediate files, which are gone when it ends.
-const NVCC_TEMPORARY: &str = "tmpxft_";
+const FOLDER_VARIABLE: &str = "WHEELKILN_TRACER";
 
 /// What the launcher tells the tracer.
 #[derive(Serialize, Deserialize)]
-pub struct Settings {
+pub struct Task {
+    pub compiler: Utf8PathBuf,
     pub role: Role,
+    pub words: Vec<OsString>,
+    /// The folder of the components.
+    pub root: Utf8PathBuf,
+    pub maps: PrefixMaps,
     pub header: Option<header::Choice>,
     /// The path of distcc, for a compile that goes to a server.
     pub distcc: Option<String>,
 }
 
-/// What the tracer tells the launcher. The compiler cache holds these, so the fields are a stored format.
-#[derive(Serialize, Deserialize)]
-pub struct Report {
-    pub files: BTreeSet<Utf8PathBuf>,
-    /// The digest of the [`Includes`], as they were after the compile.
-    pub digest: Option<Digest>,
-    pub header: Option<Header>,
+/// The temporary folder in which a launcher, its tracer and the compiler leave files for each other.
+pub struct Exchange {
+    path: Utf8PathBuf,
+    _owned: Option<tempfile::TempDir>,
 }
 
-impl Settings {
+impl Exchange {
+    pub fn new(task: &Task) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let exchange = Self { path: env::utf8(folder.path().canonicalize()?)?, _owned: Some(folder) };
+        fs_err::write(exchange.task(), serde_json::to_vec(task).map_err(std::io::Error::from)?)?;
+        Ok(exchange)
+    }
+
+    /// `process` is the tracer, or ccache in front of it.
     pub fn hand_to(&self, process: Process) -> Process {
-        process.env(SETTINGS_VARIABLE, serde_json::to_string(self).expect("text and flags always serialise"))
+        process.env(FOLDER_VARIABLE, &self.path)
+    }
+
+    /// If the tracer has not run, the output came from ccache.
+    pub fn has_run(&self) -> bool {
+        self.started().exists()
+    }
+
+    /// The dependency file for ccache.
+    pub fn rule(&self) -> Utf8PathBuf {
+        self.path.join("ccache.d")
+    }
+
+    fn task(&self) -> Utf8PathBuf {
+        self.path.join("task.json")
+    }
+
+    fn started(&self) -> Utf8PathBuf {
+        self.path.join("started")
     }
 }
 
-impl Report {
-    /// Takes the report off the end of a compiler's messages.
-    pub fn take_from(messages: &mut String) -> Option<Self> {
-        let report = messages.split_off(messages.rfind(REPORT_MARK)?);
-        messages.truncate(messages.trim_end().len());
-        serde_json::from_str(report[REPORT_MARK.len()..].lines().next()?).ok()
-    }
-
-    /// Whether the compile would see the same text today.
-    pub fn matches(&self, today: &Includes) -> bool {
-        self.digest.is_some() && self.digest == today.digest
-    }
-}
-
-/// `args` start with the compiler.
+/// `args` are those of ccache's fixed command, or none.
 pub fn main(args: &[OsString]) -> Result<u8> {
-    let settings = env::var(SETTINGS_VARIABLE).and_then(|text| serde_json::from_str::<Settings>(&text).ok());
-    let (Some((compiler, args)), Some(settings)) = (args.split_first(), settings) else {
-        return Err(Error::input(format!("{TRACER_FLAG} is for wheelkiln's own use")));
-    };
-    let mut command = CompilerCommand::parse(args, settings.role, &std::env::current_dir()?);
+    let misuse = || Error::input(format!("{TRACER_FLAG} is for wheelkiln's own use"));
+    // ccache asks for a preprocessor only where it has given up on its manifest. After a failure it compiles plainly.
+    if args.iter().any(|arg| arg == "-E") {
+        return Ok(1);
+    }
+    let exchange = Exchange { path: env::var(FOLDER_VARIABLE).ok_or_else(misuse)?.into(), _owned: None };
+    let task: Task = serde_json::from_slice(&fs_err::read(exchange.task())?).map_err(|_| misuse())?;
+    fs_err::write(exchange.started(), "")?;
+
+    let mut command = CompilerCommand::parse(&task.words, task.role, &std::env::current_dir()?);
     // Headers in the system's folders can change too.
-    command
-        .arguments
-        .iter_mut()
-        .filter(|argument| argument.option == "-MMD")
-        .for_each(|argument| argument.option = "-MD");
-
-    let lists = Lists::new(&command)?;
-    let compiler = lists.ask(match &settings.distcc {
-        Some(distcc) => Process::new(distcc).args([compiler]),
-        None => Process::new(compiler),
+    for argument in command.arguments.iter_mut().filter(|argument| argument.option == "-MMD") {
+        argument.option = "-MD";
+    }
+    let lists = Lists::new(&exchange.path, &command)?;
+    let compiler = lists.ask(match &task.distcc {
+        Some(distcc) => Process::new(distcc).args([&task.compiler]),
+        None => Process::new(&task.compiler),
     });
-    let outcome = match &settings.header {
-        Some(choice) => choice.compile(&compiler, &command)?,
-        None => header::Compiled { status: compiler.args(command.words()).run()?, header: None, included: Vec::new() },
-    };
+    let compiled = task.maps.apply(compiler, &command, |compiler, command| match &task.header {
+        Some(choice) => choice.compile(compiler, command, &task.root),
+        None => Compiled::without_header(compiler, command),
+    })?;
 
-    let mut read = BTreeSet::new();
-    if outcome.status == 0 {
-        read.extend(lists.read(&command).into_iter().chain(outcome.included).map(Utf8PathBuf::from));
-        read.retain(|path| !path.file_name().is_some_and(|name| name.starts_with(NVCC_TEMPORARY)));
-        read.retain(|path| !settings.header.as_ref().is_some_and(|choice| choice.is_own_copy(path)));
+    let report = report(&task, &command, &lists, &compiled)?;
+    if !args.is_empty() {
+        let needs: Vec<_> = report.files.paths().map(|path| make::escape(path.as_str())).collect();
+        fs_err::write(exchange.rule(), format!("object: {}\n", needs.join(" ")))?;
+    }
+    std::io::stderr().write_all(format!("{}{report}\n", compiled.answer.stderr).as_bytes())?;
+    Ok(compiled.answer.status)
+}
+
+fn report(task: &Task, command: &CompilerCommand, lists: &Lists, compiled: &Compiled) -> Result<Report> {
+    let mut read = Vec::new();
+    if compiled.answer.status == 0 {
+        read.extend(lists.read(command).into_iter().map(Utf8PathBuf::from).chain(compiled.included.iter().cloned()));
+        read.retain(|path| !task.header.as_ref().is_some_and(|choice| choice.is_own_copy(path)));
+    }
+    // nvcc's passes include each other's intermediate files, which are gone when it ends.
+    if task.role == Role::Nvcc {
+        read.retain(|path| path.exists());
     }
     let sources: Vec<_> = command.sources().filter_map(Utf8Path::from_path).collect();
     // An unknown compiler lists nothing, and so does clang for a file that includes nothing.
     let includes_nothing = |path: &&Utf8Path| std::fs::read_to_string(path).is_ok_and(|text| !text.contains("include"));
-    let is_listed = outcome.status == 0 && (!read.is_empty() || sources.iter().all(includes_nothing));
+    let is_listed = compiled.answer.status == 0 && (!read.is_empty() || sources.iter().all(includes_nothing));
     read.extend(sources.into_iter().map(Utf8Path::to_owned));
 
-    let digest = is_listed.then(|| Includes::of(&command, &read).digest).flatten();
-    let report = serde_json::to_string(&Report { files: read, digest, header: outcome.header });
-    writeln!(std::io::stderr(), "{REPORT_MARK}{}", report.map_err(std::io::Error::from)?)?;
-    Ok(outcome.status)
+    // A hit in another work folder must be checked against that folder's files.
+    let shorten = |path: Utf8PathBuf| {
+        let short = paths::relative(path.as_std_path(), task.root.as_std_path(), &command.cwd);
+        short.and_then(|short| short.try_into().ok()).unwrap_or(path)
+    };
+    Report::new(command, &task.root, read.into_iter().map(shorten).collect(), is_listed, compiled.header)
 }
 
 /// Files to which gcc and clang append the headers that they read, in every pass of a GPU compile too.
@@ -112,17 +138,14 @@ pub fn main(args: &[OsString]) -> Result<u8> {
 struct Lists {
     of_gcc: Utf8PathBuf,
     of_clang: Utf8PathBuf,
-    _folder: tempfile::TempDir,
 }
 
 impl Lists {
-    fn new(command: &CompilerCommand) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let real = env::utf8(folder.path().canonicalize()?)?;
+    fn new(folder: &Utf8Path, command: &CompilerCommand) -> Result<Self> {
         // gcc cuts its path at a space, and the part that it shares with the current folder may hold one.
-        let relative = pathdiff::diff_paths(&real, &command.cwd).filter(|_| real.as_str().contains(' '));
-        let for_gcc = relative.map_or_else(|| Ok(real.clone()), env::utf8)?;
-        Ok(Self { of_gcc: for_gcc.join("gcc.d"), of_clang: real.join("clang.txt"), _folder: folder })
+        let relative = pathdiff::diff_paths(folder, &command.cwd).filter(|_| folder.as_str().contains(' '));
+        let for_gcc = relative.map_or_else(|| Ok(folder.to_owned()), env::utf8)?;
+        Ok(Self { of_gcc: for_gcc.join("gcc.d"), of_clang: folder.join("clang.txt") })
     }
 
     fn ask(&self, compiler: Process) -> Process {

@@ -11,17 +11,20 @@ use crate::model::arch::Arch;
 use crate::model::compiler::{Flags, Precompile, Role};
 use crate::model::digest::Digest;
 use crate::model::shell;
+use crate::sys::files;
 
 /// The first argument that makes the program a launcher. The wrapper's path follows, then the compiler's arguments.
 pub const LAUNCHER_FLAG: &str = "--as-launcher";
-/// The first argument that makes the program a tracer. The compiler follows, then its arguments.
+/// The first argument that makes the program a tracer.
 pub const TRACER_FLAG: &str = "--as-tracer";
-/// The script that runs the program with [`TRACER_FLAG`]. ccache finds it by name, since it splits a path at spaces.
+/// The script that runs the program with [`TRACER_FLAG`]. It is the compiler that ccache is given.
 pub const TRACER_PROGRAM: &str = "wheelkiln-tracer";
 /// Names the folder where launchers list what the step read outside the work folder.
 pub const READS_VARIABLE: &str = "WHEELKILN_READS";
 /// Names the folder of the step's kept objects.
 pub const OBJECTS_VARIABLE: &str = "WHEELKILN_OBJECTS";
+/// Names the socket of the driver's scanner of headers.
+pub const SCANNER_VARIABLE: &str = "WHEELKILN_SCANNER";
 /// Names the governor's socket. Without this variable, a launcher runs the compiler at once.
 pub const SOCKET_VARIABLE: &str = "WHEELKILN_SOCKET";
 /// The name and text of the header that gives each CUDA file a global variable of its own.
@@ -41,7 +44,7 @@ pub struct Wrapper {
     /// The component's folder. Its siblings are the other components' folders.
     #[serde(rename = "home")]
     pub dir: Utf8PathBuf,
-    /// Folders of this host, each with the name that debug information gives it.
+    /// Folders of this host, each with the name that objects give it.
     pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.
     pub has_cuid: bool,
@@ -92,6 +95,19 @@ impl Wrapper {
 
     pub fn read(script: &OsStr) -> Option<Self> {
         serde_json::from_str(std::fs::read_to_string(script).ok()?.lines().next_back()?).ok()
+    }
+
+    pub fn name(&self) -> &str {
+        self.program.file_name().unwrap_or_default()
+    }
+
+    /// The folder of the components.
+    pub fn root(&self) -> &Utf8Path {
+        files::parent(&self.dir)
+    }
+
+    pub fn tracer(&self) -> Utf8PathBuf {
+        self.dir.join("bin").join(TRACER_PROGRAM)
     }
 
     pub fn component(&self) -> &str {

@@ -27,3 +27,8 @@ impl Rule {
         text.replace("\\\n", " ").lines().flat_map(|line| Self::parse(line).paths().collect::<Vec<_>>()).collect()
     }
 }
+
+/// A path as a rule spells it.
+pub fn escape(path: &str) -> String {
+    path.replace('$', "$$").replace('#', "\\#").replace(' ', "\\ ")
+}

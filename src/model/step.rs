@@ -67,7 +67,7 @@ pub struct Step {
     /// Earlier steps whose results are inputs too, under these names.
     pub after: BTreeMap<String, StepId>,
     pub output: Output,
-    /// Folders that are kept when the step is resumed after a stop, and removed before any other run.
+    /// Folders that are kept when the step is resumed or rolled back, and removed before any other run.
     pub reuses: Vec<Utf8PathBuf>,
     /// Files, and folders of wheels, that the step reads though its commands do not name them.
     #[serde(skip)]
@@ -242,6 +242,9 @@ pub struct Command {
     /// Whether the step goes on if the command fails.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_fail: bool,
+    /// Whether all that it does is configure the tree, so that a kept tree can do without it.
+    #[serde(skip)]
+    pub configures: bool,
     /// What to try when the command fails.
     #[serde(skip)]
     pub help: Option<String>,
@@ -255,6 +258,7 @@ impl Command {
             env: None,
             proxies: false,
             may_fail: false,
+            configures: false,
             help: None,
         }
     }

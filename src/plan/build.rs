@@ -16,7 +16,7 @@ use crate::python::project::Project;
 pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> Result<Step> {
     let unit = builders.unit;
     let (component, dir, builder, mut step) = (unit.component, &unit.dir, unit.builder(), unit.build_step());
-    step.reuses = vec![dir.tree(), dir.build(), dir.headers()];
+    step.reuses = vec![dir.tree(), dir.build()];
     step.actions = vec![
         Action::Sync { from: from.clone(), to: dir.tree() },
         Action::ClearOutputs { source: component.project_in(from), tree: builders.project() },

@@ -166,7 +166,7 @@ impl Builders<'_> {
         }
         let configure = self.command(["cmake", "-S", tree.as_str(), "-B", build.as_str()]);
         let commands = [
-            configure.args(options).args(&self.unit.component.args),
+            Command { configures: true, ..configure.args(options).args(&self.unit.component.args) },
             self.command(["cmake", "--build", build.as_str()]),
         ];
         let install = self.unit.installs().then(|| self.cmake_install());

@@ -45,7 +45,7 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<Vec<Ste
     environment.actions.extend(builders.install_asked("requires-editable", &builders.project()));
 
     let mut step = unit.step(Phase::Build, Output::InPlace { wheels: dir.wheels() });
-    step.reuses = vec![dir.build(), dir.headers(), dir.commands()];
+    step.reuses = vec![dir.build(), dir.commands()];
     step.actions = preparation;
     step.actions.push(Action::Empty { path: dir.wheels() });
     step.actions.extend(builders.editable(&dir.wheels()));

@@ -1,7 +1,10 @@
 //! Does what a step's actions say.
 
+use std::cell::Cell;
+
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::carryover::Carryover;
 use super::command::Execution;
 use super::log::Log;
 use super::session::Session;
@@ -15,21 +18,38 @@ use crate::resolve::sources;
 use crate::source::{self, edit};
 use crate::sys::files;
 use crate::sys::tree::Listing;
-
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
+use crate::workspace::history::Recording;
 use crate::workspace::tree;
 
 pub struct Performer<'a> {
-    pub session: &'a Session<'a>,
-    pub step: &'a Step,
-    pub log: &'a Log,
+    session: &'a Session<'a>,
+    step: &'a Step,
+    log: &'a Log,
+    carryover: &'a Carryover,
+    /// Whether a compile or link of the last command failed.
+    pub has_failed_job: Cell<bool>,
 }
 
-impl Performer<'_> {
+impl<'a> Performer<'a> {
+    pub fn new(session: &'a Session<'a>, step: &'a Step, log: &'a Log, carryover: &'a Carryover) -> Self {
+        Self { session, step, log, carryover, has_failed_job: Cell::new(false) }
+    }
+
     /// Returns the step's result. `last_result` is the one that the same inputs gave before.
-    pub fn perform(self, last_result: Option<&str>) -> Result<String> {
+    pub fn perform(&self, last_result: Option<&str>) -> Result<String> {
+        let mut recording = None;
+        let outcome = self.do_actions(last_result, &mut recording);
+        if let Some(recording) = recording {
+            // Without a history, the next edit only costs a new tree.
+            let _ = recording.finish(&self.session.build.folders.component(&self.step.id.component));
+        }
+        outcome
+    }
+
+    fn do_actions(&self, last_result: Option<&str>, recording: &mut Option<Recording>) -> Result<String> {
         let (fingerprints, mut pin) = (&self.session.fingerprints, None);
         let (cache, dir) = (&fingerprints.cache, self.session.build.folders.component(&self.step.id.component));
         for action in &self.step.actions {
@@ -50,7 +70,12 @@ impl Performer<'_> {
                 Action::Unpack { source, into } => self.unpack(source, into)?,
                 Action::Edit { tree, edit } => edit::apply(tree, edit)?,
                 Action::Copy { from, to } => Listing::read(from)?.copy(from, to)?,
-                Action::Sync { from, to } => Listing::read(from)?.restore(from, to)?,
+                Action::Sync { from, to } => {
+                    let source = Listing::read(from)?;
+                    source.restore(from, to)?;
+                    *recording =
+                        self.carryover.first_opens().and_then(|earlier| Recording::start(&dir, source, earlier));
+                }
                 Action::ClearOutputs { source, tree } => {
                     tree::clear_outputs(source, tree, &dir.tree())?;
                 }
@@ -60,8 +85,10 @@ impl Performer<'_> {
                 }
                 Action::Deferred { .. } => unreachable!("the plan is made again once every source has been read"),
                 Action::Link { path, target } => files::link(path, target)?,
+                Action::Run(command) if command.configures && matches!(self.carryover, Carryover::RolledBack(_)) => {}
                 Action::Run(command) => {
-                    Execution { session: self.session, step: &self.step.id, log: self.log, command }.run()?;
+                    let Self { session, step, log, has_failed_job, .. } = self;
+                    Execution { session, step: &step.id, log, command, has_failed_job }.run()?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
                 Action::CheckGpuCode { wheels, arch, required } => self.check_gpu_code(wheels, arch, *required)?,

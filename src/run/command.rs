@@ -1,5 +1,7 @@
 //! Runs one of a step's commands, with its output in the step's log.
 
+use std::cell::Cell;
+
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +9,12 @@ use super::log::Log;
 use super::session::Session;
 use super::watch::Watch;
 use super::{failure, installer};
-use crate::compile::wrapper::{OBJECTS_VARIABLE, READS_VARIABLE, SOCKET_VARIABLE};
+use crate::compile::includes;
+use crate::compile::outside::Recorder;
+use crate::compile::wrapper::{OBJECTS_VARIABLE, READS_VARIABLE, SCANNER_VARIABLE, SOCKET_VARIABLE};
 use crate::diagnose::BackEndWatch;
 use crate::error::{Error, Result};
+use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin, Variables};
 use crate::model::shell;
 use crate::model::step::{Arg, Command, Phase, StepId};
@@ -36,6 +41,8 @@ pub struct Execution<'a> {
     pub step: &'a StepId,
     pub log: &'a Log,
     pub command: &'a Command,
+    /// Is set if one of the command's compiles or links fails.
+    pub has_failed_job: &'a Cell<bool>,
 }
 
 impl Execution<'_> {
@@ -50,7 +57,11 @@ impl Execution<'_> {
             Some(env) => Process::new(&argv[0]).args(&argv[1..]).only_envs(&self.variables(env)),
             None => installer::process(build, &argv, &self.command.cwd, &mut temporaries)?,
         };
-        let process = process.cwd(&self.command.cwd);
+        let mut process = process.cwd(&self.command.cwd);
+        let scanner = self.start_scanner();
+        if let Some(scanner) = &scanner {
+            process = process.env(SCANNER_VARIABLE, &scanner.socket);
+        }
         let mut back_end = None;
         if let Some(planned) = self.command.env.as_ref().filter(|_| self.step.phase == Phase::Build) {
             let mut env = plan::environment::without_governor(planned, build.budget);
@@ -72,6 +83,7 @@ impl Execution<'_> {
             });
         // This is done after a stop too, so that no finished compile's figures are lost.
         let rest = watch.finish();
+        self.has_failed_job.set(watch.has_failed_job);
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(status) if status == 0 || self.command.may_fail => Ok(()),
             Ok(status) => Err(self.failure(&argv[0], status)),
@@ -80,21 +92,30 @@ impl Execution<'_> {
         }
     }
 
+    /// Launchers can do without it, so a failure to start costs only time.
+    fn start_scanner(&self) -> Option<includes::Server> {
+        let Session { build, governor, .. } = self.session;
+        if !matches!(self.step.phase, Phase::Prepare | Phase::Build) || self.command.env.is_none() {
+            return None;
+        }
+        let socket = governor.socket.with_file_name(Digest::of(&self.step.component).short());
+        let outside = self.reads().map(|lists| Recorder::new(lists, build.folders.components()));
+        includes::Server::start(socket, build.budget.jobs, outside).ok()
+    }
+
+    /// The folder for the lists of what is read outside the work folder. An editable build always runs, so it needs none.
+    fn reads(&self) -> Option<Utf8PathBuf> {
+        let build = self.session.build;
+        (!build.switches.editable).then(|| build.folders.reads(self.step))
+    }
+
     /// Adds what belongs to this run and is no part of the plan.
     fn variables(&self, planned: &Environment) -> Variables {
         let mut variables = if self.command.proxies { host::shell::proxies(&env::all()) } else { Variables::new() };
         variables.extend(planned.values());
-        let folders = &self.session.build.folders;
-        let for_launchers = [
-            (SOCKET_VARIABLE, self.session.governor.socket.clone()),
-            (READS_VARIABLE, folders.reads(self.step)),
-            (OBJECTS_VARIABLE, folders.objects(self.step)),
-        ];
-        variables.extend(for_launchers.map(|(name, path)| (name.to_owned(), path.into())));
-        // An editable build always runs, so nothing would read the lists.
-        if self.session.build.switches.editable {
-            variables.remove(READS_VARIABLE);
-        }
+        variables.insert(SOCKET_VARIABLE.into(), self.session.governor.socket.to_string());
+        variables.insert(OBJECTS_VARIABLE.into(), self.session.build.folders.objects(self.step).into());
+        variables.extend(self.reads().map(|lists| (READS_VARIABLE.into(), lists.into())));
         if let Some(folder) = self.session.node_scratch.as_ref().filter(|_| self.step.phase == Phase::Build) {
             let is_users =
                 |name: &str| planned.iter().any(|(set, variable)| set == name && variable.origin != Origin::Wheelkiln);

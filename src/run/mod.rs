@@ -2,6 +2,7 @@
 
 mod actions;
 mod add;
+mod carryover;
 mod command;
 mod editable;
 mod estimate;

@@ -1,20 +1,20 @@
 //! Runs a step unless it is fresh, and writes in the journal how it ended.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::actions::Performer;
+use super::carryover::Carryover;
 use super::log::Log;
 use super::session::Session;
-use crate::error::Result;
+use crate::compile::header;
+use crate::error::{Kind, Result};
 use crate::event::Event;
-use crate::model::step::{Output, Step};
+use crate::model::step::{Output, Phase, Step};
 use crate::sys::{env, files, signal};
 use crate::wheel::publish;
 use crate::workspace::freshness::Freshness;
 use crate::workspace::journal::{Entry, Journal, State};
-use crate::workspace::layout::Folders;
 use crate::workspace::reads::Named;
-use crate::workspace::tree;
 
 pub fn bring_up_to_date(session: &Session, step: &Step) -> Result<()> {
     session.check_running()?;
@@ -32,7 +32,7 @@ pub fn bring_up_to_date(session: &Session, step: &Step) -> Result<()> {
 
 fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
     let Session { build, events, fingerprints, .. } = session;
-    let (folders, id, start) = (&build.folders, &step.id, Instant::now());
+    let (folders, id, began) = (&build.folders, &step.id, Instant::now());
     let log = Log::create(folders.log(id), build.secrets.clone())?;
     events.send(Event::StepStarted {
         step: id.clone(),
@@ -51,15 +51,15 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
         seconds: 0.0,
         log: log.path.clone(),
     };
-    begin(folders, step, reason, &entry)?;
+    let carryover = Carryover::prepare(session, step, reason, &entry)?;
 
     let named = Named::observe(folders, step, &fingerprints.digests)?;
     let last_result = entry.result.as_deref().filter(|_| *reason != Freshness::Update);
-    let outcome = Performer { session, step, log: &log }.perform(last_result);
+    let outcome = perform(session, step, &log, &carryover, last_result);
     // A signal makes files look unreadable, so after one the lists stay as they are.
     let finished = signal::check().and_then(|()| named.finish(folders, id, reason, &fingerprints.digests));
     let outcome = outcome.and_then(|result| finished.map(|()| result));
-    let seconds = start.elapsed().as_secs_f64();
+    let seconds = began.elapsed().as_secs_f64();
     // A lost log is no reason to fail a step.
     let _ = log.restore();
     match outcome {
@@ -84,23 +84,44 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
     }
 }
 
-/// Enters the step in the journal, and removes what it must not reuse. A kill at any point here must not pass old
-/// files off as the new inputs'.
-fn begin(folders: &Folders, step: &Step, reason: &Freshness, entry: &Entry) -> Result<()> {
-    let (id, dirty) = (&step.id, folders.dirty(&step.id));
-    let is_resumed =
-        *reason == Freshness::Unfinished && step.reuses.iter().any(|folder| tree::is_worth_resuming(folder));
-    let goes_on_in_place = *reason == Freshness::AlwaysRuns && matches!(step.output, Output::InPlace { .. });
-    if (is_resumed || goes_on_in_place) && !dirty.exists() {
-        return Journal::record(folders, id, entry);
+/// Does the step's actions, and does them again in a new tree if a rollback has not given what a clean build would.
+fn perform(
+    session: &Session,
+    step: &Step,
+    log: &Log,
+    carryover: &Carryover,
+    last_result: Option<&str>,
+) -> Result<String> {
+    let (folders, began) = (&session.build.folders, SystemTime::now());
+    let dir = folders.component(&step.id.component);
+    if matches!(carryover, Carryover::RolledBack(_)) {
+        log.say("keeping the configured tree, since configuring did not open the edited files")?;
     }
-    if !reason.keeps_objects() {
-        files::remove(folders.objects(id))?;
-    }
-    files::write(&folders.component(&id.component).gitignore(), "", false)?;
-    files::write(&dirty, "", false)?;
-    Journal::record(folders, id, entry)?;
-    step.reuses.iter().chain([&folders.reads(id), &dirty]).try_for_each(files::remove)
+    let performer = Performer::new(session, step, log, carryover);
+    let outcome = performer.perform(last_result);
+    let Carryover::RolledBack(rollback) = carryover else {
+        // Only in a new tree does every compile ask for its header.
+        if outcome.is_ok() && step.id.phase == Phase::Build && matches!(carryover, Carryover::Nothing) {
+            header::remove_unused(&dir.headers(), began)?;
+        }
+        return outcome;
+    };
+
+    let fault = match outcome {
+        Err(error) if error.kind != Kind::Failed || performer.has_failed_job.get() => return Err(error),
+        Err(_) => "the build failed there".to_owned(),
+        Ok(result) => match rollback.check(&dir)? {
+            Some(path) => format!("a second run changed {path}"),
+            None => return files::remove(folders.unchecked(&step.id)).map(|()| result),
+        },
+    };
+    let note = format!("{} is built again in a new tree: its old one was kept, but {fault}", step.id.component);
+    log.say(&note)?;
+    session.events.note(note);
+    let result = perform(session, step, log, &Carryover::anew(session, step)?, last_result)?;
+    // Only now is it clear that the kept tree was at fault, and not the edit.
+    files::write(&dir.never_roll_back(), "", false)?;
+    files::remove(dir.history()).map(|()| result)
 }
 
 /// Runs a step that was up to date earlier in this run, if its output has been removed since.

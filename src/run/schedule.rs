@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use super::actions::Performer;
+use super::carryover::Carryover;
 use super::gate::Gate;
 use super::log::Log;
 use super::parallel::{self, Start};
@@ -67,7 +68,7 @@ impl Schedule<'_> {
         {
             Some(step) => {
                 let log = Log::create(build.folders.log(&step.id), build.secrets.clone())?;
-                Performer { session, step: &step, log: &log }.perform(None).map(drop)
+                Performer::new(session, &step, &log, &Carryover::Nothing).perform(None).map(drop)
             }
             None => Ok(()),
         }

@@ -2,6 +2,7 @@
 //!
 //! The command writes to the log itself, so that it never waits for a slow terminal.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::time::Instant;
@@ -37,8 +38,10 @@ pub struct Watch<'a> {
     tracker: Tracker,
     /// The log's word alone is not enough: a project may print the same of a probe.
     said_it_gives_up: bool,
-    has_failed_job: bool,
+    pub has_failed_job: bool,
     back_end: Option<BackEndWatch>,
+    /// Every compile may give the same note, which the user is shown once.
+    notes: HashSet<String>,
 }
 
 impl<'a> Watch<'a> {
@@ -68,6 +71,7 @@ impl<'a> Watch<'a> {
             said_it_gives_up: false,
             has_failed_job: false,
             back_end,
+            notes: HashSet::new(),
         })
     }
 
@@ -94,7 +98,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Takes the rest, once the command has ended.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         self.catch_up()?;
         if self.line.is_empty() { Ok(()) } else { self.take_line() }
     }
@@ -144,7 +148,10 @@ impl<'a> Watch<'a> {
         let line = self.log.mask(&line, offset)?.trim_end().to_owned();
         self.tracker.read(&line, Instant::now());
         self.said_it_gives_up |= is_giving_up(&line);
-        if let Some(note) = line.strip_prefix(NOTE_MARK).filter(|_| self.step.phase >= Phase::Build) {
+        if let Some(note) = line.strip_prefix(NOTE_MARK)
+            && self.step.phase >= Phase::Build
+            && self.notes.insert(note.to_owned())
+        {
             self.session.events.note(format!("{}: {}", self.step.component, printable(note)));
         }
         let outcome = self.back_end.as_mut().map_or(Ok(()), |watch| watch.read(&line));

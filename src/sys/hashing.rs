@@ -5,14 +5,13 @@ use std::fs::Metadata;
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
 
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::lock::hold;
-use super::{signal, store};
+use super::{signal, stamp, store};
 use crate::error::Result;
 use crate::model::digest::Digest;
 
@@ -38,11 +37,8 @@ pub fn file(path: &Utf8Path) -> Result<Digest> {
     copy(fs_err::File::open(path)?, std::io::sink())
 }
 
-/// Inode, size and time of the last change. No program can set that time back, as it can the modification time.
+/// Inode, size and time of the last change. Unlike a [`stamp::Stamp`] it has no device, whose number differs between nodes.
 type Stamp = (u64, u64, i64, i64);
-
-/// A file this fresh could change again within one tick of a coarse file system's clock.
-const SETTLED: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct DigestCache(Mutex<Known>);
@@ -76,8 +72,7 @@ impl DigestCache {
         {
             return Ok(digest.clone());
         }
-        let changed_at = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs());
-        let is_settled = changed_at.elapsed().is_ok_and(|age| age > SETTLED);
+        let is_settled = stamp::is_settled(metadata.ctime());
         let digest = file(path)?;
         if is_settled {
             let mut known = hold(&self.0);

@@ -60,6 +60,10 @@ impl Observed {
         self.paths.insert((path, state));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.paths.extend(other.paths);
     }

@@ -1,10 +1,11 @@
 //! Whole folders, compared and copied by content.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
 
 use super::hashing::DigestCache;
 use super::{env, files, signal};
@@ -16,7 +17,8 @@ pub const OWN_GIT_FILE: &str = ".git/wheelkiln";
 /// Of git's own files, those that say what is checked out and where its objects are. The rest vary by run.
 const GIT_STATE: &[&str] = &[".git/HEAD", ".git/packed-refs", ".git/objects/info/alternates", OWN_GIT_FILE];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 enum Entry {
     Folder,
     File(Digest),
@@ -47,6 +49,7 @@ pub enum Visit {
 }
 
 /// The contents of a folder, by relative path. A folder sorts before what it holds.
+#[derive(Serialize, Deserialize)]
 pub struct Listing {
     entries: BTreeMap<Utf8PathBuf, Entry>,
 }
@@ -100,6 +103,36 @@ impl Listing {
         }))
     }
 
+    pub fn has(&self, path: &Utf8Path) -> bool {
+        self.entries.contains_key(path)
+    }
+
+    /// The regular files.
+    pub fn files(&self) -> impl Iterator<Item = &Utf8Path> {
+        let files = self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::File(_) | Entry::Program(_)));
+        files.map(|(path, _)| path.as_path())
+    }
+
+    /// The files that have other contents in `newer`. `None` if it differs in any other way.
+    pub fn edited_in<'a>(&self, newer: &'a Self) -> Option<BTreeSet<&'a Utf8Path>> {
+        if !self.entries.keys().eq(newer.entries.keys()) {
+            return None;
+        }
+        let changed = self.entries.values().zip(&newer.entries).filter(|(old, (_, new))| old != new);
+        let edits = changed.map(|(old, (path, new))| match (old, new) {
+            (Entry::File(_), Entry::File(_)) | (Entry::Program(_), Entry::Program(_)) => Some(path.as_path()),
+            _ => None,
+        });
+        edits.collect()
+    }
+
+    /// Whether `path` below `root` is what this listing says.
+    pub fn matches(&self, root: &Utf8Path, path: &Utf8Path) -> Result<bool> {
+        let target = root.join(path);
+        let Ok(metadata) = target.symlink_metadata() else { return Ok(false) };
+        Ok(Entry::of(&target, &metadata, &DigestCache::default())?.as_ref() == self.entries.get(path))
+    }
+
     /// Copies the listed files into a new folder.
     pub fn copy(&self, from: &Utf8Path, to: &Utf8Path) -> Result<()> {
         files::remove(to)?;
@@ -111,13 +144,11 @@ impl Listing {
         fs_err::create_dir_all(to)?;
         for (path, entry) in &self.entries {
             signal::check()?;
-            let target = to.join(path);
-            if let Ok(metadata) = target.symlink_metadata() {
-                if Entry::of(&target, &metadata, &DigestCache::default())?.as_ref() == Some(entry) {
-                    continue;
-                }
-                files::remove(&target)?;
+            if self.matches(to, path)? {
+                continue;
             }
+            let target = to.join(path);
+            files::remove(&target)?;
             match entry {
                 Entry::Folder => fs_err::create_dir(&target)?,
                 Entry::Link(link) => fs_err::os::unix::fs::symlink(link, &target)?,

@@ -16,12 +16,14 @@
 //!
 //! # A rerun equals a clean build
 //!
-//! A step keeps its folders in one case only: it was stopped, every process obeyed TERM, its fingerprint is the same,
-//! and they hold work that would be lost. In every other case it starts from a new copy of the source, since nobody knows what a build system read when
-//! it configured, or what a failed generator left behind.
+//! A step starts from a new copy of the source, since nobody knows what a build system read when it configured, or what
+//! a failed generator left behind. There are two exceptions:
 //!
-//! What saves time then are the two caches of objects, which know all that each compile read: `compile::objects` for
-//! this work folder, and ccache. The first is emptied when a setting changes, and kept when only files have.
+//! - It was stopped, every process obeyed TERM, its fingerprint is the same, and its folders hold work that would be lost.
+//! - Files of its source were edited, and its tree can be [rolled back](super::rollback) to before they were opened.
+//!
+//! What saves time otherwise are the two caches of objects, which know all that each compile read: `compile::objects`
+//! for this work folder, and ccache. The first is emptied when a setting changes, as the precompiled headers are.
 //!
 //! An editable build publishes nothing, and keeps its build folder until a setting changes.
 //!

@@ -39,9 +39,13 @@ impl Freshness {
     pub fn keeps_objects(&self) -> bool {
         match self {
             Self::NeverRan => false,
-            Self::Changed(changes) => changes.iter().all(|change| change.name == SOURCE_INPUT),
+            Self::Changed(_) => self.is_source_change(),
             _ => true,
         }
+    }
+
+    pub fn is_source_change(&self) -> bool {
+        matches!(self, Self::Changed(changes) if changes.iter().all(|change| change.name == SOURCE_INPUT))
     }
 }
 

@@ -111,6 +111,11 @@ impl Folders {
         self.component(&step.component).0.join(format!("{}.dirty", step.phase))
     }
 
+    /// Exists while a step's folders hold files of other inputs: until they are removed, or a rollback has passed its check.
+    pub fn unchecked(&self, step: &StepId) -> Utf8PathBuf {
+        self.component(&step.component).0.join(format!("{}.unchecked", step.phase))
+    }
+
     pub fn timeline(&self) -> Utf8PathBuf {
         self.out.join("reports/timeline.html")
     }
@@ -143,6 +148,10 @@ places! {
     tree = "tree",
     /// The build folder, where the builder lets wheelkiln choose one.
     build = "build",
+    /// When the build first opened each file of its source.
+    history = "history.json",
+    /// Exists once a rollback has failed its check. It goes with the kept objects, when a setting changes.
+    never_roll_back = "objects/build/never-roll-back",
     venv = "venv",
     /// Links to the packages of the environment that the build is against.
     against = "against",

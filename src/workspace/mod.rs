@@ -5,9 +5,11 @@
 pub mod cache;
 pub mod fingerprint;
 pub mod freshness;
+pub mod history;
 pub mod journal;
 pub mod layout;
 pub mod reads;
+pub mod rollback;
 pub mod tree;
 
 use camino::Utf8PathBuf;

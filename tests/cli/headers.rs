@@ -41,6 +41,10 @@ fn made_once_and_never_stale(options: &[&str]) -> Sandbox {
     assert!(sandbox.read("artifacts/logs/p/build.log").contains("compiling without the precompiled header"));
     assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "111");
 
+    // A new file makes a new tree, in which common.h has a new time and the same text.
+    sandbox.sh("touch p/new.txt p/common.h; echo 'int more;' >> p/lib/a.cpp");
+    assert_eq!(self::outcomes(&sandbox.build(options)), ["used"]);
+
     sandbox.sh("sed -i 's/= 1/= 2/' p/common.h");
     sandbox.build(options);
     assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "122");
@@ -61,6 +65,16 @@ fn gcc_makes_a_header_once_and_a_warm_cache_needs_none() {
 fn clang_makes_a_header_once_with_no_cache() {
     needs!("clang++", "cmake", "ninja");
     made_once_and_never_stale(&["--env", "CXX=clang++", "--no-compiler-cache"]);
+}
+
+#[test]
+fn a_header_that_no_compile_asks_for_any_more_is_removed() {
+    needs!("c++", "cmake", "ninja");
+    let sandbox = project();
+    sandbox.build(&[]);
+    sandbox.sh("sed -i 's/^include_dir/add_compile_options(-DOTHER)\\n&/' p/CMakeLists.txt");
+    assert_eq!(sandbox.build(&[]).compiled().len(), 4);
+    assert_eq!(sandbox.sh("ls .wheelkiln/components/p/headers/*/*.?ch | wc -l"), "1");
 }
 
 #[test]

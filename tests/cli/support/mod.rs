@@ -23,7 +23,17 @@ macro_rules! needs {
 }
 
 pub fn has(program: &str) -> bool {
-    let found = which::which(program).is_ok();
+    is_there(program, which::which(program).is_ok())
+}
+
+/// The folder of a real CUDA. It is not on PATH, where it would hide the toolkits that other tests make up.
+pub fn cuda() -> Option<String> {
+    let folder = std::env::var("WHEELKILN_TEST_CUDA").unwrap_or_default();
+    is_there("nvcc in WHEELKILN_TEST_CUDA", !folder.is_empty() && Utf8Path::new(&folder).join("bin/nvcc").exists())
+        .then_some(folder)
+}
+
+fn is_there(program: &str, found: bool) -> bool {
     assert!(found || std::env::var("CI").as_deref() != Ok("true"), "CI must have {program}");
     if !found {
         // Past the harness, which hides what a passing test prints.

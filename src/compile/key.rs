@@ -1,0 +1,181 @@
+//! Which compiles can be taken from a cache, and what identifies one apart from the files that it includes.
+
+use std::ffi::OsStr;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::Serialize;
+
+use super::command::{Argument, CompilerCommand, Language};
+use super::options::Kind;
+use super::paths;
+use super::wrapper::Wrapper;
+use crate::host::shell;
+use crate::model::compiler::Role;
+use crate::model::digest::Digest;
+use crate::model::env::{EPOCH_VARIABLE, Variables, is_input};
+use crate::model::job::Work;
+use crate::sys::env;
+use crate::sys::hashing::DigestCache;
+use crate::sys::observed::State;
+use crate::toolchain::programs::identity;
+
+/// Raise this when the tracer changes what a command gives, since it works below both caches.
+const FORMAT: u32 = 1;
+
+/// With an option that starts like one of these, a compile writes other files too, or reads files that it does not list.
+const UNTRACKED_OPTIONS: &[&str] = &[
+    "--coverage",
+    "--keep",
+    "--output",
+    "--save-temps",
+    "--serialize-diagnostics",
+    "-MJ",
+    "-Wa,-a",
+    "-aux-info",
+    "-fcallgraph",
+    "-fdeps",
+    "-fdump",
+    "-fmodule",
+    "-fopt-info",
+    "-fpass-plugin",
+    "-fplugin",
+    "-fprofile",
+    "-fsave",
+    "-fstack-usage",
+    "-fsyntax-only",
+    "-ftest-coverage",
+    "-ftime-trace",
+    "-gsplit-dwarf",
+    "-keep",
+    "-o",
+    "-save-temps",
+];
+/// Variables by which any compiler changes what it builds. `CPATH` is a part of the command.
+const COMPILER_VARIABLES: &[&str] = &[
+    "CCC_OVERRIDE_OPTIONS",
+    "COMPILER_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "C_INCLUDE_PATH",
+    "GCC_EXEC_PREFIX",
+    EPOCH_VARIABLE,
+];
+/// The same for GPU compilers. Left out of the key, the first of these makes a cache serve another GPU's object.
+const GPU_VARIABLES: &[&str] = &[
+    "HCC_AMDGPU_TARGET",
+    "DEVICE_LIB_PATH",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+    "HIP_DEVICE_LIB_PATH",
+    "HIP_PLATFORM",
+    "CUDAFE_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "NVCC_PREPEND_FLAGS",
+    "PTXAS_FLAGS",
+];
+/// The beginnings of the names of variables that differ from run to run, and that no compiler reads.
+const VOLATILE_VARIABLES: &[&str] = &["WHEELKILN_", "MAKE", "MFLAGS", "TMPDIR", "OLDPWD", "SHLVL", "_"];
+
+/// A compile whose only effects are one output and its dependency file.
+pub struct Cacheable {
+    pub source: Utf8PathBuf,
+    pub output: Utf8PathBuf,
+    /// The same in every work folder.
+    pub key: Digest,
+}
+
+#[derive(Serialize)]
+struct Key {
+    format: u32,
+    compilers: Vec<String>,
+    cwd: String,
+    words: Vec<String>,
+    cpath: Option<String>,
+    variables: Variables,
+    named_files: Vec<State>,
+    /// The machine, where the object depends on its processor.
+    node: Option<String>,
+}
+
+impl Cacheable {
+    pub fn of(wrapper: &Wrapper, command: &CompilerCommand) -> Option<Self> {
+        let [source] = &command.inputs[..] else { return None };
+        let output = command.object()?;
+        let is_special = output.metadata().is_ok_and(|output| !output.is_file()) || output == "-";
+        if command.work == Work::Link || command.sources().count() != 1 || is_special || has_untracked_option(command) {
+            return None;
+        }
+        let cwd = command.cwd.to_string_lossy();
+        let key = Key {
+            format: FORMAT,
+            compilers: compilers(wrapper, command),
+            // The debug information of an editable build names its real folder.
+            cwd: if wrapper.in_place.is_some() { cwd.into_owned() } else { paths::hide(&cwd, wrapper.root()) },
+            words: command.arguments.iter().flat_map(|argument| words(argument, wrapper.root())).collect(),
+            cpath: command.cpath.clone(),
+            variables: variables_read(command),
+            named_files: command.named_files().iter().map(|path| State::of(path, &DigestCache::default())).collect(),
+            node: command.is_native().then(env::node_name),
+        };
+        Some(Self { source: source.clone().try_into().ok()?, output, key: Digest::of(serde_json::to_vec(&key).ok()?) })
+    }
+}
+
+/// A digest of every variable that could matter, for what is reused in one work folder only.
+pub fn environment() -> Digest {
+    let mut variables = env::all();
+    variables.retain(|name, _| {
+        is_input(name) && !shell::is_incidental(name) && !VOLATILE_VARIABLES.iter().any(|start| name.starts_with(start))
+    });
+    Digest::of_parts(variables.iter().flat_map(|(name, value)| [name, value]))
+}
+
+fn has_untracked_option(command: &CompilerCommand) -> bool {
+    let is_untracked = |word: &str| UNTRACKED_OPTIONS.iter().any(|start| word.starts_with(start));
+    let mut words =
+        command.unwrapped().filter(|argument| argument.kind != Kind::Output).flat_map(|argument| argument.words());
+    words.any(|word| {
+        let word = word.to_string_lossy();
+        // nvcc takes the options for the host's compiler as a list.
+        is_untracked(&word) || (command.role == Role::Nvcc && word.split(['=', ',']).any(is_untracked))
+    })
+}
+
+/// The identities of the compiler, and of the programs that the command or a variable tells it to run.
+fn compilers(wrapper: &Wrapper, command: &CompilerCommand) -> Vec<String> {
+    let mut programs = Vec::new();
+    // A compiler that another component builds was not there when the plan was made.
+    if wrapper.program.starts_with(wrapper.root()) {
+        programs.push(wrapper.program.clone());
+    }
+    let mut named: Vec<_> =
+        command.options(Kind::Programs).map(|option| option.value.to_string_lossy().into()).collect();
+    if wrapper.role == Role::Hipcc {
+        named.extend(env::var("HIP_CLANG_PATH").map(|folder| format!("{folder}/clang++")));
+    }
+    for path in named.iter().filter_map(|path: &String| Utf8Path::new(path).canonicalize_utf8().ok()) {
+        // The wrappers there stand for compilers that the wrapper's identity covers.
+        if !path.starts_with(&wrapper.dir) {
+            programs.extend(["as", "cc1", "cc1plus", "gcc", "specs"].map(|name| path.join(name)));
+            programs.push(path);
+        }
+    }
+    let others = programs.iter().filter(|path| path.is_file()).map(|path| identity(path));
+    // One program may be several compilers, as clang is.
+    [wrapper.identity.to_string(), wrapper.name().to_owned()].into_iter().chain(others).collect()
+}
+
+/// An object holds neither its own path nor the folder that a prefix map takes out, so those may be in any work folder.
+fn words(argument: &Argument, root: &Utf8Path) -> Vec<String> {
+    let text = |word: &OsStr| {
+        let text = word.as_encoded_bytes().escape_ascii().to_string();
+        let is_output = matches!(argument.kind, Kind::Output | Kind::DependencyFile | Kind::DependencyTarget);
+        if is_output || text.contains("-prefix-map=") { paths::hide(&text, root) } else { text }
+    };
+    argument.words().iter().map(|word| text(word)).collect()
+}
+
+fn variables_read(command: &CompilerCommand) -> Variables {
+    let is_for_gpu = command.role != Role::Compiler || command.language != Language::Host;
+    let names = COMPILER_VARIABLES.iter().chain(if is_for_gpu { GPU_VARIABLES } else { &[] });
+    names.filter_map(|name| Some(((*name).to_owned(), env::var(name)?))).collect()
+}

@@ -1,0 +1,155 @@
+//! Keeps a configured build tree after an edit, by taking it back to the moment before an edited file was first opened.
+//!
+//! Nothing that was written before that moment can depend on the edit, whichever program wrote it and whatever the build
+//! system knows of its dependencies. All that was written later is removed. The build then goes on as it would after a
+//! stop, and takes most of the removed objects from the kept ones.
+//!
+//! That fails for a build that cannot be run twice, such as one that appends to a file or skips a step by a stamp. So
+//! the result is [checked](Rollback::check): the same files must be there, and those that stayed must be unchanged.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::history::History;
+use super::layout::ComponentDir;
+use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::sys::hashing::DigestCache;
+use crate::sys::opens::{FileTime, FirstOpens, changed_at, created_at};
+use crate::sys::tree::Listing;
+use crate::sys::{env, files};
+
+/// These files only grow, and their readers allow for outputs that have been removed.
+const LOGS: [&str; 5] = [".ninja_log", ".ninja_deps", "CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError.log"];
+
+/// A tree that has been rolled back, with what it must look like after the build.
+pub struct Rollback {
+    /// The files that were opened before the moment to which it went back.
+    pub first_opens: FirstOpens,
+    paths: BTreeSet<Utf8PathBuf>,
+    kept_files: Vec<(Utf8PathBuf, Digest)>,
+    digests: DigestCache,
+}
+
+/// A file, link or folder in a component's tree, build folder or prefix.
+struct Item {
+    path: Utf8PathBuf,
+    metadata: Metadata,
+}
+
+impl Rollback {
+    /// `None`, with nothing removed, where only a new tree will do. `source` is the folder that the tree is a copy of.
+    pub fn attempt(dir: &ComponentDir, history: History, source: &Utf8Path) -> Result<Option<Self>> {
+        // A build may have listed a folder, so a file that comes or goes could change anything.
+        let source = Listing::read(source)?;
+        let Some(edited) = history.source.edited_in(&source) else { return Ok(None) };
+        let opened_at = edited.iter().filter_map(|path| history.first_opens.get(*path));
+        let first_open = opened_at.min().copied().unwrap_or(FileTime::MAX);
+
+        let (tree, mut items) = (dir.tree(), items(dir)?);
+        let paths = items.iter().map(|item| item.path.clone()).collect();
+        items.retain(|item| !item.is_log() && !item.path.starts_with(dir.prefix()));
+        let (sources, outputs): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|item| item.path.strip_prefix(&tree).is_ok_and(|path| source.has(path)));
+        let Some(moment) = quiet_moment(&outputs, first_open) else { return Ok(None) };
+        let (kept, later): (Vec<_>, Vec<_>) = outputs.into_iter().partition(|item| item.written_at() < moment);
+        if !is_configured(&kept) {
+            return Ok(None);
+        }
+
+        // A folder sorts before what it holds, and may hold something older that was moved there.
+        for Item { path, metadata } in later.iter().rev() {
+            if metadata.is_dir() { _ = std::fs::remove_dir(path) } else { fs_err::remove_file(path)? }
+        }
+        let digests = DigestCache::default();
+        let is_edited = |item: &Item| item.path.strip_prefix(&tree).is_ok_and(|path| edited.contains(path));
+        let mut kept_files = Vec::new();
+        for item in kept.into_iter().chain(sources).filter(|item| item.metadata.is_file() && !is_edited(item)) {
+            kept_files.push((item.path.clone(), digests.digest(&item.path)?));
+        }
+        let first_opens = history.first_opens.into_iter().filter(|(_, time)| *time < moment).collect();
+        Ok(Some(Self { first_opens, paths, kept_files, digests }))
+    }
+
+    /// Returns a path at which the finished build differs from what a new tree would have given.
+    pub fn check(&self, dir: &ComponentDir) -> Result<Option<Utf8PathBuf>> {
+        let paths: BTreeSet<_> = items(dir)?.into_iter().map(|item| item.path).collect();
+        let is_changed =
+            |(path, digest): &&(Utf8PathBuf, Digest)| self.digests.digest(path).ok().as_ref() != Some(digest);
+        let changed = self.kept_files.iter().find(is_changed).map(|(path, _)| path);
+        Ok(self.paths.symmetric_difference(&paths).next().or(changed).cloned())
+    }
+}
+
+impl Item {
+    fn is_log(&self) -> bool {
+        self.path.file_name().is_some_and(|name| LOGS.contains(&name))
+    }
+
+    /// A folder changes with each file in it, so only its making counts.
+    fn written_at(&self) -> FileTime {
+        if self.metadata.is_dir() {
+            created_at(&self.metadata).unwrap_or(FileTime::MIN)
+        } else {
+            changed_at(&self.metadata)
+        }
+    }
+
+    /// A kept object has a second name. It is older than its place in the tree, and was put there whole.
+    fn is_kept_object(&self) -> bool {
+        self.metadata.nlink() > 1 && matches!(self.path.extension(), Some("o" | "obj" | "depend" | "gch" | "pch"))
+    }
+}
+
+fn items(dir: &ComponentDir) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for folder in [dir.tree(), dir.build(), dir.prefix()].into_iter().filter(|folder| folder.is_dir()) {
+        for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+            let entry = entry.map_err(std::io::Error::from)?;
+            items.push(Item { metadata: fs_err::symlink_metadata(entry.path())?, path: env::utf8(entry.into_path())? });
+        }
+    }
+    Ok(items)
+}
+
+/// The latest moment up to `latest` at which no output was half written. Removing a file that was begun earlier would
+/// lose its first part. `None` if the file system does not say when files were made.
+fn quiet_moment(outputs: &[Item], latest: FileTime) -> Option<FileTime> {
+    let files = outputs.iter().filter(|item| !item.metadata.is_dir() && !item.is_kept_object());
+    let spans = files.map(|item| Some((created_at(&item.metadata)?, item.written_at())));
+    Some(before_spans(spans.collect::<Option<_>>()?, latest))
+}
+
+fn before_spans(mut spans: Vec<(FileTime, FileTime)>, latest: FileTime) -> FileTime {
+    spans.sort_unstable_by_key(|(_, end)| std::cmp::Reverse(*end));
+    spans.into_iter().fold(latest, |moment, (start, end)| if end >= moment { moment.min(start) } else { moment })
+}
+
+/// Whether these outputs hold a build folder that CMake has finished configuring for ninja.
+fn is_configured(outputs: &[Item]) -> bool {
+    let folders_with = |name| -> BTreeSet<_> {
+        outputs.iter().filter(|item| item.path.ends_with(name)).map(|item| files::parent(&item.path)).collect()
+    };
+    !folders_with("CMakeCache.txt").is_disjoint(&folders_with("build.ninja"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rollback_goes_back_past_every_file_that_was_half_written() {
+        let cases = [
+            (vec![(1, 2), (6, 7)], 5),
+            (vec![(1, 2), (4, 6)], 4),
+            (vec![(2, 4), (4, 9), (0, 1)], 2),
+            (vec![(3, 5)], 3),
+        ];
+        for (spans, expected) in cases {
+            assert_eq!(before_spans(spans.clone(), 5), expected, "{spans:?}");
+        }
+    }
+}

@@ -13,7 +13,7 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from project import KINDS, REQUIRED, SYSTEMS, State, files
+from project import KINDS, REQUIRED, SYSTEMS, TARGETS, State, compile_inputs, files
 
 
 class Trial:
@@ -24,6 +24,9 @@ class Trial:
         self.states: list[State] = [{name: 100 if name in REQUIRED else None for name in sum(KINDS.values(), [])}]
         self.written: dict[str, bytes] = {}
         self.build_seconds = 0.0
+        self.compiled: set[str] = set()
+        # The index of the state that the last finished build had.
+        self.last_built: int | None = None
 
     def change(self) -> str:
         state, kind = dict(self.states[-1]), self.chance.choice(list(KINDS))
@@ -57,14 +60,17 @@ class Trial:
     def start(self, folder: str, *options: str) -> "subprocess.Popen[str]":
         folders = [f"--{name}={folder}/{name}" for name in ("work", "out", "cache")]
         command = [sys.argv[1], "build", "--json", "--python", sys.executable, *folders, *options]
+        command.append(f"--arch={TARGETS.get(self.system, 'cpu')}")
         with open("log", "w") as log:
             return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
 
     def build(self, folder: str, *options: str) -> Path:
-        build = self.start(folder, *options)
+        build, self.compiled = self.start(folder, *options), set()
         for event in map(json.loads, build.communicate()[0].splitlines()):
             if event["event"] == "step-finished" and event["step"] == "build":
                 self.build_seconds = event["seconds"]
+            elif event["event"] == "compiled" and event["work"] == "compile" and not event["cached"]:
+                self.compiled.add(Path(event["inputs"][0]).name)
         if build.returncode:
             sys.exit(f"error: a build ended with status {build.returncode}; see {Path('log').resolve()}")
         [wheel] = Path(folder, "out").glob("*.whl")
@@ -82,11 +88,24 @@ class Trial:
         build.communicate()
         return build.returncode != 0
 
+    def touched(self) -> set[str]:
+        """The sources whose inputs have changed at any time since the last finished build."""
+        first, *later = map(compile_inputs, self.states[self.last_built :])
+        return {name for name in first if self.last_built is None or any(other[name] != first[name] for other in later)}
+
     def compare(self, history: list[str]) -> bytes:
         """Returns the compiled library."""
         for folder in ("clean/work", "clean/out"):
             shutil.rmtree(folder, ignore_errors=True)
-        rerun, clean = self.build("rerun"), self.build("clean", "--no-compiler-cache")
+        rerun = self.build("rerun")
+        if needless := self.compiled - self.touched():
+            sys.exit(
+                f"error: {sorted(needless)} compiled for nothing after {', '.join(history[-3:])}; see {Path.cwd()}"
+            )
+        self.last_built = len(self.states) - 1
+        clean = self.build("clean", "--no-compiler-cache")
+        if not self.compiled >= {"a.c", "fixed.c"}:
+            sys.exit(f"error: the clean build reported only the compiles {sorted(self.compiled)}; see {Path.cwd()}")
         if rerun.read_bytes() != clean.read_bytes():
             sys.exit(f"error: the rerun differs after {', '.join(history[-3:])}; see {Path.cwd()}")
         with zipfile.ZipFile(rerun) as wheel:
@@ -115,7 +134,7 @@ def main() -> None:
         Path(system).mkdir()
         with contextlib.chdir(system):
             Trial(system, chance).run((count + index) // len(SYSTEMS), tally)
-        print(f"{system}: no difference")
+        print(f"{system}: no difference, and no needless compile")
     if count and not tally["changed the library"]:
         sys.exit("error: no change reached the library, so nothing was shown")
     print(f"{count} reruns gave a clean build's bytes: {dict(sorted(tally.items()))}")

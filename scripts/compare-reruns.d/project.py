@@ -1,4 +1,4 @@
-"""A small C library for four build systems. Each of its inputs is a number that is compiled in, or is absent."""
+"""A small C library for four build systems and two GPU compilers. Each of its inputs is a number that is compiled in, or is absent."""
 
 import base64
 import hashlib
@@ -35,7 +35,15 @@ HEADER = """#include <pick.h>
 #else
 #define DEP 0
 #endif
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#endif
+#ifdef __cplusplus
+extern "C" int site(void);
+__global__ void kernel(int *out) { *out = PICK + SITE + GENERATED + EXTRA + DEP + SETTING; }
+#else
 int site(void);
+#endif
 """
 CONFIGURE = """import glob, importlib.util, os, sys
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
@@ -47,7 +55,22 @@ else:
     dep = importlib.util.find_spec("dep")
     print("-DSETTING=" + os.environ.get("SETTING", "0"), *["-I" + os.path.dirname(dep.origin)] if dep else [])
 """
+CHECKS = "check = { imports = false, gpu-code = false }"
 PACK = 'wheel.pack = { name = "p", version = "1", files = ["libp.so"] }\n'
+MAKEFILE = """FLAGS := -Ifirst -Isecond $(shell python configure.py flags)
+CFLAGS := -fPIC $(FLAGS)
+OBJECTS := $(patsubst %.c,%.o,$(sort $(wildcard *.c)))
+libp.so: $(OBJECTS)
+\t$(CC) -shared $^ -lsite -o $@
+$(OBJECTS): | generated.h
+generated.h:
+\tpython configure.py header $@
+"""
+WITH_MAKE = 'script = "make"\n' + PACK
+# One source goes to the GPU compiler, which is enough to show when it runs.
+NVCC_RULE = "a.o: a.c\n\tnvcc -arch=sm_80 -lineinfo -Xcompiler -fPIC $(FLAGS) -c $< -o $@ -x cu\n"
+HIPCC_RULE = "a.o: a.c\n\tHIP_ROCCLR_HOME=/none $(ROCM_PATH)/bin/hipcc $(CFLAGS) -x hip -c $< -o $@\n"
+TARGETS = {"cuda": "8.0", "hip": "gfx900"}
 
 # Each build system's files and its lines in the profile. None of them declares all that it reads.
 SYSTEMS = {
@@ -81,19 +104,9 @@ target_link_libraries(p site)
         },
         PACK,
     ),
-    "make": (
-        {
-            "Makefile": """CFLAGS := -fPIC -Ifirst -Isecond $(shell python configure.py flags)
-OBJECTS := $(patsubst %.c,%.o,$(sort $(wildcard *.c)))
-libp.so: $(OBJECTS)
-\t$(CC) -shared $^ -lsite -o $@
-$(OBJECTS): | generated.h
-generated.h:
-\tpython configure.py header $@
-"""
-        },
-        'script = "make"\n' + PACK,
-    ),
+    "make": ({"Makefile": MAKEFILE}, WITH_MAKE),
+    "cuda": ({"Makefile": MAKEFILE + NVCC_RULE}, WITH_MAKE),
+    "hip": ({"Makefile": MAKEFILE + HIPCC_RULE}, WITH_MAKE),
     "meson": (
         {
             "pyproject.toml": """[build-system]
@@ -148,8 +161,19 @@ def files(system: str, state: State) -> dict[str, bytes]:
             texts[f"p/{name}"] = f'#include "all.h"\nint {stem}(void) {{ return {total}; }}\n'
         else:
             texts[f"p/{name}"] = str(number)
-    texts["wheelkiln.toml"] = f'[component.p]\nsource.path = "p"\ncheck.imports = false\nenv = {{ {env} }}\n{table}'
+    texts["wheelkiln.toml"] = f'[component.p]\nsource.path = "p"\n{CHECKS}\nenv = {{ {env} }}\n{table}'
     return {name: text.encode() for name, text in texts.items()} | binary
+
+
+def compile_inputs(state: State) -> dict[str, object]:
+    """For each source, a value that changes exactly when its command or a file that it includes does."""
+    flags = state["setting"], state["requirement"] is None
+    found = [
+        (state[f"first/{name}"], state[f"first/{name}"] or state[f"second/{name}"]) for name in ("pick.h", "site.h")
+    ]
+    generated = sum(state[name] or 0 for name in KINDS["generated input"])
+    included = found, generated, state["second/extra.h"], state["requirement"]
+    return {name: (flags, state[name], included) for name in KINDS["source"]} | {"fixed.c": (flags, state["patch"])}
 
 
 def archive(number: int) -> bytes:

@@ -9,13 +9,51 @@ import time
 from pathlib import Path
 from typing import Any
 
-EDITED = Path("/kiln/pytorch/aten/src/ATen/native/Linear.cpp")
+from torch_build import BUILD, HOME, TREE, WITHOUT_LAUNCHER
+
+EDITED = "aten/src/ATen/native/Linear.cpp"
+SOURCE = Path("/kiln/pytorch")
 
 
 def build() -> tuple[float, list[dict[str, Any]]]:
+    """Returns the seconds, and the events with the time at which each came."""
     start = time.monotonic()
-    events = subprocess.run(["wheelkiln", "build", "--json", *sys.argv[1:]], check=True, stdout=subprocess.PIPE).stdout
-    return time.monotonic() - start, list(map(json.loads, events.splitlines()))
+    with subprocess.Popen(["wheelkiln", "build", "--json", *sys.argv[1:]], stdout=subprocess.PIPE) as driver:
+        events = [json.loads(line) | {"at": time.monotonic() - start} for line in driver.stdout or []]
+    if driver.returncode:
+        sys.exit("error: the build failed")
+    return time.monotonic() - start, events
+
+
+def edit(top: Path) -> None:
+    with (top / EDITED).open("a") as file:
+        file.write(f"int edited_at_{time.time_ns()};\n")
+
+
+def time_edit(label: str) -> float:
+    """Returns the seconds up to torch's last link."""
+    edit(SOURCE)
+    seconds, events = build()
+    last_link = 0.0
+    for event in events:
+        if event["event"] == "step-finished":
+            print(f"  {event['component']} {event['step']}: {event['seconds']:.1f} s")
+        elif event["event"] == "note":
+            print(f"  note: {event['message']}")
+        elif event["event"] == "compiled" and event["component"] == "torch" and not event["cached"]:
+            print(f"    {event['work']} {Path(event['output']).name}: {event['seconds']:.1f} s")
+            # setuptools links its stub only after CMake has installed everything.
+            if event["output"].startswith("tree/build/lib/"):
+                last_link = event["at"]
+    print(f"{label}: {last_link:.0f} s up to the last link, {seconds:.0f} s in all")
+    return last_link
+
+
+def time_ninja() -> float:
+    edit(TREE)
+    start = time.monotonic()
+    subprocess.run([HOME / "bin/ninja"], cwd=BUILD, env=WITHOUT_LAUNCHER, check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - start
 
 
 def main() -> None:
@@ -24,19 +62,16 @@ def main() -> None:
         sys.exit("error: the build was not up to date")
     print(f"nothing changed: {statistics.median(seconds for seconds, _ in runs):.2f} s")
 
-    original = EDITED.read_bytes()
+    original = (SOURCE / EDITED).read_bytes()
     try:
-        EDITED.write_bytes(original + f"int edited_at_{time.time_ns()};\n".encode())
-        seconds, events = build()
+        ours = time_edit("one edited file")
+        peer = time_ninja()
+        print(f"plain ninja in the built tree: {peer:.0f} s; wheelkiln takes {ours / peer:.2f} times as long")
+        # ninja has changed the tree, so wheelkiln does not keep it.
+        time_edit("the same in a new tree")
     finally:
-        EDITED.write_bytes(original)
-    for event in events:
-        if event["event"] == "step-finished":
-            print(f"  {event['component']} {event['step']}: {event['seconds']:.1f} s")
-        elif event["event"] == "compiled" and event["component"] == "torch":
-            print(f"    {event['work']} {Path(event['output']).name}: {event['seconds']:.1f} s")
-    print(f"one edited file: {seconds:.0f} s")
-    print("the edit has been undone, and the wheels hold it until the next build")
+        (SOURCE / EDITED).write_bytes(original)
+    print("the edits have been undone, and the wheels hold them until the next build")
 
 
 if __name__ == "__main__":

@@ -77,6 +77,26 @@ assert torch_scatter.scatter_max(torch.tensor([1., 5, 2]), torch.tensor([0, 0, 1
         --work "$dir/add-again/work" --out "$dir/add-again/out"
 }
 
+# After an edit of one C++ file, torch's BuildExtension must compile no CUDA file.
+add-after-edit() {
+    need_nvcc
+    with_torch first
+    local source=$dir/edited/torch_scatter-2.1.2 compiled
+    rm -rf "$dir/edited"
+    mkdir "$dir/edited"
+    local add=("$wheelkiln" add --arch 8.0 --toolkit "$cuda" --into "${python%/bin/python}" --cache "$dir/edited/cache")
+    "$python" -m pip download --quiet --no-deps --no-build-isolation --no-binary :all: --dest "$dir/edited" torch-scatter==2.1.2
+    tar -xf "$dir"/edited/*.tar.gz -C "$dir/edited"
+    "${add[@]}" "$source"
+    echo 'int edited;' >>"$source/csrc/version.cpp"
+    local start=$SECONDS
+    compiled=$("${add[@]}" "$source" --json | "$python" -c 'import json, sys
+events = map(json.loads, sys.stdin)
+print(*{event["inputs"][0] for event in events if event.get("work") == "compile" and not event["cached"]})')
+    echo "after the edit: $((SECONDS - start)) s, for $compiled"
+    [[ $compiled == tree/csrc/version.cpp ]]
+}
+
 add-causal-conv1d() {
     cold causal-conv1d==1.7.0 'import causal_conv1d' CAUSAL_CONV1D_FORCE_BUILD=TRUE
 }

@@ -3,7 +3,7 @@
 //! The tracer does this below ccache, which sees a plain `-include`. So a cache hit never waits for a header to be made,
 //! and no key depends on a precompiled file, whose bytes differ from run to run.
 //!
-//! A precompiled header outlives the build tree. Like a kept object, it is used again while its [`Includes`] are the same.
+//! A precompiled header outlives the build tree. Like a kept object, it is used again while its [`includes`] are the same.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::{Argument, CompilerCommand, Language};
-use super::includes::{Files, Includes};
+use super::includes::{self, Files};
 use super::options::Kind;
 use super::wrapper::Wrapper;
 use super::{depfile, exit_status, key};
@@ -112,19 +112,19 @@ impl Choice {
         command
             .arguments
             .retain(|argument| argument.option != "-include" || !Path::new(&argument.value).ends_with(name));
-        let compiled = Compile { compiler, command: &command, choice: self, root }.with_header()?;
-        if compiled.header != Some(Header::Failed) {
-            return Ok(compiled);
+        let outcome = Compile { compiler, command: &command, choice: self, root }.with_header()?;
+        if outcome.header != Some(Header::Failed) {
+            return Ok(outcome);
         }
 
-        let cause = compiled.answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
+        let cause = outcome.answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
         // Tools that read the log look for "error: ", and this failure is no error of the build.
         let note =
             format!("wheelkiln: compiling without the precompiled header, after: {}\n", cause.replace("error: ", ""));
         let mut answer = Compiled::without_header(compiler, &command)?.answer;
         answer.stderr.insert_str(0, &note);
         // A change to the headers may let them work, which would give another object. So they still count as read.
-        Ok(Compiled { answer, ..compiled })
+        Ok(Compiled { answer, ..outcome })
     }
 
     /// Whether `path` is one of the copies of the text that are precompiled. A cache hit has none of them.
@@ -326,7 +326,7 @@ impl Compile<'_> {
     fn inputs_if_current(&self, header: &Utf8Path, pass: Pass) -> Result<Option<Files>> {
         let Some(inputs) = store::load::<Inputs>(&header.with_extension("json"))? else { return Ok(None) };
         let is_current = pass.precompiled(header).is_file()
-            && Includes::of(self.command, &inputs.files, self.root)?.digest == inputs.digest;
+            && includes::scan(self.command, &inputs.files, self.root)?.digest == inputs.digest;
         Ok(is_current.then_some(inputs.files))
     }
 
@@ -350,7 +350,7 @@ impl Compile<'_> {
         fs_err::rename(partial, pass.precompiled(header))?;
         let read = Rule::all_paths(&fs_err::read_to_string(rule)?).into_iter().map(Utf8PathBuf::from);
         let files: Files = read.filter(|path| !self.choice.is_own_copy(path)).collect();
-        let digest = Includes::of(self.command, &files, self.root)?.digest;
+        let digest = includes::scan(self.command, &files, self.root)?.digest;
         store::save(&inputs, &Inputs { files: files.clone(), digest })?;
         Ok(Obtained::Made(files))
     }

@@ -131,8 +131,10 @@ pub fn environment() -> Digest {
 
 fn has_untracked_option(command: &CompilerCommand) -> bool {
     let is_untracked = |word: &str| UNTRACKED_OPTIONS.iter().any(|start| word.starts_with(start));
-    let mut words =
-        command.unwrapped().filter(|argument| argument.kind != Kind::Output).flat_map(|argument| argument.words());
+    let mut words = command
+        .unwrapped()
+        .filter(|argument| !matches!(argument.kind, Kind::Output | Kind::ResponseFile))
+        .flat_map(|argument| argument.words());
     words.any(|word| {
         let word = word.to_string_lossy();
         // nvcc takes the options for the host's compiler as a list.

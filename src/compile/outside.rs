@@ -1,8 +1,7 @@
 //! Records what a compile or link read outside the work folder, so that a change there makes its step run again.
 
-use std::collections::HashMap;
-
 use camino::{Utf8Path, Utf8PathBuf};
+use rustc_hash::FxHashMap;
 
 use super::command::CompilerCommand;
 use super::options::Kind;
@@ -25,10 +24,10 @@ pub struct Recorder {
     work: Utf8PathBuf,
     unsaved: Observed,
     /// The stamps of the files that are recorded, by folder and name.
-    files: HashMap<Utf8PathBuf, HashMap<String, Stamp>>,
+    files: FxHashMap<Utf8PathBuf, FxHashMap<String, Stamp>>,
     /// The same for other paths, which may be absent.
-    others: HashMap<Utf8PathBuf, Option<Stamp>>,
-    real_folders: HashMap<Utf8PathBuf, Option<Utf8PathBuf>>,
+    others: FxHashMap<Utf8PathBuf, Option<Stamp>>,
+    real_folders: FxHashMap<Utf8PathBuf, Option<Utf8PathBuf>>,
 }
 
 impl Recorder {
@@ -79,7 +78,9 @@ impl Recorder {
         if command.work == Work::Link {
             paths.extend(libraries(command));
         }
-        paths.iter().for_each(|path| self.add(&cwd.join(path)));
+        for path in paths {
+            self.add(&cwd.join(path));
+        }
         Ok(())
     }
 

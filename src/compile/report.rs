@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::CompilerCommand;
-use super::includes::{Files, Includes};
+use super::includes::{self, Files};
 use super::paths;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -20,7 +20,7 @@ const MARK: &str = "\nwheelkiln-read: ";
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub files: Files,
-    /// The digest of the [`Includes`] after the compile. `None` if they do not cover all that it read.
+    /// The digest of the [`includes`] after the compile. `None` if they do not cover all that it read.
     pub digest: Option<Digest>,
     pub header: Option<Header>,
     /// The text of the command's own dependency file.
@@ -36,7 +36,7 @@ impl Report {
         is_listed: bool,
         header: Option<Header>,
     ) -> Result<Self> {
-        let includes = Includes::of(command, &files, root)?;
+        let includes = includes::scan(command, &files, root)?;
         let text = own_dependency_file(command).and_then(|path| std::fs::read_to_string(path).ok());
         Ok(Self {
             files,
@@ -56,7 +56,7 @@ impl Report {
     /// Whether the compile would see the same text today.
     pub fn holds_today(&self, command: &CompilerCommand, root: &Utf8Path) -> Result<bool> {
         let Some(digest) = &self.digest else { return Ok(false) };
-        Ok(Includes::of(command, &self.files, root)?.digest == *digest)
+        Ok(includes::scan(command, &self.files, root)?.digest == *digest)
     }
 
     pub fn write_dependency_file(&self, command: &CompilerCommand, root: &Utf8Path) -> Result<()> {

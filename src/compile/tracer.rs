@@ -95,24 +95,24 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         Some(distcc) => Process::new(distcc).args([&task.compiler]),
         None => Process::new(&task.compiler),
     });
-    let compiled = task.maps.apply(compiler, &command, |compiler, command| match &task.header {
+    let outcome = task.maps.apply(compiler, &command, |compiler, command| match &task.header {
         Some(choice) => choice.compile(compiler, command, &task.root),
         None => Compiled::without_header(compiler, command),
     })?;
 
-    let report = report(&task, &command, &lists, &compiled)?;
+    let report = report(&task, &command, &lists, &outcome)?;
     if !args.is_empty() {
         let needs: Vec<_> = report.files.paths().map(|path| make::escape(path.as_str())).collect();
         fs_err::write(exchange.rule(), format!("object: {}\n", needs.join(" ")))?;
     }
-    std::io::stderr().write_all(format!("{}{report}\n", compiled.answer.stderr).as_bytes())?;
-    Ok(compiled.answer.status)
+    std::io::stderr().write_all(format!("{}{report}\n", outcome.answer.stderr).as_bytes())?;
+    Ok(outcome.answer.status)
 }
 
-fn report(task: &Task, command: &CompilerCommand, lists: &Lists, compiled: &Compiled) -> Result<Report> {
+fn report(task: &Task, command: &CompilerCommand, lists: &Lists, outcome: &Compiled) -> Result<Report> {
     let mut read = Vec::new();
-    if compiled.answer.status == 0 {
-        read.extend(lists.read(command).into_iter().map(Utf8PathBuf::from).chain(compiled.included.iter().cloned()));
+    if outcome.answer.status == 0 {
+        read.extend(lists.read(command).into_iter().map(Utf8PathBuf::from).chain(outcome.included.iter().cloned()));
         read.retain(|path| !task.header.as_ref().is_some_and(|choice| choice.is_own_copy(path)));
     }
     // nvcc's passes include each other's intermediate files, which are gone when it ends.
@@ -122,7 +122,7 @@ fn report(task: &Task, command: &CompilerCommand, lists: &Lists, compiled: &Comp
     let sources: Vec<_> = command.sources().filter_map(Utf8Path::from_path).collect();
     // An unknown compiler lists nothing, and so does clang for a file that includes nothing.
     let includes_nothing = |path: &&Utf8Path| std::fs::read_to_string(path).is_ok_and(|text| !text.contains("include"));
-    let is_listed = compiled.answer.status == 0 && (!read.is_empty() || sources.iter().all(includes_nothing));
+    let is_listed = outcome.answer.status == 0 && (!read.is_empty() || sources.iter().all(includes_nothing));
     read.extend(sources.into_iter().map(Utf8Path::to_owned));
 
     // A hit in another work folder must be checked against that folder's files.
@@ -130,7 +130,7 @@ fn report(task: &Task, command: &CompilerCommand, lists: &Lists, compiled: &Comp
         let short = paths::relative(path.as_std_path(), task.root.as_std_path(), &command.cwd);
         short.and_then(|short| short.try_into().ok()).unwrap_or(path)
     };
-    Report::new(command, &task.root, read.into_iter().map(shorten).collect(), is_listed, compiled.header)
+    Report::new(command, &task.root, read.into_iter().map(shorten).collect(), is_listed, outcome.header)
 }
 
 /// Files to which gcc and clang append the headers that they read, in every pass of a GPU compile too.

@@ -1,16 +1,18 @@
 //! Records when a build first opened each file of its source, which is how far a [`rollback`](super::rollback) must go.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::layout::ComponentDir;
 use crate::error::Result;
-use crate::sys::opens::{FileTime, FirstOpens, Opens};
+use crate::model::digest::Digest;
+use crate::sys::opens::{FileTime, FirstOpens, Opens, changed_at, created_at};
 use crate::sys::stamp::Stamp;
 use crate::sys::tree::Listing;
-use crate::sys::{files, store};
+use crate::sys::{env, files, store};
 
 /// What is known of how a build tree came to be. A tree with no history is never rolled back.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +20,8 @@ pub struct History {
     /// The source that the tree holds.
     pub source: Listing,
     pub first_opens: FirstOpens,
+    /// The [`state_of`] the folders when the build ended.
+    pub state: Digest,
 }
 
 impl History {
@@ -30,7 +34,8 @@ impl History {
 
 /// The history of a build that is running.
 pub struct Recording {
-    history: History,
+    source: Listing,
+    earlier: FirstOpens,
     opens: Opens,
     /// The stamps of the source's files in the tree, before the build.
     stamps: BTreeMap<Utf8PathBuf, Option<Stamp>>,
@@ -46,26 +51,59 @@ impl Recording {
         let tree = dir.tree();
         let stamps = source.files().map(|path| (path.to_owned(), Stamp::of(&tree.join(path)))).collect();
         let opens = Opens::watch(&tree, source.files()).ok()?;
-        Some(Self { history: History { source, first_opens: earlier }, opens, stamps })
+        Some(Self { source, earlier, opens, stamps })
     }
 
     /// Saves the history, unless the build has changed its own source.
     pub fn finish(self, dir: &ComponentDir) -> Result<()> {
-        let (mut history, tree) = (self.history, dir.tree());
-        let mut first_opens = self.opens.finish()?;
-        first_opens.append(&mut history.first_opens);
-        let is_touched = |path: &&Utf8Path| Stamp::of(&tree.join(path)) != self.stamps[*path];
-        for path in history.source.files().filter(is_touched) {
-            if !history.source.matches(&tree, path)? {
-                return Ok(());
-            }
-            // It may have been given a second name, under which it was not watched.
-            first_opens.insert(path.to_owned(), FileTime::MIN);
-        }
+        let (Self { source, earlier, opens, stamps }, tree) = (self, dir.tree());
+        let mut first_opens = opens.finish()?;
+        first_opens.extend(earlier);
         // Some file systems take a watch and then report nothing.
         if first_opens.is_empty() {
             return Ok(());
         }
-        store::save(&dir.history(), &History { first_opens, ..history })
+        for (path, _) in stamps.into_iter().filter(|(path, before)| Stamp::of(&tree.join(path)) != *before) {
+            if !source.matches(&tree, &path)? {
+                return Ok(());
+            }
+            // It may have been given a second name, under which it was not watched.
+            first_opens.insert(path, FileTime::MIN);
+        }
+        store::save(&dir.history(), &History { source, first_opens, state: state_of(&items(dir)?) })
     }
+}
+
+/// A file, link or folder in a component's tree, build folder or prefix.
+pub struct Item {
+    pub path: Utf8PathBuf,
+    pub metadata: Metadata,
+}
+
+impl Item {
+    /// A folder changes with each file in it, so only its making counts.
+    pub fn written_at(&self) -> FileTime {
+        if self.metadata.is_dir() {
+            created_at(&self.metadata).unwrap_or(FileTime::MIN)
+        } else {
+            changed_at(&self.metadata)
+        }
+    }
+}
+
+/// Each folder comes before what it holds.
+pub fn items(dir: &ComponentDir) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for folder in [dir.tree(), dir.build(), dir.prefix()].into_iter().filter(|folder| folder.is_dir()) {
+        for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
+            let entry = entry.map_err(std::io::Error::from)?;
+            items.push(Item { metadata: fs_err::symlink_metadata(entry.path())?, path: env::utf8(entry.into_path())? });
+        }
+    }
+    Ok(items)
+}
+
+/// Changes when any item is added, removed or written.
+pub fn state_of(items: &[Item]) -> Digest {
+    Digest::of_parts(items.iter().map(|item| format!("{} {}", item.written_at(), item.path)))
 }

@@ -8,19 +8,18 @@
 //! the result is [checked](Rollback::check): the same files must be there, and those that stayed must be unchanged.
 
 use std::collections::BTreeSet;
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::history::History;
+use super::history::{History, Item, items, state_of};
 use super::layout::ComponentDir;
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::sys::files;
 use crate::sys::hashing::DigestCache;
-use crate::sys::opens::{FileTime, FirstOpens, changed_at, created_at};
+use crate::sys::opens::{FileTime, FirstOpens, created_at};
 use crate::sys::tree::Listing;
-use crate::sys::{env, files};
 
 /// These files only grow, and their readers allow for outputs that have been removed.
 const LOGS: [&str; 5] = [".ninja_log", ".ninja_deps", "CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError.log"];
@@ -34,12 +33,6 @@ pub struct Rollback {
     digests: DigestCache,
 }
 
-/// A file, link or folder in a component's tree, build folder or prefix.
-struct Item {
-    path: Utf8PathBuf,
-    metadata: Metadata,
-}
-
 impl Rollback {
     /// `None`, with nothing removed, where only a new tree will do. `source` is the folder that the tree is a copy of.
     pub fn attempt(dir: &ComponentDir, history: History, source: &Utf8Path) -> Result<Option<Self>> {
@@ -50,8 +43,12 @@ impl Rollback {
         let first_open = opened_at.min().copied().unwrap_or(FileTime::MAX);
 
         let (tree, mut items) = (dir.tree(), items(dir)?);
+        // Somebody has worked in the tree, as `wheelkiln shell` invites them to.
+        if state_of(&items) != history.state {
+            return Ok(None);
+        }
         let paths = items.iter().map(|item| item.path.clone()).collect();
-        items.retain(|item| !item.is_log() && !item.path.starts_with(dir.prefix()));
+        items.retain(|item| !is_log(item) && !item.path.starts_with(dir.prefix()));
         let (sources, outputs): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| item.path.strip_prefix(&tree).is_ok_and(|path| source.has(path)));
         let Some(moment) = quiet_moment(&outputs, first_open) else { return Ok(None) };
@@ -60,7 +57,7 @@ impl Rollback {
             return Ok(None);
         }
 
-        // A folder sorts before what it holds, and may hold something older that was moved there.
+        // A folder may hold something older that was moved there.
         for Item { path, metadata } in later.iter().rev() {
             if metadata.is_dir() { _ = std::fs::remove_dir(path) } else { fs_err::remove_file(path)? }
         }
@@ -84,41 +81,19 @@ impl Rollback {
     }
 }
 
-impl Item {
-    fn is_log(&self) -> bool {
-        self.path.file_name().is_some_and(|name| LOGS.contains(&name))
-    }
-
-    /// A folder changes with each file in it, so only its making counts.
-    fn written_at(&self) -> FileTime {
-        if self.metadata.is_dir() {
-            created_at(&self.metadata).unwrap_or(FileTime::MIN)
-        } else {
-            changed_at(&self.metadata)
-        }
-    }
-
-    /// A kept object has a second name. It is older than its place in the tree, and was put there whole.
-    fn is_kept_object(&self) -> bool {
-        self.metadata.nlink() > 1 && matches!(self.path.extension(), Some("o" | "obj" | "depend" | "gch" | "pch"))
-    }
+fn is_log(item: &Item) -> bool {
+    item.path.file_name().is_some_and(|name| LOGS.contains(&name))
 }
 
-fn items(dir: &ComponentDir) -> Result<Vec<Item>> {
-    let mut items = Vec::new();
-    for folder in [dir.tree(), dir.build(), dir.prefix()].into_iter().filter(|folder| folder.is_dir()) {
-        for entry in walkdir::WalkDir::new(folder).min_depth(1) {
-            let entry = entry.map_err(std::io::Error::from)?;
-            items.push(Item { metadata: fs_err::symlink_metadata(entry.path())?, path: env::utf8(entry.into_path())? });
-        }
-    }
-    Ok(items)
+/// A kept object has a second name. It is older than its place in the tree, and was put there whole.
+fn is_kept_object(item: &Item) -> bool {
+    item.metadata.nlink() > 1 && matches!(item.path.extension(), Some("o" | "obj" | "depend" | "gch" | "pch"))
 }
 
 /// The latest moment up to `latest` at which no output was half written. Removing a file that was begun earlier would
 /// lose its first part. `None` if the file system does not say when files were made.
 fn quiet_moment(outputs: &[Item], latest: FileTime) -> Option<FileTime> {
-    let files = outputs.iter().filter(|item| !item.metadata.is_dir() && !item.is_kept_object());
+    let files = outputs.iter().filter(|item| !item.metadata.is_dir() && !is_kept_object(item));
     let spans = files.map(|item| Some((created_at(&item.metadata)?, item.written_at())));
     Some(before_spans(spans.collect::<Option<_>>()?, latest))
 }

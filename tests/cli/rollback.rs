@@ -59,6 +59,19 @@ fn a_new_file_or_one_that_configuring_read_gets_a_new_tree() {
 }
 
 #[test]
+fn a_tree_in_which_somebody_has_worked_is_not_kept() {
+    needs!("cc", "cmake", "ninja");
+    let sandbox =
+        project("file(WRITE ${CMAKE_BINARY_DIR}/data/one 1)\ninstall(DIRECTORY ${CMAKE_BINARY_DIR}/data TYPE DATA)");
+    sandbox.sh("echo 2 > .wheelkiln/components/p/build/data/two");
+    edit(&sandbox, "2");
+    assert_eq!(
+        (sandbox.sh("ls .wheelkiln/components/p/prefix/share/data").as_str(), configure_runs(&sandbox)),
+        ("one", 2)
+    );
+}
+
+#[test]
 fn what_follows_from_an_edit_is_made_again_though_cmake_does_not_know_it() {
     needs!("cc", "cmake", "ninja");
     let sandbox = project(

@@ -7,15 +7,15 @@
 //! each header once and then only checks that it is unchanged.
 
 mod contents;
+mod query;
 mod scanner;
 mod search;
 mod server;
 
-use std::collections::{BTreeMap, BTreeSet};
+use camino::Utf8Path;
 
-use camino::{Utf8Path, Utf8PathBuf};
-use serde::{Deserialize, Serialize};
-
+pub use self::query::Files;
+use self::query::{Includes, Query};
 use self::scanner::Scanner;
 pub use self::server::Server;
 use super::command::CompilerCommand;
@@ -23,62 +23,20 @@ use super::options::Kind;
 use super::outside::Recorder;
 use super::wrapper::SCANNER_VARIABLE;
 use crate::error::Result;
-use crate::model::digest::Digest;
 use crate::sys::{env, files};
 
 const SEARCH_VARIABLES: [&str; 2] = ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
 /// The compiler's other folders are known from the headers that it took from them.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 
-/// The names of files, by their folder. A relative folder starts at the command's.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Files(BTreeMap<String, Vec<String>>);
-
-impl Files {
-    pub fn paths(&self) -> impl Iterator<Item = Utf8PathBuf> {
-        self.0.iter().flat_map(|(folder, names)| names.iter().map(move |name| Utf8Path::new(folder).join(name)))
-    }
-}
-
-impl FromIterator<Utf8PathBuf> for Files {
-    fn from_iter<I: IntoIterator<Item = Utf8PathBuf>>(paths: I) -> Self {
-        let mut folders = BTreeMap::<String, BTreeSet<String>>::new();
-        for path in paths {
-            let name = path.file_name().unwrap_or_default().to_owned();
-            folders.entry(files::parent(&path).to_string()).or_default().insert(name);
-        }
-        Self(folders.into_iter().map(|(folder, names)| (folder, names.into_iter().collect())).collect())
-    }
-}
-
-/// The state of a compile's sources and headers.
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub struct Includes {
-    /// Changes whenever the preprocessor could see other text.
-    pub digest: Digest,
-    /// False if a file is gone, or if the assembler reads files of its own.
-    pub is_complete: bool,
-}
-
-/// What a launcher asks the scanner.
-#[derive(Serialize, Deserialize)]
-struct Query {
-    cwd: Utf8PathBuf,
-    search_path: Vec<String>,
-    read: Files,
-}
-
-impl Includes {
-    /// `read` lists the files that the compiler read for this command, now or in an earlier run.
-    /// Those outside `work` are added to the step's fingerprint.
-    pub fn of(command: &CompilerCommand, read: &Files, work: &Utf8Path) -> Result<Self> {
-        let query =
-            Query { cwd: env::utf8(command.cwd.clone())?, search_path: search_path(command), read: read.clone() };
-        // `wheelkiln shell` has no driver, and a cleaner of temporary files may remove a driver's socket.
-        match env::var(SCANNER_VARIABLE).and_then(|socket| server::ask(socket.as_ref(), &query).ok()) {
-            Some(includes) => Ok(includes),
-            None => Scanner::new(Recorder::of_launcher(work)).scan(&query),
-        }
+/// `read` lists the files that the compiler read for this command, now or in an earlier run.
+/// Those outside `work` are added to the step's fingerprint.
+pub fn scan(command: &CompilerCommand, read: &Files, work: &Utf8Path) -> Result<Includes> {
+    let query = Query { cwd: env::utf8(command.cwd.clone())?, search_path: search_path(command), read: read.clone() };
+    // `wheelkiln shell` has no driver, and a cleaner of temporary files may remove a driver's socket.
+    match env::var(SCANNER_VARIABLE).and_then(|socket| server::ask(socket.as_ref(), &query).ok()) {
+        Some(includes) => Ok(includes),
+        None => Scanner::new(Recorder::of_launcher(work)).scan(&query),
     }
 }
 

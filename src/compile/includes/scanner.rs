@@ -1,13 +1,13 @@
 //! Digests a compile's sources and headers, and remembers each file and folder for as long as it stays unchanged.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use camino::Utf8Path;
+use rustc_hash::FxHashMap;
 
 use super::contents::Contents;
+use super::query::{Includes, Query};
 use super::search::{Listings, Wanted};
-use super::{Includes, Query};
 use crate::compile::outside::Recorder;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -94,11 +94,11 @@ impl Scanner {
 }
 
 fn is_precompiled(name: &str) -> bool {
-    matches!(name.rsplit_once('.'), Some((_, "gch" | "pch")))
+    matches!(name.as_bytes(), [.., b'.', b'g' | b'p', b'c', b'h'])
 }
 
 /// What was worked out from a file or folder. Threads that ask for the same one wait for the first.
-struct Memo<T>(Mutex<HashMap<Stamp, Arc<OnceLock<T>>>>);
+struct Memo<T>(Mutex<FxHashMap<Stamp, Arc<OnceLock<T>>>>);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
@@ -108,6 +108,9 @@ impl<T> Default for Memo<T> {
 
 impl<T: Clone> Memo<T> {
     fn get(&self, stamp: Stamp, read: impl FnOnce() -> T) -> T {
+        if let Some(known) = hold(&self.0).get(&stamp).and_then(|slot| slot.get()) {
+            return known.clone();
+        }
         if !stamp.is_settled() {
             return read();
         }

@@ -3,21 +3,22 @@
 //! No compiler says which `#include` found a file. Therefore every ending of a file's folder counts as a subfolder that
 //! was searched, and every file's name as one that was looked for there. That finds too much, which can only cost a compile.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use camino::{Utf8Component, Utf8Path};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The names that a compile may have looked for.
 #[derive(Default)]
 pub struct Wanted<'a> {
-    file_names: HashSet<&'a str>,
+    file_names: FxHashSet<&'a str>,
     subfolders: Subfolders<'a>,
 }
 
 /// Relative paths of folders, as a tree of their components.
 #[derive(Default)]
-struct Subfolders<'a>(HashMap<&'a str, Self>);
+struct Subfolders<'a>(FxHashMap<&'a str, Self>);
 
 impl<'a> Subfolders<'a> {
     fn add(&mut self, parts: impl Iterator<Item = &'a str>) {

@@ -13,8 +13,8 @@ use nix::sys::socket;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::query::{Includes, Query};
 use super::scanner::Scanner;
-use super::{Includes, Query};
 use crate::compile::outside::Recorder;
 use crate::error::Result;
 use crate::sys::files;

@@ -1,4 +1,7 @@
-"""A small C library for four build systems and two GPU compilers. Each of its inputs is a number that is compiled in, or is absent."""
+"""A small C library for four build systems and two GPU compilers.
+
+Each of its inputs is a number that is compiled in, or is absent.
+"""
 
 import base64
 import hashlib

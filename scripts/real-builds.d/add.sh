@@ -84,13 +84,13 @@ add-after-edit() {
     local source=$dir/edited/torch_scatter-2.1.2 compiled
     rm -rf "$dir/edited"
     mkdir "$dir/edited"
-    local add=("$wheelkiln" add --arch 8.0 --toolkit "$cuda" --into "${python%/bin/python}" --cache "$dir/edited/cache")
+    local adding=("$wheelkiln" add --arch 8.0 --toolkit "$cuda" --into "${python%/bin/python}" --cache "$dir/edited/cache")
     "$python" -m pip download --quiet --no-deps --no-build-isolation --no-binary :all: --dest "$dir/edited" torch-scatter==2.1.2
     tar -xf "$dir"/edited/*.tar.gz -C "$dir/edited"
-    "${add[@]}" "$source"
+    "${adding[@]}" "$source"
     echo 'int edited;' >>"$source/csrc/version.cpp"
     local start=$SECONDS
-    compiled=$("${add[@]}" "$source" --json | "$python" -c 'import json, sys
+    compiled=$("${adding[@]}" "$source" --json | "$python" -c 'import json, sys
 events = map(json.loads, sys.stdin)
 print(*{event["inputs"][0] for event in events if event.get("work") == "compile" and not event["cached"]})')
     echo "after the edit: $((SECONDS - start)) s, for $compiled"

@@ -111,6 +111,13 @@ impl CompilerCommand {
         self.all().map(|argument| argument.forwarded().map_or(Cow::Borrowed(argument), Cow::Owned))
     }
 
+    /// The options that the command hands on in lists, as in `-Wp,-Ia,-Ib` and nvcc's `-Xcompiler -Ia,-fPIC`.
+    pub fn listed_options(&self) -> Vec<Argument> {
+        let lists = self.all().filter(|argument| argument.kind == Kind::Forwarded || argument.option == "-Wp,");
+        let lists: Vec<_> = lists.map(|list| list.value.to_string_lossy()).collect();
+        parse(lists.iter().flat_map(|list| list.split([',', ' '])), Role::Compiler)
+    }
+
     pub fn options(&self, kind: Kind) -> impl Iterator<Item = Cow<'_, Argument>> {
         self.unwrapped().filter(move |argument| argument.kind == kind)
     }
@@ -137,10 +144,7 @@ impl CompilerCommand {
 
     /// Whether another process must read the output before the command can end.
     pub fn writes_to_pipe(&self) -> bool {
-        let is_pipe = |path: &PathBuf| {
-            path == "-" || path == "/dev/stdout" || path.metadata().is_ok_and(|file| file.file_type().is_fifo())
-        };
-        self.output.as_ref().map_or(self.work == Work::Scan && !self.has(Kind::DependencyFile), is_pipe)
+        self.output.as_deref().map_or(self.work == Work::Scan && !self.has(Kind::DependencyFile), is_stream)
     }
 
     /// Whether it compiles a file. A link may do that too.
@@ -187,6 +191,7 @@ impl CompilerCommand {
             .or_else(|| named.next())
             .map(Into::into)
             .or_else(by_object)
+            .filter(|path| !is_stream(path.as_std_path()))
     }
 
     /// The files that options name for the tool to read, such as response files and linker scripts.
@@ -216,6 +221,11 @@ impl CompilerCommand {
         }
         name_in_job(&clean.to_string_lossy(), dir)
     }
+}
+
+/// Whether what is written to `path` goes to another process.
+pub fn is_stream(path: &Path) -> bool {
+    path == "-" || path == "/dev/stdout" || path.metadata().is_ok_and(|file| file.file_type().is_fifo())
 }
 
 fn expanded(arguments: &[Argument]) -> impl Iterator<Item = &Argument> {

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
-use super::command::{Argument, CompilerCommand, Language};
+use super::command::{Argument, CompilerCommand, Language, is_stream};
 use super::options::Kind;
 use super::paths;
 use super::wrapper::Wrapper;
@@ -18,6 +18,7 @@ use crate::sys::env;
 use crate::sys::hashing::DigestCache;
 use crate::sys::observed::State;
 use crate::toolchain::programs::identity;
+use crate::toolchain::rocm::is_clang;
 
 /// Raise this when the tracer changes what a command gives, since it works below both caches.
 const FORMAT: u32 = 1;
@@ -46,6 +47,7 @@ const UNTRACKED_OPTIONS: &[&str] = &[
     "-ftest-coverage",
     "-ftime-trace",
     "-gsplit-dwarf",
+    "-iwithprefix",
     "-keep",
     "-o",
     "-save-temps",
@@ -100,16 +102,15 @@ impl Cacheable {
     pub fn of(wrapper: &Wrapper, command: &CompilerCommand) -> Option<Self> {
         let [source] = &command.inputs[..] else { return None };
         let output = command.object()?;
-        let is_special = output.metadata().is_ok_and(|output| !output.is_file()) || output == "-";
-        if command.work == Work::Link || command.sources().count() != 1 || is_special || has_untracked_option(command) {
+        let is_file = !is_stream(output.as_std_path()) && output.metadata().ok().is_none_or(|output| output.is_file());
+        if command.work == Work::Link || command.sources().count() != 1 || !is_file || has_other_effects(command) {
             return None;
         }
         let cwd = command.cwd.to_string_lossy();
         let key = Key {
             format: FORMAT,
             compilers: compilers(wrapper, command),
-            // The debug information of an editable build names its real folder.
-            cwd: if wrapper.in_place.is_some() { cwd.into_owned() } else { paths::hide(&cwd, wrapper.root()) },
+            cwd: if names_its_folder(wrapper, command) { cwd.into_owned() } else { paths::hide(&cwd, wrapper.root()) },
             words: command.arguments.iter().flat_map(|argument| words(argument, wrapper.root())).collect(),
             cpath: command.cpath.clone(),
             variables: variables_read(command),
@@ -129,7 +130,21 @@ pub fn environment() -> Digest {
     Digest::of_parts(variables.iter().flat_map(|(name, value)| [name, value]))
 }
 
-fn has_untracked_option(command: &CompilerCommand) -> bool {
+/// An editable build has no prefix maps, and clang can write ours into the object with the rest of its command.
+fn names_its_folder(wrapper: &Wrapper, command: &CompilerCommand) -> bool {
+    let records_command = |argument: &Argument| {
+        let value = argument.value.to_string_lossy();
+        value.ends_with("record-command-line") || (value.ends_with("record-gcc-switches") && is_clang(&wrapper.program))
+    };
+    wrapper.in_place.is_some() || command.all().any(records_command)
+}
+
+fn has_other_effects(command: &CompilerCommand) -> bool {
+    if env::var("DEPENDENCIES_OUTPUT").is_some()
+        || command.options(Kind::DependencyFile).any(|option| is_stream(option.value.as_ref()))
+    {
+        return true;
+    }
     let is_untracked = |word: &str| UNTRACKED_OPTIONS.iter().any(|start| word.starts_with(start));
     let mut words = command
         .unwrapped()

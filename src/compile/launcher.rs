@@ -10,6 +10,7 @@ use super::distcc::{self, Distcc};
 use super::governor::{self, Lease, Request};
 use super::key::Cacheable;
 use super::objects::Slot;
+use super::options::Kind;
 use super::outside::Recorder;
 use super::paths::PrefixMaps;
 use super::report::Report;
@@ -79,11 +80,11 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         .filter(|_| header.is_none())
         .and_then(|socket| Distcc::for_command(&command, files::parent(socket)));
     let command = rewritten(command, &wrapper, header.as_ref());
-    let maps = if is_made_deterministic(&command, &wrapper) {
-        PrefixMaps::new(&wrapper, &command)
-    } else {
-        PrefixMaps::default()
-    };
+    // With link-time optimisation, the link writes debug information too.
+    let links_with_lto =
+        command.work == Work::Link && wrapper.role != Role::Linker && command.has(Kind::LinkTimeOptimisation);
+    let is_mapped = is_made_deterministic(&command, &wrapper) || (links_with_lto && wrapper.in_place.is_none());
+    let maps = if is_mapped { PrefixMaps::new(&wrapper, &command) } else { PrefixMaps::default() };
     let cacheable = Cacheable::of(&wrapper, &command);
     Call { wrapper, command, job, maps, header, distcc, cacheable }.run(socket.as_deref())
 }
@@ -212,8 +213,9 @@ impl Call {
     fn attempt(&self, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
         let Self { wrapper, command, .. } = self;
         if !command.compiles() && !command.only_preprocesses() {
-            let linker = nested(wrapper, Process::new(&wrapper.program).args(command.words()));
-            return Ok(Attempt { answer: linker.run_keeping_messages()?, ..Attempt::default() });
+            let linker = nested(wrapper, Process::new(&wrapper.program));
+            let outcome = self.maps.apply(linker, command, header::Compiled::without_header)?;
+            return Ok(Attempt { answer: outcome.answer, ..Attempt::default() });
         }
         let exchange = Exchange::new(&Task {
             compiler: wrapper.program.clone(),

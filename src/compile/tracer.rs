@@ -9,8 +9,9 @@ use std::io::Write;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::command::CompilerCommand;
+use super::command::{Argument, CompilerCommand};
 use super::header::{self, Compiled};
+use super::options::Kind;
 use super::paths::{self, PrefixMaps};
 use super::report::Report;
 use super::wrapper::TRACER_FLAG;
@@ -19,6 +20,7 @@ use crate::model::compiler::Role;
 use crate::model::make::{self, Rule};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
+use crate::toolchain::rocm::is_clang;
 
 const FOLDER_VARIABLE: &str = "WHEELKILN_TRACER";
 
@@ -86,19 +88,15 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     fs_err::write(exchange.started(), "")?;
 
     let mut command = CompilerCommand::parse(&task.words, task.role, &std::env::current_dir()?);
-    // Headers in the system's folders can change too.
-    for argument in command.arguments.iter_mut().filter(|argument| argument.option == "-MMD") {
-        argument.option = "-MD";
-    }
+    list_system_headers(&mut command);
     let lists = Lists::new(&exchange.path, &command)?;
     let compiler = lists.ask(match &task.distcc {
         Some(distcc) => Process::new(distcc).args([&task.compiler]),
         None => Process::new(&task.compiler),
     });
-    let outcome = task.maps.apply(compiler, &command, |compiler, command| match &task.header {
-        Some(choice) => choice.compile(compiler, command, &task.root),
-        None => Compiled::without_header(compiler, command),
-    })?;
+    let outcome = task
+        .maps
+        .apply(compiler, &command, |compiler, command| compile_with_paths_as_written(&task, compiler, command))?;
 
     let report = report(&task, &command, &lists, &outcome)?;
     if !args.is_empty() {
@@ -107,6 +105,43 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     }
     std::io::stderr().write_all(format!("{}{report}\n", outcome.answer.stderr).as_bytes())?;
     Ok(outcome.answer.status)
+}
+
+/// Headers in the system's folders can change too, and `-MMD` would leave them out.
+fn list_system_headers(command: &mut CompilerCommand) {
+    let spell_out = |argument: Argument| {
+        if argument.contents.iter().any(leaves_out_system_headers) { argument.contents } else { vec![argument] }
+    };
+    command.arguments = std::mem::take(&mut command.arguments).into_iter().flat_map(spell_out).collect();
+    for argument in command.arguments.iter_mut().filter(|argument| leaves_out_system_headers(argument)) {
+        if argument.option == "-MMD" {
+            argument.option = "-MD";
+        } else {
+            argument.value = argument.value.to_string_lossy().replace("-MMD", "-MD").into();
+        }
+    }
+}
+
+fn leaves_out_system_headers(argument: &Argument) -> bool {
+    let is_list = argument.kind == Kind::Forwarded || argument.option == "-Wp,";
+    argument.option == "-MMD" || (is_list && argument.value.to_string_lossy().split(',').any(|word| word == "-MMD"))
+}
+
+/// gcc lists a system header by its real path if that is shorter. A link on the way could then be pointed elsewhere unseen.
+fn compile_with_paths_as_written(task: &Task, compiler: &Process, command: &CompilerCommand) -> Result<Compiled> {
+    const OPTION: &str = "-fno-canonical-system-headers";
+    let compile = |command: &CompilerCommand| match &task.header {
+        Some(choice) => choice.compile(compiler, command, &task.root),
+        None => Compiled::without_header(compiler, command),
+    };
+    if task.role == Role::Hipcc || is_clang(&task.compiler) {
+        return compile(command);
+    }
+    let mut for_gcc = command.clone();
+    for_gcc.prepend([if task.role == Role::Nvcc { format!("-Xcompiler={OPTION}") } else { OPTION.to_owned() }]);
+    let outcome = compile(&for_gcc)?;
+    // Any other compiler may stand behind a name such as `cc`.
+    if outcome.answer.status != 0 && outcome.answer.stderr.contains(OPTION) { compile(command) } else { Ok(outcome) }
 }
 
 fn report(task: &Task, command: &CompilerCommand, lists: &Lists, outcome: &Compiled) -> Result<Report> {

@@ -8,6 +8,7 @@ pub mod foreign;
 pub mod inspect;
 pub mod library;
 mod manifest;
+pub mod members;
 mod metadata;
 pub mod portability;
 pub mod publish;

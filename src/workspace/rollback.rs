@@ -5,7 +5,8 @@
 //! stop, and takes most of the removed objects from the kept ones.
 //!
 //! That fails for a build that cannot be run twice, such as one that appends to a file or skips a step by a stamp. So
-//! the result is [checked](Rollback::check): the same files must be there, and those that stayed must be unchanged.
+//! the result is [checked](Rollback::check): the same files must be there, those that stayed must be unchanged, and
+//! the wheel may differ only in compiled code and in the edited files.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -17,12 +18,16 @@ use super::layout::ComponentDir;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::sys::files;
-use crate::sys::hashing::DigestCache;
+use crate::sys::hashing::{self, DigestCache};
 use crate::sys::opens::{FileTime, FirstOpens, created_at};
 use crate::sys::tree::Listing;
+use crate::wheel::members::Members;
 
 /// These files only grow, and their readers allow for outputs that have been removed.
 const LOGS: [&str; 5] = [".ninja_log", ".ninja_deps", "CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError.log"];
+
+/// A second configure run may change or remove these, and no build reads them.
+const CMAKE_OWN: [&str; 3] = ["CMakeCache.txt", "CMakeScratch", "CMakeTmp"];
 
 /// A tree that has been rolled back, with what it must look like after the build.
 pub struct Rollback {
@@ -31,13 +36,17 @@ pub struct Rollback {
     paths: BTreeSet<Utf8PathBuf>,
     kept_files: Vec<(Utf8PathBuf, Digest)>,
     digests: DigestCache,
+    /// The files in the last build's wheels.
+    packed: Members,
+    /// The new contents of the edited files.
+    edits: Vec<Digest>,
 }
 
 impl Rollback {
     /// `None`, with nothing removed, where only a new tree will do. `source` is the folder that the tree is a copy of.
     pub fn attempt(dir: &ComponentDir, history: History, source: &Utf8Path) -> Result<Option<Self>> {
         // A build may have listed a folder, so a file that comes or goes could change anything.
-        let source = Listing::read(source)?;
+        let (source_folder, source) = (source, Listing::read(source)?);
         let Some(edited) = history.source.edited_in(&source) else { return Ok(None) };
         let opened_at = edited.iter().filter_map(|path| history.first_opens.get(*path));
         let first_open = opened_at.min().copied().unwrap_or(FileTime::MAX);
@@ -57,6 +66,9 @@ impl Rollback {
             return Ok(None);
         }
 
+        let packed = Members::of_wheels_in(&dir.built())?;
+        let edits = edited.iter().map(|path| hashing::file(&source_folder.join(path))).collect::<Result<_>>()?;
+
         // A folder may hold something older that was moved there.
         for Item { path, metadata } in later.iter().rev() {
             if metadata.is_dir() { _ = std::fs::remove_dir(path) } else { fs_err::remove_file(path)? }
@@ -68,7 +80,7 @@ impl Rollback {
             kept_files.push((item.path.clone(), digests.digest(&item.path)?));
         }
         let first_opens = history.first_opens.into_iter().filter(|(_, time)| *time < moment).collect();
-        Ok(Some(Self { first_opens, paths, kept_files, digests }))
+        Ok(Some(Self { first_opens, paths, kept_files, digests, packed, edits }))
     }
 
     /// Returns a path at which the finished build differs from what a new tree would have given.
@@ -76,8 +88,13 @@ impl Rollback {
         let paths: BTreeSet<_> = items(dir)?.into_iter().map(|item| item.path).collect();
         let is_changed =
             |(path, digest): &&(Utf8PathBuf, Digest)| self.digests.digest(path).ok().as_ref() != Some(digest);
-        let changed = self.kept_files.iter().find(is_changed).map(|(path, _)| path);
-        Ok(self.paths.symmetric_difference(&paths).next().or(changed).cloned())
+        let changed = self.kept_files.iter().filter(is_changed).map(|(path, _)| path);
+        let mut differences = self.paths.symmetric_difference(&paths).chain(changed);
+        if let Some(path) = differences.find(|path| !path.iter().any(|part| CMAKE_OWN.contains(&part))) {
+            return Ok(Some(path.clone()));
+        }
+        // A script that runs again may act on what it finds of its first run, and leave the tree as it is.
+        self.packed.first_unexplained_change(&dir.built(), &self.edits)
     }
 }
 
@@ -103,12 +120,14 @@ fn before_spans(mut spans: Vec<(FileTime, FileTime)>, latest: FileTime) -> FileT
     spans.into_iter().fold(latest, |moment, (start, end)| if end >= moment { moment.min(start) } else { moment })
 }
 
-/// Whether these outputs hold a build folder that CMake has finished configuring for ninja.
+/// Whether these outputs hold a build folder that CMake has finished configuring for ninja, and need not configure again.
 fn is_configured(outputs: &[Item]) -> bool {
     let folders_with = |name| -> BTreeSet<_> {
         outputs.iter().filter(|item| item.path.ends_with(name)).map(|item| files::parent(&item.path)).collect()
     };
-    !folders_with("CMakeCache.txt").is_disjoint(&folders_with("build.ninja"))
+    // A client of CMake's file API, such as scikit-build-core, configures in every run, and the replies get new names.
+    let has_client = outputs.iter().any(|item| item.path.ends_with(".cmake/api"));
+    !has_client && !folders_with("CMakeCache.txt").is_disjoint(&folders_with("build.ninja"))
 }
 
 #[cfg(test)]

@@ -159,3 +159,71 @@ fn a_gcc_too_old_for_the_file_prefix_map_still_compiles() {
     sandbox.build(&["--env", &format!("CC={}", sandbox.path("bin/old-gcc"))]);
     assert!(memchr::memmem::find(&sandbox.packed("a.o"), b"/wheelkiln/demo/tree").is_some());
 }
+
+/// The shell code `change` must reach the object.
+fn rerun_sees(sandbox: &Sandbox, args: &[&str], change: &str) {
+    sandbox.build(args);
+    let before = sandbox.packed("a.o");
+    sandbox.sh(change);
+    sandbox.build(args);
+    assert!(sandbox.packed("a.o") != before, "{} missed `{change}`", sandbox.read("wheelkiln.toml"));
+}
+
+fn with_header(command: &str) -> Sandbox {
+    let sandbox = Sandbox::named("kiln");
+    sandbox.fixture("pack", "source");
+    let checks = "check = { imports = false, gpu-code = false }";
+    sandbox.demo_profile(
+        "{ path = 'source' }",
+        &format!("script = '{command} -c a.c; python pack.py demo a.o'\n{checks}"),
+    );
+    sandbox.write("source/a.c", "#include <v.h>\nint a = V;\n");
+    sandbox.write("source/second/v.h", "#define V 1\n");
+    sandbox
+}
+
+const SHADOW: &str = "mkdir source/first; echo '#define V 2' > source/first/v.h";
+
+#[test]
+fn a_header_counts_however_its_folder_and_the_dependency_file_are_spelt() {
+    needs!("gcc");
+    let edit = "echo '#define V 2' > source/second/v.h";
+    let cases = [
+        ("gcc --include-directory=first -Isecond", SHADOW),
+        ("gcc -Wp,-Ifirst -idirafter second", SHADOW),
+        ("gcc -Wp,-MMD,a.d -isystem second", edit),
+        ("echo -MMD -isystem second > options; gcc @options", edit),
+    ];
+    for (command, change) in cases {
+        rerun_sees(&with_header(command), &[], change);
+    }
+}
+
+#[test]
+fn a_header_counts_in_nvccs_lists_of_options() {
+    let Some(nvcc) = Gpu::nvcc() else { return };
+    for command in ["nvcc -Ifirst,second", "nvcc -Xcompiler=-Ifirst,-fPIC -Xcompiler -Isecond"] {
+        rerun_sees(&with_header(command), &[&nvcc.args[0], &nvcc.args[1]], SHADOW);
+    }
+}
+
+#[test]
+fn a_link_to_another_version_of_system_headers_is_seen() {
+    needs!("gcc");
+    let sandbox = with_header("gcc -isystem $SDK/current");
+    sandbox.sh("mkdir -p sdk/1 sdk/2; for n in 1 2; do echo \"#define V $n\" > sdk/$n/v.h; done; ln -s 1 sdk/current");
+    rerun_sees(&sandbox, &[&format!("--env=SDK={}", sandbox.path("sdk"))], "ln -sfn 2 sdk/current");
+}
+
+#[test]
+fn a_link_with_lto_and_debug_information_is_the_same_in_any_folder() {
+    needs!("gcc");
+    let script = "gcc -flto -g -fPIC -c a.c; gcc -flto -g -shared a.o -o a.bin; python pack.py demo a.bin";
+    let sandbox = Sandbox::with_demo(&format!("script = '{script}'"));
+    sandbox.write("source/a.c", "int a(void) { return 1; }\n");
+    let [first, second] = ["first", "second"].map(|work| {
+        sandbox.build(&["--work", work, "--no-compiler-cache"]);
+        sandbox.packed("a.bin")
+    });
+    assert!(first == second);
+}

@@ -130,3 +130,36 @@ fn a_compile_error_is_reported_once_and_a_changed_outside_file_is_not_missed() {
     sandbox.build(&[]);
     assert_eq!(sandbox.sh(".wheelkiln/components/p/prefix/bin/p"), "13");
 }
+
+/// The project as a script would build it, which packs `files` as they were when it began, and the program.
+fn with_script(files: &str, configure: &str) -> Sandbox {
+    let sandbox = project("file(WRITE ${CMAKE_SOURCE_DIR}/generated.txt 1)");
+    sandbox.fixture("pack", "p");
+    sandbox.write("p/notes.txt", "first");
+    let script = format!("files=$(echo {files}); {configure}; ninja -Cb; python pack.py demo b/p $files");
+    sandbox.write(
+        "wheelkiln.toml",
+        format!("[component.p]\nsource.path = 'p'\nscript = '{script}'\ncheck.imports = false"),
+    );
+    sandbox.build(&[]);
+    sandbox
+}
+
+#[test]
+fn a_script_that_configures_again_keeps_its_tree_and_packs_an_edited_file() {
+    needs!("cc", "cmake", "ninja");
+    let sandbox = with_script("notes.txt", "cmake -GNinja -Bb");
+    sandbox.sh("echo 'int value = 2;' > p/value.c; echo second > p/notes.txt");
+    assert!(!sandbox.build(&[]).stdout.contains("built again"));
+    assert!(sandbox.read("artifacts/logs/p/build.log").contains("keeping the configured tree"));
+    assert_eq!(sandbox.packed_text("notes.txt"), "second");
+}
+
+#[test]
+fn a_script_that_packs_what_its_first_run_left_gets_a_new_tree() {
+    needs!("cc", "cmake", "ninja");
+    let sandbox = with_script("*.txt", "test -e b || cmake -GNinja -Bb");
+    sandbox.write("p/value.c", "int value = 2;\n");
+    sandbox.build(&[]).says(&["built again in a new tree", "generated.txt"]);
+    assert!(!sandbox.sh("python3 -m zipfile -l artifacts/*.whl").contains("generated.txt"));
+}

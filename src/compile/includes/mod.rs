@@ -12,6 +12,8 @@ mod scanner;
 mod search;
 mod server;
 
+use std::borrow::Cow;
+
 use camino::Utf8Path;
 
 pub use self::query::Files;
@@ -23,9 +25,12 @@ use super::options::Kind;
 use super::outside::Recorder;
 use super::wrapper::SCANNER_VARIABLE;
 use crate::error::Result;
+use crate::model::compiler::Role;
 use crate::sys::{env, files};
 
 const SEARCH_VARIABLES: [&str; 2] = ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
+/// GPU compilers take more options from these.
+const OPTION_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND"];
 /// The compiler's other folders are known from the headers that it took from them.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 
@@ -42,12 +47,20 @@ pub fn scan(command: &CompilerCommand, read: &Files, work: &Utf8Path) -> Result<
 
 fn search_path(command: &CompilerCommand) -> Vec<String> {
     let mut folders: Vec<_> = SYSTEM_FOLDERS.map(str::to_owned).into();
-    for argument in command.unwrapped() {
-        let path = argument.value.to_string_lossy().into_owned();
+    let mut command = command.clone();
+    command.append(OPTION_VARIABLES.into_iter().filter_map(env::var).filter_map(|line| shlex::split(&line)).flatten());
+    for argument in command.unwrapped().chain(command.listed_options().into_iter().map(Cow::Owned)) {
+        let path = argument.value.to_string_lossy();
         match argument.option {
-            "-include" | "--pre-include" => folders.extend([String::new(), files::parent(path.as_ref()).to_string()]),
-            option if argument.kind == Kind::Include || option == "-idirafter" => folders.push(path),
-            _ => {}
+            "-include" | "--pre-include" => {
+                folders.extend([String::new(), files::parent(Utf8Path::new(&path)).to_string()]);
+            }
+            "--sysroot" | "--sysroot=" | "-isysroot" => {
+                folders.extend(SYSTEM_FOLDERS.map(|folder| format!("{path}{folder}")));
+            }
+            option if argument.kind != Kind::Include && option != "-idirafter" => {}
+            _ if command.role == Role::Nvcc => folders.extend(path.split(',').map(str::to_owned)),
+            _ => folders.push(path.into_owned()),
         }
     }
     for list in SEARCH_VARIABLES.into_iter().filter_map(env::var).chain(command.cpath.clone()) {

@@ -9,6 +9,7 @@ mod doctor;
 mod error;
 mod event;
 mod host;
+mod index;
 mod model;
 mod plan;
 mod profile;

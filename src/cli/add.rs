@@ -9,6 +9,7 @@ use super::options::{BuildOptions, Global, path};
 use crate::error::{Error, Result};
 use crate::model::against::{Against, TORCH};
 use crate::model::digest::Digest;
+use crate::model::requirement::{self, Line, Requirement};
 use crate::profile::{Draft, Package};
 use crate::python::environment;
 use crate::resolve::Switches;
@@ -42,13 +43,13 @@ pub struct Add {
 }
 
 /// One package, as the user named it.
-struct Wanted {
+struct Spec {
     spec: String,
     package: Package,
     editable: bool,
 }
 
-impl Wanted {
+impl Spec {
     fn parse(spec: &str, editable: bool) -> Result<Self> {
         // After -e, a bare name is a folder's.
         let is_bare = editable && !spec.contains(['/', '~']);
@@ -70,8 +71,8 @@ impl Add {
             return Err(Error::input("`add` builds one wheel, for the environment's own Python")
                 .help("leave out --python and --matrix"));
         }
-        let plain = self.specs.iter().map(|spec| Wanted::parse(spec, false));
-        let in_place = self.editable.iter().map(|spec| Wanted::parse(spec, true));
+        let plain = self.specs.iter().map(|spec| Spec::parse(spec, false));
+        let in_place = self.editable.iter().map(|spec| Spec::parse(spec, true));
         let mut all = plain.chain(in_place).collect::<Result<Vec<_>>>()?;
         for file in &self.requirements {
             all.extend(read_requirements(file)?);
@@ -80,7 +81,7 @@ impl Add {
             return Err(Error::input("--debug is for an editable build").help("name the folder with --editable"));
         }
         let mut added = Vec::new();
-        for Wanted { spec, package, editable } in all {
+        for Spec { spec, package, editable } in all {
             // The packages that were added before are part of the environment now.
             let against = std::sync::Arc::new(environment::examine(&root)?);
             if against.is_excluded(&spec) {
@@ -130,29 +131,25 @@ fn folders(global: &Global, named: &Folders, against: &Against, package: &Packag
     Ok((Folders { work, out, ..named.clone() }, is_work_default))
 }
 
-fn read_requirements(file: &Utf8Path) -> Result<Vec<Wanted>> {
+fn read_requirements(file: &Utf8Path) -> Result<Vec<Spec>> {
     let bytes = fs_err::read(file)
         .map_err(|error| Error::input(format!("cannot read {file}")).note(error).help("give -r a requirements file"))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace("\\\n", " ");
     let mut specs = Vec::new();
-    for line in text
-        .lines()
-        .filter_map(|line| line.split(" #").next())
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-    {
-        if let Some(folder) = line.strip_prefix("--editable").or(line.strip_prefix("-e")) {
-            specs.push(Wanted::parse(folder.trim_start_matches([' ', '\t', '=']), true)?);
-        } else if line.starts_with('-') || line.contains(" --") {
-            return Err(Error::input(format!("{file} has an option that `add` does not take: {line}"))
-                .help("keep one package on each line, and name an index in pip's own settings"));
-        } else if Package::parse(line)?.name == TORCH {
-            ui::message(format_args!(
+    for line in requirement::lines(&bytes) {
+        match Line::parse(&line) {
+            Line::Editable(folder) => specs.push(Spec::parse(folder, true)?),
+            Line::Package(_) if line.contains(" --") => return Err(unknown_option(file, &line)),
+            Line::Package(Requirement { name: Some(name), .. }) if name == TORCH => ui::message(format_args!(
                 "note: `{line}` is passed over, since `add` builds against the environment's torch"
-            ));
-        } else {
-            specs.push(Wanted::parse(line, false)?);
+            )),
+            Line::Package(_) => specs.push(Spec::parse(&line, false)?),
+            _ => return Err(unknown_option(file, &line)),
         }
     }
     Ok(specs)
+}
+
+fn unknown_option(file: &Utf8Path, line: &str) -> Error {
+    Error::input(format!("{file} has an option that `add` does not take: {line}"))
+        .help("keep one package on each line, and name an index in pip's own settings")
 }

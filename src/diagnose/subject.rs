@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::rules::{Shape, TABLE};
-use crate::model::system::{self, Package};
+use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
 
 static FORMS: LazyLock<Vec<(Shape, Regex)>> = LazyLock::new(|| {
@@ -44,7 +44,7 @@ impl Subject {
     }
 
     /// The system package that provides it.
-    pub fn provider(&self) -> Option<&'static Package> {
+    pub fn provider(&self) -> Option<&'static SystemPackage> {
         match self.shape {
             Shape::Header => system::with_header(&self.name),
             Shape::Library => system::with_library(&self.name),

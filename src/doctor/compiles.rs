@@ -11,7 +11,7 @@ use crate::model::component::Component;
 use crate::model::feature::Feature;
 use crate::model::packages::KNOWN;
 use crate::model::source::Builder;
-use crate::model::system::{self, Package};
+use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
 use crate::plan;
 use crate::resolve::Resolved;
@@ -212,7 +212,7 @@ impl Exam<'_> {
     }
 
     /// What the compiler says, if neither the library nor any that stands in for it can be used.
-    fn library_failure(&self, name: &str, package: Option<&Package>) -> Result<Option<String>> {
+    fn library_failure(&self, name: &str, package: Option<&SystemPackage>) -> Result<Option<String>> {
         let header = package.map_or(Some(name), |package| package.header.as_deref());
         // `jpeglib.h` must follow `stdio.h`.
         let source = format!("{PROGRAM}{}", header.map(|header| format!("#include <{header}>\n")).unwrap_or_default());

@@ -13,7 +13,7 @@ use crate::model::arch::{Arch, Gpu};
 use crate::model::component::Component;
 use crate::model::providers::PROVIDERS;
 use crate::model::system;
-use crate::model::tools::{Tool, Tools, Wanted};
+use crate::model::tools::{Tool, ToolRequest, Tools};
 use crate::provision::ROCM_INDEX_VARIABLE;
 use crate::python::interpreter::minor_version;
 use crate::resolve::Resolved;
@@ -35,14 +35,14 @@ pub struct Asked {
 struct Choice<'a> {
     build: Resolved,
     asked: &'a Asked,
-    wanted: Wanted,
+    wanted: ToolRequest,
     /// The version of CUDA to download.
     cuda: Option<Version>,
 }
 
 /// `build` was resolved with the host's own tools.
-pub fn wanted(build: Resolved, asked: &Asked) -> Result<Wanted> {
-    let mut choice = Choice { build, asked, wanted: Wanted::default(), cuda: None };
+pub fn wanted(build: Resolved, asked: &Asked) -> Result<ToolRequest> {
+    let mut choice = Choice { build, asked, wanted: ToolRequest::default(), cuda: None };
     if choice.compiled().next().is_some() || choice.build.against.is_some() {
         match choice.build.target.gpu {
             Gpu::Cuda => choice.choose_cuda()?,

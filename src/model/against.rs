@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
-use pep508_rs::{MarkerEnvironment, MarkerTree, Requirement, VersionOrUrl};
+use pep440_rs::VersionSpecifiers;
+use pep508_rs::MarkerEnvironment;
 use serde::Deserialize;
 
 use super::arch::Gpu;
 use super::compiler::Precompile;
+use super::requirement::{Requirement, Supplier};
 
 /// The name of torch as a package, as a component, and as the variable that holds its version.
 pub const TORCH: &str = "torch";
@@ -47,26 +49,19 @@ impl Against {
 
     /// Whether `spec` has a marker that is false here.
     pub fn is_excluded(&self, spec: &str) -> bool {
-        split_marker(spec).1.is_some_and(|marker| !marker.evaluate(&self.markers, &[]))
+        !Requirement::parse(spec).condition().evaluate(&self.markers, &[])
     }
 
-    /// The installed version, if `requirement` excludes it. One with a marker is left to the installer.
-    pub fn clash(&self, requirement: &str) -> Option<&str> {
-        let Requirement { name, version_or_url: Some(VersionOrUrl::VersionSpecifier(range)), marker, .. } =
-            requirement.parse::<Requirement>().ok()?
+    /// The installed version, if `line` excludes it. A line with a marker is left to the installer.
+    pub fn clash(&self, line: &str) -> Option<&str> {
+        let Requirement { name: Some(name), from: Supplier::Index(range), marker: None, .. } = Requirement::parse(line)
         else {
             return None;
         };
-        let installed = self.packages.get(name.as_ref()).filter(|_| marker.is_true())?;
+        let range: VersionSpecifiers = range.parse().ok()?;
+        let installed = self.packages.get(&name)?;
         (!range.contains(&installed.parse().ok()?)).then_some(installed)
     }
-}
-
-/// Takes the marker off a requirement, a path or a URL.
-pub fn split_marker(spec: &str) -> (&str, Option<MarkerTree>) {
-    let split =
-        spec.rsplit_once(';').and_then(|(before, marker)| Some((before.trim_end(), Some(marker.parse().ok()?))));
-    split.unwrap_or((spec, None))
 }
 
 /// What a package's source tells of how to build it.

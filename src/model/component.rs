@@ -258,11 +258,3 @@ pub fn is_inside(path: &Utf8Path) -> bool {
 pub fn normalise(name: &str) -> String {
     name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
 }
-
-/// The normalised name of the package in a requirement such as `Torch>=2; os_name == "posix"`.
-///
-/// Only the name is parsed: real wheels have requirements such as `torch>=2.1.0+cu118`, which PEP 508 forbids.
-pub fn package_of(requirement: &str) -> Option<String> {
-    let name = requirement.trim_start().split(|c| !fits_name(c)).next()?;
-    Some(name.parse::<pep508_rs::PackageName>().ok()?.to_string())
-}

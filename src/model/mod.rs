@@ -18,6 +18,7 @@ pub mod places;
 pub mod profile;
 pub mod providers;
 pub mod record;
+pub mod requirement;
 pub mod secrets;
 pub mod server;
 pub mod shell;

@@ -21,7 +21,7 @@ pub struct Known {
     /// Finds a library that takes `SOURCE_DATE_EPOCH` for a cross build, and then turns every instruction set off.
     pub no_simd_with_epoch: Sign,
     /// By normalised name.
-    pub package: BTreeMap<String, Package>,
+    pub package: BTreeMap<String, KnownPackage>,
 }
 
 /// Patterns for files of a project, and words that one of those files must all hold.
@@ -49,7 +49,7 @@ pub struct SettingsFile {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Package {
+pub struct KnownPackage {
     /// How the names of its build variables start, for the note on variables that a build does not see.
     pub variable_prefixes: Vec<String>,
     /// Patterns for the libraries that its wheel provides, which `--repair` must not copy into other wheels.

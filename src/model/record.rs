@@ -84,10 +84,10 @@ pub struct Tag {
     pub annotated: Option<i64>,
 }
 
-pub type Packages = BTreeMap<String, Package>;
+pub type Packages = BTreeMap<String, InstalledPackage>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Package {
+pub struct InstalledPackage {
     pub version: String,
     /// A digest over the paths and digests of the package's files.
     pub sha256: Digest,

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use camino::Utf8PathBuf;
+use pep440_rs::{Operator, Version, VersionSpecifiers};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::digest::Digest;
@@ -56,11 +57,57 @@ pub enum Remote {
     },
     /// An archive or a ready wheel.
     File { url: Url, sha256: Option<Digest> },
-    Sdist {
-        name: String,
-        /// One version, or a range such as `<2.8`.
-        version: Option<String>,
-    },
+    /// A release on the package index.
+    Sdist { name: String, version: WantedVersion },
+}
+
+/// Versions keep the spelling that they were given, since records hold them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Option<String>", into = "Option<String>")]
+pub enum WantedVersion {
+    Newest,
+    Exact(String),
+    /// Specifiers such as `>=2,<2.8`.
+    Range(String),
+}
+
+impl WantedVersion {
+    pub fn of_specifiers(specifiers: &VersionSpecifiers) -> Self {
+        match &specifiers[..] {
+            [] => Self::Newest,
+            [only] if *only.operator() == Operator::Equal => Self::Exact(only.version().to_string()),
+            _ => Self::Range(specifiers.to_string()),
+        }
+    }
+
+    /// As in pip, only an exact version gets a pre-release or a yanked file.
+    pub fn admits(&self, version: &Version, is_yanked: bool) -> bool {
+        match self {
+            Self::Exact(exact) => exact.parse().as_ref() == Ok(version),
+            _ if is_yanked || version.any_prerelease() => false,
+            Self::Range(range) => range.parse::<VersionSpecifiers>().is_ok_and(|range| range.contains(version)),
+            Self::Newest => true,
+        }
+    }
+}
+
+impl From<Option<String>> for WantedVersion {
+    fn from(text: Option<String>) -> Self {
+        match text {
+            None => Self::Newest,
+            Some(range) if range.starts_with(['<', '>', '=', '!', '~']) => Self::Range(range),
+            Some(version) => Self::Exact(version),
+        }
+    }
+}
+
+impl From<WantedVersion> for Option<String> {
+    fn from(version: WantedVersion) -> Self {
+        match version {
+            WantedVersion::Newest => None,
+            WantedVersion::Exact(text) | WantedVersion::Range(text) => Some(text),
+        }
+    }
 }
 
 impl Remote {
@@ -79,10 +126,8 @@ impl fmt::Display for Remote {
             Self::Git { url, reference: Some(reference) } => write!(f, "{url}@{reference}"),
             Self::File { url, sha256: Some(sha256) } => write!(f, "{url}#sha256={sha256}"),
             Self::Git { url, .. } | Self::File { url, .. } => url.fmt(f),
-            Self::Sdist { name, version: Some(range) } if range.starts_with(['<', '>', '=', '!', '~']) => {
-                write!(f, "{name}{range}")
-            }
-            Self::Sdist { name, version: Some(version) } => write!(f, "{name}=={version}"),
+            Self::Sdist { name, version: WantedVersion::Range(range) } => write!(f, "{name}{range}"),
+            Self::Sdist { name, version: WantedVersion::Exact(version) } => write!(f, "{name}=={version}"),
             Self::Sdist { name, .. } => f.write_str(name),
         }
     }

@@ -13,12 +13,12 @@ static TABLE: LazyLock<Table> =
 
 #[derive(Deserialize)]
 struct Table {
-    package: BTreeMap<String, Package>,
+    package: BTreeMap<String, SystemPackage>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Package {
+pub struct SystemPackage {
     pub header: Option<String>,
     pub link: Option<String>,
     /// Other libraries that do the same work.
@@ -40,29 +40,29 @@ pub struct Package {
 }
 
 /// The libraries that `host.libraries` can name.
-pub fn libraries() -> impl Iterator<Item = (&'static String, &'static Package)> {
+pub fn libraries() -> impl Iterator<Item = (&'static String, &'static SystemPackage)> {
     TABLE
         .package
         .iter()
         .filter(|(_, package)| package.header.is_some() || package.link.is_some() || package.cmake.is_some())
 }
 
-pub fn library(name: &str) -> Result<&'static Package> {
+pub fn library(name: &str) -> Result<&'static SystemPackage> {
     libraries().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, package)| package).ok_or_else(|| {
         Error::input(format!("`host.libraries` names `{name}`, which is no known library and no header's path"))
             .suggest(name, libraries().map(|(name, _)| name))
     })
 }
 
-pub fn named(name: &str) -> Option<&'static Package> {
-    let has_name = |(own, package): &(&String, &Package)| {
+pub fn named(name: &str) -> Option<&'static SystemPackage> {
+    let has_name = |(own, package): &(&String, &SystemPackage)| {
         package.also.iter().chain(&package.cmake).chain([*own]).any(|known| known.eq_ignore_ascii_case(name))
     };
     TABLE.package.iter().find(has_name).map(|(_, package)| package)
 }
 
 /// A header belongs to the package that has its top folder, or that is named like it.
-pub fn with_header(path: &str) -> Option<&'static Package> {
+pub fn with_header(path: &str) -> Option<&'static SystemPackage> {
     let top = |path: &str| path.split('/').next().unwrap_or_default().to_owned();
     let by_header =
         TABLE.package.values().find(|package| package.header.as_deref().is_some_and(|own| top(own) == top(path)));
@@ -70,11 +70,11 @@ pub fn with_header(path: &str) -> Option<&'static Package> {
 }
 
 /// `name` is written as after `-l`.
-pub fn with_library(name: &str) -> Option<&'static Package> {
+pub fn with_library(name: &str) -> Option<&'static SystemPackage> {
     TABLE.package.values().find(|package| package.link.as_deref() == Some(name)).or_else(|| named(name))
 }
 
-impl fmt::Display for Package {
+impl fmt::Display for SystemPackage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Debian, Ubuntu: {}; RHEL family: {}; Arch: {}", self.debian, self.rhel, self.arch)?;
         self.conda.iter().try_for_each(|names| write!(f, "; conda-forge, with no root: {names}"))

@@ -40,7 +40,7 @@ pub struct Usage {
 
 /// What the providers are asked for.
 #[derive(Debug, Default, Serialize)]
-pub struct Wanted {
+pub struct ToolRequest {
     pub usage: Usage,
     /// Match specs for conda-forge.
     pub conda: BTreeSet<String>,
@@ -120,13 +120,13 @@ impl fmt::Display for Tool {
     }
 }
 
-impl Wanted {
+impl ToolRequest {
     pub fn is_empty(&self) -> bool {
         self.conda.is_empty() && self.pip.is_none()
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for ToolRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.conda.iter().chain(&self.pip).map(String::as_str).collect::<Vec<_>>().join(" "))
     }

@@ -3,9 +3,9 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::model::component::Component;
+use crate::model::requirement::{Line, Requirement, Supplier};
 use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::requirements::{names_file, option_of};
 use crate::resolve::{Python, Resolved};
 use crate::workspace::layout::PACKAGES;
 
@@ -96,15 +96,15 @@ impl<'a> Installer<'a> {
 
 /// Turns lines of `requires` into arguments. Their files are in `source`, a folder beside the environment.
 pub fn arguments<'a>(requires: impl IntoIterator<Item = &'a String>, source: &str) -> Vec<Arg> {
-    let words = |line: &String| match option_of(line) {
-        Some((option, file))
-            if !file.contains("://") && (names_file(option) || matches!(option, "-f" | "--find-links")) =>
-        {
-            vec![option.into(), Utf8Path::new(source).join(file).into()]
-        }
-        Some((option, value)) => vec![option.into(), value.into()],
-        None if line.starts_with("./") => vec![format!("./{source}/{line}").into()],
-        None => vec![line.into()],
+    let in_source = |path: &str| Arg::from(Utf8Path::new(source).join(path));
+    let words = |line: &String| match Line::parse(line) {
+        Line::File { option, path } => vec![option.into(), in_source(path)],
+        Line::FindLinks(url) if url.contains("://") => vec!["--find-links".into(), url.into()],
+        Line::FindLinks(folder) => vec!["--find-links".into(), in_source(folder)],
+        Line::Editable(place) => vec!["-e".into(), place.into()],
+        Line::Option { option, value } => [option].into_iter().chain(value).map(Arg::from).collect(),
+        Line::Package(_) if line.starts_with("./") => vec![format!("./{source}/{line}").into()],
+        Line::Package(_) => vec![line.into()],
     };
     requires.into_iter().flat_map(words).collect()
 }
@@ -117,13 +117,15 @@ pub fn published(component: &Component) -> Option<Vec<String>> {
 
 /// The lines of `requires` that say where packages come from.
 pub fn index_options(requires: &[String]) -> impl Iterator<Item = &String> {
-    requires
-        .iter()
-        .filter(|line| line.starts_with('-') && !option_of(line).is_some_and(|(option, _)| names_file(option)))
+    requires.iter().filter(|line| match Line::parse(line) {
+        Line::Option { option, .. } => !matches!(option, "-r" | "--requirement" | "-c" | "--constraint"),
+        line => matches!(line, Line::FindLinks(_)),
+    })
 }
 
 /// The lines of `requires` that a constraints file can hold.
 pub fn constraints(requires: &[String]) -> String {
-    let plain = requires.iter().filter(|line| !line.starts_with('-') && !line.contains(['[', '/']));
-    plain.flat_map(|line| [line, "\n"]).collect()
+    let is_plain =
+        |line: &&String| matches!(Requirement::parse(line), Requirement { extras: None, from: Supplier::Index(_), .. });
+    requires.iter().filter(is_plain).flat_map(|line| [line, "\n"]).collect()
 }

@@ -3,7 +3,8 @@
 use super::installer::{self, Installer};
 use super::unit::Unit;
 use super::venv::{self, HELP};
-use crate::model::component::{normalise, package_of};
+use crate::model::component::normalise;
+use crate::model::requirement::{Requirement, Supplier, package_of};
 use crate::model::source::Builder;
 use crate::model::step::{Action, Output, Phase, Step};
 use crate::resolve::Resolved;
@@ -13,7 +14,7 @@ pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
     let requires = venv::requirements(build, unit);
     let declared = unit.project.iter().flat_map(|project| &project.requires);
     let is_plain =
-        |line: &&String| !line.starts_with(['-', '.', '/']) && !line.contains('@') && requires.contains(line);
+        |line: &&String| matches!(Requirement::parse(line).from, Supplier::Index(_)) && requires.contains(line);
     let is_built =
         |line: &&String| package_of(line).is_some_and(|name| unit.needs.iter().any(|need| may_provide(need, &name)));
     let wanted: Vec<_> =

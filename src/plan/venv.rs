@@ -1,12 +1,11 @@
 //! The step that makes a component's Python environment.
 
-use crate::model::component::package_of;
-
 use super::builders::Builders;
 use super::unit::Unit;
 use super::{environment, installer, layer};
 use crate::model::against::TORCH;
 use crate::model::record;
+use crate::model::requirement::package_of;
 use crate::model::source::Builder;
 use crate::model::step::{Action, Command, Output, Phase, REQUIREMENTS_INPUT, Step};
 use crate::resolve::Resolved;

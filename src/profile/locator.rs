@@ -5,8 +5,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::builtin;
 use super::node::File;
 use crate::error::{Error, Result};
-use crate::model::component::{fits_name, is_inside, package_of};
+use crate::model::component::{fits_name, is_inside};
 use crate::model::digest::Digest;
+use crate::model::requirement::{Requirement, Supplier};
 use crate::model::source::{Remote, Source, Url};
 use crate::sys::{env, files};
 
@@ -49,9 +50,10 @@ pub fn profile(argument: &str) -> Result<Named> {
 /// Reads a source as pip takes it, with an optional `NAME @` before a URL, and `#subdirectory=` or `#sha256=` after it.
 pub fn locate(argument: &str) -> Result<Located> {
     let argument = env::expand_home(argument.trim());
-    let is_direct =
-        |(name, url): &(&str, &str)| package_of(name).is_some() && !name.contains([':', '/']) && url.contains("://");
-    let place = argument.split_once('@').filter(is_direct).map_or(argument.as_str(), |(_, url)| url.trim());
+    let place = match Requirement::parse(&argument) {
+        Requirement { name: Some(_), from: Supplier::Place(url), .. } if url.contains("://") => url,
+        _ => &argument,
+    };
     let has_fragment = |(_, fragment): &(&str, &str)| fragment.contains('=') && !Utf8Path::new(place).exists();
     let (place, fragment) = place.split_once('#').filter(has_fragment).unwrap_or((place, ""));
     let parameter = |name: &str| {
@@ -127,7 +129,7 @@ pub fn sdist(requirement: &str) -> Option<Remote> {
     let name = name.trim();
     let is_version = |version: &str| version.parse::<pep440_rs::Version>().is_ok();
     (!name.is_empty() && name.chars().all(fits_name) && version.is_none_or(is_version))
-        .then(|| Remote::Sdist { name: name.to_owned(), version: version.map(str::to_owned) })
+        .then(|| Remote::Sdist { name: name.to_owned(), version: version.map(str::to_owned).into() })
 }
 
 pub fn digest(text: &str) -> Result<Digest> {

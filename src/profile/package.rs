@@ -1,16 +1,16 @@
 //! The profile for a package that is built against an environment: one of `profiles/packages/`, or the user's own.
 
 use camino::Utf8Path;
-use pep508_rs::{Requirement, VersionOrUrl};
 
 use super::locator::{self, Located};
 use super::node::{File, Node, Value};
 use super::{builtin, document};
-use crate::error::Result;
-use crate::model::against::{Traits, split_marker};
-use crate::model::component::{Component, is_name, normalise};
+use crate::error::{Error, Result};
+use crate::model::against::Traits;
+use crate::model::component::{Component, fits_name, normalise};
 use crate::model::env::EPOCH_VARIABLE;
-use crate::model::source::{Remote, Source};
+use crate::model::requirement::{Requirement, Supplier};
+use crate::model::source::{Remote, Source, WantedVersion};
 use crate::sys::env;
 
 /// These profiles call their one component so, and it gets the package's name.
@@ -29,26 +29,29 @@ pub struct Package {
 impl Package {
     /// Reads what pip would take: a requirement, a folder, an archive or a URL. A marker is left to the caller.
     pub fn parse(spec: &str) -> Result<Self> {
-        let (spec, extras) = &split_extras(split_marker(spec.trim()).0);
-        let located = match spec.parse::<Requirement>() {
-            // As for pip, a bare name is the index's package even beside a folder of that name.
-            Ok(Requirement { name, version_or_url: None, .. })
-                if !spec.contains('.') || locator::locate(spec).is_err() =>
-            {
-                Located {
-                    source: Source::Remote(Remote::Sdist { name: name.to_string(), version: None }),
-                    subfolder: None,
+        let requirement = Requirement::parse(spec);
+        // As for pip, a bare name is the index's package even beside a folder of that name.
+        let is_path = |path: &str| path.contains(['.', '/']) && Utf8Path::new(path).exists();
+        if is_path(spec.trim()) {
+            return locator::locate(spec).map(Self::at);
+        }
+        let located = match requirement.from {
+            Supplier::Place(place) => locator::locate(place)?,
+            Supplier::Index(specifiers) => {
+                let written = spec.trim().split(|c| !fits_name(c)).next().unwrap_or_default();
+                if specifiers.is_empty() && is_path(written) {
+                    locator::locate(written)?
+                } else {
+                    let specifiers = specifiers.parse().map_err(|error| {
+                        Error::input(format!("`{spec}` has no valid version")).note(error).help("write it as for pip")
+                    })?;
+                    let version = WantedVersion::of_specifiers(&specifiers);
+                    let sdist = Remote::Sdist { name: normalise(written), version };
+                    Located { source: Source::Remote(sdist), subfolder: None }
                 }
             }
-            Ok(Requirement { name, version_or_url: Some(VersionOrUrl::VersionSpecifier(range)), .. }) => {
-                let range = range.to_string();
-                let exact = range.strip_prefix("==").filter(|version| !version.contains([',', '*']));
-                let version = Some(exact.unwrap_or(&range).to_owned());
-                Located { source: Source::Remote(Remote::Sdist { name: name.to_string(), version }), subfolder: None }
-            }
-            _ => locator::locate(spec)?,
         };
-        Ok(Self { extras: extras.clone(), ..Self::at(located) })
+        Ok(Self { extras: requirement.extras.map(|extras| extras.replace(' ', "")), ..Self::at(located) })
     }
 
     pub fn at(located: Located) -> Self {
@@ -87,7 +90,8 @@ impl Package {
 
     /// Gives the component what its profile cannot know.
     pub(super) fn complete(&self, component: &mut Component) {
-        let is_bare_name = matches!(self.located.source, Source::Remote(Remote::Sdist { version: None, .. }));
+        let is_bare_name =
+            matches!(self.located.source, Source::Remote(Remote::Sdist { version: WantedVersion::Newest, .. }));
         if !is_bare_name || matches!(component.source, Source::Published(_)) {
             (component.source, component.subfolder) = (self.located.source.clone(), self.located.subfolder.clone());
         }
@@ -102,17 +106,6 @@ impl Package {
             component.precompile.extend(self.traits.as_ref().and_then(|traits| traits.precompile.clone()));
         }
     }
-}
-
-/// Takes the extras out of `NAME[EXTRAS]...` or `PATH[EXTRAS]`.
-fn split_extras(spec: &str) -> (String, Option<String>) {
-    let split = || {
-        let (before, rest) = spec.split_once('[').filter(|_| !Utf8Path::new(spec).exists())?;
-        let (list, after) = rest.split_once(']').filter(|_| !before.contains("://"))?;
-        let list = list.replace(' ', "");
-        list.split(',').all(is_name).then(|| (format!("{before}{after}"), Some(list)))
-    };
-    split().unwrap_or((spec.to_owned(), None))
 }
 
 fn own_file(name: &str) -> Option<File> {

@@ -27,7 +27,7 @@ pub const USER_FILES: [&str; 7] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Settings {
+struct CondaSettings {
     channel_alias: Option<String>,
     channels: Option<Vec<String>>,
     custom_channels: Option<BTreeMap<String, String>>,
@@ -46,18 +46,18 @@ pub fn address() -> Result<String> {
         })?);
     }
     let channel_alias = ["MAMBA_CHANNEL_ALIAS", "CONDA_CHANNEL_ALIAS"].into_iter().find_map(env::var);
-    all.push(Settings { channel_alias, ..Settings::default() });
+    all.push(CondaSettings { channel_alias, ..CondaSettings::default() });
     Ok(with_variables(&choose(&all)))
 }
 
-fn parse(text: &str) -> Result<Settings, serde_yaml_ng::Error> {
-    serde_yaml_ng::from_str::<Option<Settings>>(text).map(Option::unwrap_or_default)
+fn parse(text: &str) -> Result<CondaSettings, serde_yaml_ng::Error> {
+    serde_yaml_ng::from_str::<Option<CondaSettings>>(text).map(Option::unwrap_or_default)
 }
 
 /// A setting for this very channel wins over the alias for all channels, and a later file over an earlier one.
-fn choose(all: &[Settings]) -> String {
+fn choose(all: &[CondaSettings]) -> String {
     let below = |address: &String| format!("{}/{NAME}", address.trim_end_matches('/'));
-    let own = |settings: &Settings| {
+    let own = |settings: &CondaSettings| {
         let is_mirror = |channel: &&String| channel.trim_end_matches('/').ends_with(&format!("/{NAME}"));
         let mirrored = settings.mirrored_channels.as_ref().and_then(|mirrors| mirrors.get(NAME)?.first());
         let listed = mirrored.or(settings.channels.iter().flatten().find(is_mirror));

@@ -40,11 +40,11 @@ struct Answer {
 #[derive(Default, Deserialize)]
 struct Actions {
     #[serde(rename = "LINK")]
-    link: Vec<Package>,
+    link: Vec<SolvedPackage>,
 }
 
 #[derive(Deserialize)]
-struct Package {
+struct SolvedPackage {
     name: String,
     version: String,
     build: String,
@@ -84,7 +84,7 @@ pub fn solve(store: &Store, specs: &BTreeSet<String>) -> Result<BTreeMap<String,
     if !answer.success {
         return Err(micromamba.failure(store, &format!("look up {request}"), &log.join("\n")));
     }
-    let pin = |Package { name, version, build, subdir, file, sha256, size }| {
+    let pin = |SolvedPackage { name, version, build, subdir, file, sha256, size }| {
         (name, Pinned { version, build, file: format!("{subdir}/{file}"), sha256, size })
     };
     Ok(answer.actions.link.into_iter().map(pin).collect())

@@ -23,7 +23,7 @@ pub use self::store::Store;
 use crate::error::{Error, Result};
 use crate::host::limits;
 use crate::model::digest::Digest;
-use crate::model::tools::{Pinned, Tool, Toolchain, Wanted};
+use crate::model::tools::{Pinned, Tool, ToolRequest, Toolchain};
 use crate::source::download;
 use crate::sys::files;
 use crate::sys::store as json;
@@ -48,12 +48,12 @@ pub fn with_program(store: &Store, name: &str) -> Option<Downloaded> {
 }
 
 /// What this request was last solved to.
-pub fn solved(store: &Store, wanted: &Wanted) -> Result<Option<Toolchain>> {
+pub fn solved(store: &Store, wanted: &ToolRequest) -> Result<Option<Toolchain>> {
     json::load(&request_file(store, wanted))
 }
 
 /// With `update`, an earlier solution does not count.
-pub fn solve(store: &Store, wanted: &Wanted, update: bool) -> Result<Toolchain> {
+pub fn solve(store: &Store, wanted: &ToolRequest, update: bool) -> Result<Toolchain> {
     let earlier = || if update { Ok(None) } else { solved(store, wanted) };
     if let Some(pins) = earlier()? {
         return Ok(pins);
@@ -137,7 +137,7 @@ fn place(store: &Store, pins: &Toolchain) -> Downloaded {
     Downloaded { root: store.folder().join(pins.digest().short()), pins: pins.clone() }
 }
 
-fn request_file(store: &Store, wanted: &Wanted) -> Utf8PathBuf {
+fn request_file(store: &Store, wanted: &ToolRequest) -> Utf8PathBuf {
     let key = Digest::of(serde_json::json!([wanted, std::env::consts::ARCH]).to_string());
     store.folder().join(format!("requests/{}.json", key.short()))
 }

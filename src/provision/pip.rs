@@ -13,7 +13,7 @@ use crate::model::providers::PROVIDERS;
 use crate::model::secrets::Secrets;
 use crate::model::source::Url;
 use crate::model::tools::{Pinned, Tool};
-use crate::source::{Cache, download, sdist};
+use crate::source::{download, sdist};
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 use crate::toolchain::downloaded::Downloaded;
@@ -24,11 +24,11 @@ pub const ROCM_INDEX_VARIABLE: &str = "WHEELKILN_ROCM_INDEX";
 /// A `pylock.toml`, as far as it is read.
 #[derive(Deserialize)]
 struct Lock {
-    packages: Vec<Package>,
+    packages: Vec<LockedPackage>,
 }
 
 #[derive(Deserialize)]
-struct Package {
+struct LockedPackage {
     name: String,
     version: String,
     #[serde(default)]
@@ -61,14 +61,14 @@ pub fn solve(store: &Store, requirement: &str) -> Result<BTreeMap<String, Pinned
     })?;
 
     let mut pins = BTreeMap::new();
-    for Package { name, version, wheels, sdist } in lock.packages {
+    for LockedPackage { name, version, wheels, sdist } in lock.packages {
         let Some(file) = wheels.into_iter().next().or(sdist) else { continue };
         let address = Url::new(file.url.unwrap_or_else(|| format!("file://{}", file.path.unwrap_or_default())));
         let file_name = address.file_name().replace("%2B", "+");
         let listed = file.hashes.get("sha256").and_then(|text| Digest::parse(text));
         let measure = || -> Result<_> {
             store.note(format!("downloading {file_name}, as the index does not list its size and SHA-256"));
-            let sha256 = fetch(store, index.clone(), &name, &file_name, listed.as_ref())?;
+            let sha256 = fetch(store, index.as_deref(), &name, &file_name, listed.as_ref())?;
             let size = download::cached(&store.files, sha256.as_str()).and_then(|path| path.metadata().ok());
             Ok((sha256, size.map_or(0, |file| file.len())))
         };
@@ -89,7 +89,7 @@ pub fn install(store: &Store, toolchain: &Downloaded, missing: &[&Pinned]) -> Re
     let total: u64 = missing.iter().map(|pin| pin.size).sum();
     let mut done = total - own.iter().map(|(_, pin)| pin.size).sum::<u64>();
     for (name, pin) in own {
-        fetch(store, index.clone(), name, &pin.file, Some(&pin.sha256))?;
+        fetch(store, index.as_deref(), name, &pin.file, Some(&pin.sha256))?;
         done += pin.size;
         store.report(done, total);
     }
@@ -118,22 +118,15 @@ fn rocm_index(version: Option<&Version>) -> Option<String> {
 }
 
 /// `index` comes before the user's own.
-fn fetch(store: &Store, index: Option<String>, project: &str, file: &str, sha256: Option<&Digest>) -> Result<Digest> {
-    let pip = store.pip.clone();
-    let listings = Box::new(move |project: &str| {
-        let first = index.iter().map(|index| format!("{}/{project}/", index.trim_end_matches('/')));
-        first.chain(pip.listings(project)).collect()
-    });
-    let Cache { root, git, events, .. } = &store.files;
-    let cache = Cache { root: root.clone(), git: git.clone(), events: events.clone(), listings, ..store.files };
+fn fetch(store: &Store, index: Option<&str>, project: &str, file: &str, sha256: Option<&Digest>) -> Result<Digest> {
     let help = "run the same command again; if it keeps failing, check the index and the proxy in pip's settings";
-    download::fetch(&cache, &sdist::locate(&cache, project, file)?, sha256)
+    download::fetch(&store.files, &sdist::locate(&store.files, project, file, index)?, sha256)
         .map_err(|error| if error.kind == Kind::Failed { error.help(help) } else { error })
 }
 
 fn uv(store: &Store, index: Option<&str>) -> Process {
     let process = Process::new(&store.uv).cwd(store.folder()).without(&["VIRTUAL_ENV", "UV_PYTHON"]);
-    let process = process.envs(&store.pip.for_installers()).env("UV_PYTHON_DOWNLOADS", "never");
+    let process = process.envs(&store.files.pip.for_installers()).env("UV_PYTHON_DOWNLOADS", "never");
     index.into_iter().fold(process, |process, index| process.env("UV_INDEX", index))
 }
 

@@ -5,7 +5,6 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::model::shell;
-use crate::python::pip;
 use crate::source::Cache;
 use crate::sys::claim::Claim;
 use crate::sys::files;
@@ -13,7 +12,6 @@ use crate::sys::files;
 pub struct Store {
     /// Holds the packages. Its root is the folder of the toolchains.
     pub files: Cache,
-    pub pip: pip::Settings,
     pub uv: Utf8PathBuf,
     /// An interpreter for the environment of NVIDIA's or AMD's wheels.
     pub python: Option<Utf8PathBuf>,

@@ -4,9 +4,8 @@ pub mod environment;
 pub mod extension;
 pub mod interpreter;
 pub mod packages;
-pub mod pip;
 pub mod project;
-pub mod requirements;
+mod requirements;
 mod uv_sources;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use camino::Utf8Path;
 use crate::error::Result;
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
-use crate::model::record::{Package, Packages};
+use crate::model::record::{InstalledPackage, Packages};
 use crate::sys::files;
 
 /// The installer writes these files in `.dist-info`, so they are left out of a package's digest.
@@ -26,7 +26,7 @@ pub fn in_environment(venv: &Utf8Path) -> Result<Packages> {
         let mut rows: Vec<_> = manifest.lines().filter(|row| is_from_wheel(row)).collect();
         rows.sort_unstable();
         let (sha256, is_direct) = (Digest::of_parts(rows), info.join("direct_url.json").exists());
-        packages.insert(normalise(name), Package { version: version.to_owned(), sha256, is_direct });
+        packages.insert(normalise(name), InstalledPackage { version: version.to_owned(), sha256, is_direct });
     }
     packages.remove("pip");
     Ok(packages)

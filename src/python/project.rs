@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use pep508_rs::Requirement;
 use serde::Deserialize;
 
 use super::extension;
@@ -12,6 +11,7 @@ use super::uv_sources::UvSources;
 use crate::error::{Error, Result};
 use crate::model::component::{Component, is_name, normalise};
 use crate::model::packages::KNOWN;
+use crate::model::requirement::Requirement;
 use crate::model::source::{Builder, Source};
 use crate::sys::hashing::DigestCache;
 
@@ -125,11 +125,7 @@ impl Project {
             |field| of_sdist.lines().filter_map(move |line| Some(line.strip_prefix(field)?.trim().to_owned()));
         let (mut dependencies, requires_python) =
             pyproject.project.map(|project| (project.dependencies, project.requires_python)).unwrap_or_default();
-        // The markers are read behind a dummy name, since old sdists have versions that PEP 508 forbids.
-        let needs_no_extra = |line: &String| {
-            let marker = line.split_once(';').and_then(|(_, marker)| format!("a;{marker}").parse::<Requirement>().ok());
-            marker.is_none_or(|marked| marked.marker.evaluate_extras(&[]))
-        };
+        let needs_no_extra = |line: &String| Requirement::parse(line).condition().evaluate_extras(&[]);
         dependencies.extend(in_sdist("Requires-Dist:").filter(needs_no_extra));
         let requires_python = requires_python.or_else(|| in_sdist("Requires-Python:").next());
         let mut local_dependencies: Vec<_> =

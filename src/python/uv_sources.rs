@@ -6,7 +6,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use toml::Value;
 
 use crate::error::{Error, Result};
-use crate::model::component::{normalise, package_of};
+use crate::model::component::normalise;
+use crate::model::requirement::{Requirement, package_of};
 use crate::sys::files;
 
 /// How deep below a workspace's top its members are looked for.
@@ -42,14 +43,11 @@ impl<'a> UvSources<'a> {
 
     /// The lines that stand for `requirement`, or `None` if it stays as it is.
     pub fn redirect(&self, requirement: &str) -> Result<Option<Vec<String>>> {
-        let Some((name, (owner, entries))) = package_of(requirement).and_then(|name| self.entries.get_key_value(&name))
-        else {
+        let Requirement { name, extras, marker: own_marker, .. } = Requirement::parse(requirement);
+        let Some((name, (owner, entries))) = name.and_then(|name| self.entries.get_key_value(&name)) else {
             return Ok(None);
         };
-        let (before, own_marker) =
-            requirement.split_once(';').map_or((requirement, None), |(before, marker)| (before, Some(marker)));
-        let extras =
-            before.find('[').zip(before.find(']')).and_then(|(start, end)| before.get(start..=end)).unwrap_or_default();
+        let extras = extras.map(|extras| format!("[{extras}]")).unwrap_or_default();
         let mut lines = Vec::new();
         for entry in entries.iter().filter(|entry| entry.get("extra").or(entry.get("group")).is_none()) {
             let Some(url) = self.url(name, owner, entry)? else { continue };

@@ -7,13 +7,13 @@ use pep440_rs::Version;
 use super::request::Purpose;
 use super::survey::Survey;
 use crate::error::{Error, Result};
+use crate::index::PipSettings;
 use crate::model::against::TORCH;
 use crate::model::arch::{Gpu, Target};
 use crate::model::component::Component;
 use crate::model::profile::Profile;
 use crate::model::source::{Remote, Source};
 use crate::model::versions::{Aspect, Combination, Compatibility, Conflict, VERSIONS};
-use crate::python::pip;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
 
@@ -51,7 +51,7 @@ pub fn check(
 }
 
 /// The published torch is a CUDA build, against which no extension gets AMD code.
-pub fn check_published(survey: &mut Survey, profile: &Profile, gpu: Gpu, pip: &pip::Settings) -> Result<()> {
+pub fn check_published(survey: &mut Survey, profile: &Profile, gpu: Gpu, pip: &PipSettings) -> Result<()> {
     let torch = profile.components.iter().find(|component| component.name == TORCH).filter(|_| gpu == Gpu::Rocm);
     let Some(Component { source: Source::Published(requirement), .. }) = torch else { return Ok(()) };
     let requires = profile.components.iter().flat_map(|component| &component.requires);

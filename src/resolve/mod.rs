@@ -27,11 +27,11 @@ use self::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::host::{self, modules::Modules};
+use crate::index::PipSettings;
 use crate::model::digest::Digest;
 use crate::model::record::{LockFile, Record};
 use crate::model::secrets::Secrets;
 use crate::model::versions::VERSIONS;
-use crate::python::pip;
 use crate::sys::{env, files};
 use crate::toolchain::Toolkit;
 use crate::wheel::publish;
@@ -39,7 +39,7 @@ use crate::workspace::layout::{COMPILER_CACHE, Folders};
 
 pub fn resolve(request: &Request, purpose: Purpose, events: &Events) -> Result<Resolved> {
     let (settings, exported) = (request.profile_settings()?, env::all());
-    let pip = pip::Settings::read(&exported);
+    let pip = PipSettings::read(&exported);
     let mut survey = Survey {
         request,
         purpose,

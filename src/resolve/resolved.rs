@@ -10,6 +10,7 @@ use super::recorded::Recorded;
 use crate::error::Error;
 use crate::event::Events;
 use crate::host::modules::Modules;
+use crate::index::PipSettings;
 use crate::model::against::Against;
 use crate::model::arch::{Arch, Target};
 use crate::model::budget::Budget;
@@ -20,7 +21,6 @@ use crate::model::profile::Profile;
 use crate::model::record::{Built, LockFile};
 use crate::model::secrets::Secrets;
 use crate::model::server::Server;
-use crate::python::pip;
 use crate::source::Cache;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
@@ -49,7 +49,7 @@ pub struct Resolved {
     pub folders: Folders,
     pub is_cache_read_only: bool,
     pub python: Python,
-    pub pip: pip::Settings,
+    pub pip: PipSettings,
     /// A digest of the site's constraints on packages, if it has any.
     pub constraints: Option<Digest>,
     /// `None` for the CPU, and in a plan for a host that lacks the toolkit.
@@ -124,14 +124,11 @@ impl Resolved {
     }
 
     pub fn source_cache(&self, events: &Events) -> Cache {
-        let pip = self.pip.clone();
-        let listings = Box::new(move |project: &str| pip.listings(project));
         Cache {
             root: self.folders.cache.clone(),
             offline: self.switches.offline,
             git: self.programs.git.clone().unwrap_or("git".into()),
-            timeout: self.pip.timeout(),
-            listings,
+            pip: self.pip.clone(),
             events: events.clone(),
         }
     }

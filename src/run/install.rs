@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::arch::Arch;
 use crate::model::component::Component;
-use crate::model::record::{self, Built, LockFile, Package};
+use crate::model::record::{self, Built, InstalledPackage, LockFile};
 use crate::model::source::Source;
 use crate::plan::install::{Installation, Part};
 use crate::python::interpreter::minor_version;
@@ -65,7 +65,7 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
     outcome?;
     if build.against.is_some() {
         let after = packages::in_environment(venv)?;
-        let is_new = |(name, now): &(&String, &Package)| {
+        let is_new = |(name, now): &(&String, &InstalledPackage)| {
             before.get(*name).is_none_or(|old| old.version != now.version) || *name == build.profile.name.as_str()
         };
         let added: Vec<_> =

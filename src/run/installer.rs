@@ -6,7 +6,8 @@ use camino::Utf8Path;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::error::Result;
-use crate::model::component::{normalise, package_of};
+use crate::model::component::normalise;
+use crate::model::requirement::package_of;
 use crate::resolve::Resolved;
 use crate::sys::process::Process;
 use crate::sys::{env, files};

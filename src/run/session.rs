@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::compile::governor::{Governor, Settings};
+use crate::compile::governor::{Governor, GovernorOptions};
 use crate::error::{Error, Kind, Result};
 use crate::event::Events;
 use crate::host::{batch, limits};
@@ -34,7 +34,7 @@ impl<'a> Session<'a> {
         let cache = CacheUse::begin(&build.folders)?;
         let fingerprints = Fingerprints::load(&build.folders, build.source_cache(events), build.switches.update)?;
         let costs = build.profile.components.iter().map(|component| (component.name.clone(), component.costs.clone()));
-        let governor = Governor::start(Settings {
+        let governor = Governor::start(GovernorOptions {
             budget: build.budget,
             servers: build.servers.clone(),
             history: build.folders.history(&build.target),

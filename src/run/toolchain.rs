@@ -5,11 +5,11 @@ use std::sync::Arc;
 use crate::doctor::toolchain::{Asked, wanted};
 use crate::error::{Error, Result};
 use crate::event::Events;
+use crate::index::PipSettings;
 use crate::model::component::Component;
-use crate::model::tools::{HELPERS, Tool, Toolchain, Wanted};
+use crate::model::tools::{HELPERS, Tool, ToolRequest, Toolchain};
 use crate::provision::{self, Store};
 use crate::python::interpreter;
-use crate::python::pip;
 use crate::resolve::request::{Purpose, Request};
 use crate::resolve::{Provisioned, resolve};
 use crate::source::Cache;
@@ -148,19 +148,17 @@ impl Provisioner<'_> {
     }
 
     fn store(&self) -> Store {
-        let pip = pip::Settings::read(&env::all());
         let files = Cache {
             root: self.request.folders.cache.join(TOOLCHAINS),
             offline: self.request.switches.offline,
             git: "git".into(),
-            timeout: pip.timeout(),
-            listings: Box::new(|_| Vec::new()),
+            pip: PipSettings::read(&env::all()),
             events: self.events.clone(),
         };
         let helpers = self.found.helpers.as_ref();
         let uv = helpers.map(|helpers| helpers.programs().join("uv")).filter(|uv| uv.exists()).unwrap_or("uv".into());
         let python = self.request.against.as_ref().map(|against| against.python());
-        Store { files, pip, uv, python: python.or(helpers.map(Downloaded::python).filter(|python| python.exists())) }
+        Store { files, uv, python: python.or(helpers.map(Downloaded::python).filter(|python| python.exists())) }
     }
 
     /// uv comes with any toolchain, since Debian's Python cannot make an environment, and pip's differ from host to host.
@@ -176,7 +174,7 @@ impl Provisioner<'_> {
             _ => request.switches.provision,
         };
         let lacking = HELPERS.into_iter().filter(|name| env::program(name).is_none()).filter(is_wanted);
-        let mut wanted = Wanted { conda: lacking.map(str::to_owned).collect(), ..Wanted::default() };
+        let mut wanted = ToolRequest { conda: lacking.map(str::to_owned).collect(), ..ToolRequest::default() };
         // A record names the very version of Python, which need not have been a part of its toolchain.
         let needs_python = request.record.is_some()
             && request.against.is_none()
@@ -207,7 +205,7 @@ impl Provisioner<'_> {
         self.obtain(&wanted)
     }
 
-    fn obtain(&mut self, wanted: &Wanted) -> Result<Option<Downloaded>> {
+    fn obtain(&mut self, wanted: &ToolRequest) -> Result<Option<Downloaded>> {
         if wanted.is_empty() {
             return Ok(None);
         }

@@ -6,6 +6,7 @@ use camino::Utf8PathBuf;
 
 use crate::error::{Kind, Result};
 use crate::event::Events;
+use crate::index::PipSettings;
 use crate::sys::signal;
 
 pub const GIT: &str = "git-v1";
@@ -17,17 +18,12 @@ pub const CACHE_FOLDERS: [&str; 3] = [GIT, FILES, PINS];
 const FIRST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 
-/// Lists the pages and folders that may hold a project's sdists.
-pub type Listings = dyn Fn(&str) -> Vec<String> + Send + Sync;
-
 /// The cache that builds share. A *pin* names one state of a source in it: a commit, or a file's digest.
 pub struct Cache {
     pub root: Utf8PathBuf,
     pub offline: bool,
     pub git: Utf8PathBuf,
-    /// How long a server may be silent.
-    pub timeout: Duration,
-    pub listings: Box<Listings>,
+    pub pip: PipSettings,
     pub events: Events,
 }
 
@@ -37,7 +33,7 @@ impl Cache {
     /// `attempt` is told how long a server may be silent. A stall is soon given up the first time, and a server that is
     /// only slow gets the whole timeout afterwards.
     pub fn with_retries<T>(&self, mut attempt: impl FnMut(Duration) -> Result<T>) -> Result<T> {
-        let mut timeout = self.timeout.min(FIRST_TIMEOUT);
+        let mut timeout = self.pip.timeout().min(FIRST_TIMEOUT);
         for pause in PAUSES_BETWEEN_TRIES {
             match attempt(timeout) {
                 Err(error) if error.kind == Kind::Failed => {
@@ -46,7 +42,7 @@ impl Cache {
                 }
                 outcome => return outcome,
             }
-            timeout = self.timeout;
+            timeout = self.pip.timeout();
         }
         attempt(timeout)
     }

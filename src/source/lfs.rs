@@ -26,7 +26,7 @@ pub fn pull(mirror: &Mirror, checkout: &Utf8Path) -> Result<()> {
     config.set_str("filter.lfs.clean", "git-lfs clean -- %f")?;
     config.set_str("lfs.storage", mirror.path.join("lfs").as_str())?;
 
-    let git = mirror.git(mirror.cache.timeout).cwd(checkout).args([
+    let git = mirror.git(mirror.cache.pip.timeout()).cwd(checkout).args([
         "-c",
         &format!("remote.origin.url={}", mirror.url.with_credentials()),
         "lfs",

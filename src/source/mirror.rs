@@ -80,8 +80,10 @@ impl<'a> Mirror<'a> {
     }
 
     fn fails_fsck(&self) -> bool {
-        let answer =
-            self.git(self.cache.timeout).args(["--git-dir", self.path.as_str(), "fsck", "--no-dangling"]).capture();
+        let answer = self
+            .git(self.cache.pip.timeout())
+            .args(["--git-dir", self.path.as_str(), "fsck", "--no-dangling"])
+            .capture();
         answer.is_ok_and(|answer| (1..=128).contains(&answer.status))
     }
 

@@ -26,7 +26,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::component::Download;
 use crate::model::digest::Digest;
 use crate::model::record::Pin;
-use crate::model::source::Remote;
+use crate::model::source::{Remote, WantedVersion};
 use crate::sys::{files, store};
 
 /// What a source's name stood for when it was last fetched.
@@ -50,7 +50,7 @@ pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String
         (Some(pin), _) => Some(pin.to_owned()),
         (None, Remote::File { sha256: Some(sha256), .. }) => Some(sha256.to_string()),
         // Only a release's file cannot have changed since it was last fetched.
-        (None, _) if cache.offline || matches!(remote, Remote::Sdist { version: Some(_), .. }) => {
+        (None, _) if cache.offline || matches!(remote, Remote::Sdist { version: WantedVersion::Exact(_), .. }) => {
             store::load::<LastPin>(&last_pin)?.map(|last| last.pin)
         }
         (None, _) => None,
@@ -66,7 +66,7 @@ pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String
     let pin = match remote {
         Remote::Git { url, reference } => git::fetch(cache, url, reference.as_deref(), pin)?,
         Remote::File { url, sha256 } => download::fetch(cache, url, sha256.as_ref().or(digest.as_ref()))?.to_string(),
-        Remote::Sdist { name, version } => sdist::fetch(cache, name, version.as_deref(), digest.as_ref())?.to_string(),
+        Remote::Sdist { name, version } => sdist::fetch(cache, name, version, digest.as_ref())?.to_string(),
     };
     // An earlier state that was asked for is not what the name stands for now.
     if is_current {

@@ -1,8 +1,7 @@
 //! Changes a wheel's version and requirements.
 
+use crate::model::requirement::package_of;
 use std::collections::BTreeMap;
-
-use crate::model::component::package_of;
 
 /// `METADATA` with this version, and with each of `pins` required at exactly its own.
 pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> String {

@@ -6,7 +6,7 @@ use regex::Regex;
 
 const LAYERS: [&[&str]; 8] = [
     &["model", "event", "error"],
-    &["sys"],
+    &["sys", "index"],
     &["profile", "host", "toolchain", "source", "python", "wheel", "diagnose"],
     &["workspace", "compile", "provision"],
     &["resolve"],

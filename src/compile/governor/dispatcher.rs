@@ -34,7 +34,7 @@ const PAUSE_PER_READING: u32 = 1000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const SAVING_PACE: Duration = Duration::from_mins(1);
 
-pub struct Settings {
+pub struct GovernorOptions {
     pub budget: Budget,
     pub servers: Vec<crate::model::server::Server>,
     /// Where the costs of files are kept from build to build.
@@ -63,7 +63,7 @@ impl State {
 }
 
 pub struct Dispatcher {
-    settings: Settings,
+    settings: GovernorOptions,
     inbox: Inbox,
     policy: Policy,
     jobs: HashMap<Ticket, (Request, State)>,
@@ -84,7 +84,7 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(settings: Settings, history: Arc<Mutex<History>>, inbox: Inbox) -> Self {
+    pub fn new(settings: GovernorOptions, history: Arc<Mutex<History>>, inbox: Inbox) -> Self {
         let (budget, now) = (settings.budget, Instant::now());
         Self {
             policy: Policy::new(budget.jobs, budget.memory, budget.lookahead),

@@ -22,7 +22,7 @@ use std::thread::JoinHandle;
 use camino::Utf8PathBuf;
 
 use self::dispatcher::Dispatcher;
-pub use self::dispatcher::Settings;
+pub use self::dispatcher::GovernorOptions;
 use self::history::History;
 pub use self::lease::Lease;
 use self::news::Inbox;
@@ -43,7 +43,7 @@ pub struct Governor {
 }
 
 impl Governor {
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(settings: GovernorOptions) -> Result<Self> {
         let listening = Socket::new()?;
         let socket = listening.path.clone();
         let (inbox, (sender, failed)) = (Inbox::default(), mpsc::channel());

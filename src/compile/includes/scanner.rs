@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::contents::Contents;
 use super::query::{Includes, Query};
-use super::search::{Listings, Wanted};
+use super::search::{Candidates, Listings};
 use crate::compile::outside::Recorder;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -35,7 +35,7 @@ impl Scanner {
     }
 
     pub(super) fn scan(&self, query: &Query) -> Result<Includes> {
-        let (mut wanted, mut read, mut is_complete) = (Wanted::default(), Vec::new(), true);
+        let (mut wanted, mut read, mut is_complete) = (Candidates::default(), Vec::new(), true);
         for (folder, names) in &query.read.0 {
             wanted.add_read(folder.as_ref(), names);
             let found = self.read(&query.cwd, folder, names.iter());

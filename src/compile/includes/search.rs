@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The names that a compile may have looked for.
 #[derive(Default)]
-pub struct Wanted<'a> {
+pub struct Candidates<'a> {
     file_names: FxHashSet<&'a str>,
     subfolders: Subfolders<'a>,
 }
@@ -29,7 +29,7 @@ impl<'a> Subfolders<'a> {
 /// The names in each folder that was searched, whether or not it exists, by the path that led to it.
 pub type Listings = BTreeMap<String, Arc<[String]>>;
 
-impl<'a> Wanted<'a> {
+impl<'a> Candidates<'a> {
     /// Adds the files that were read in one folder.
     pub fn add_read(&mut self, folder: &'a Utf8Path, names: &'a [String]) {
         self.file_names.extend(names.iter().map(String::as_str));
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn each_ending_of_a_folder_is_searched_below_each_start() {
-        let (mut wanted, names) = (Wanted::default(), ["v.h".to_owned()]);
+        let (mut wanted, names) = (Candidates::default(), ["v.h".to_owned()]);
         wanted.add_read("/opt/lib/detail".into(), &names);
         wanted.add_name("../up/w.h".into());
         let list = |folder: &str| -> Arc<[String]> {

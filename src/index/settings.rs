@@ -5,8 +5,8 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use configparser::ini::Ini;
 
-use super::requirements::{file_url_path, names_file, option_of};
 use crate::model::env::Variables;
+use crate::model::requirement::{self, Line, file_url_path};
 use crate::sys::env;
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
@@ -24,12 +24,12 @@ const FOR_UV: &[(&str, &str)] = &[
 
 /// Values may hold credentials, so this has no `Debug` and is no part of a plan.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct PipSettings {
     options: Variables,
     shell: Variables,
 }
 
-impl Settings {
+impl PipSettings {
     pub fn read(shell: &Variables) -> Self {
         let files = config_files(shell).into_iter().filter_map(|path| std::fs::read_to_string(path).ok());
         Self::from_texts(files, shell)
@@ -89,19 +89,15 @@ impl Settings {
     /// The lines of the site's constraints files, with the files that they name by their full paths.
     pub fn constraints(&self) -> Vec<String> {
         let lines = |file: &str| -> Vec<String> {
-            let Some((text, path)) =
-                local_path(file).and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path)))
-            else {
+            let Some((text, path)) = local_path(file).and_then(|path| Some((std::fs::read(&path).ok()?, path))) else {
                 // The installer fetches it, or reports that it is missing.
                 return vec![format!("-c {file}")];
             };
-            let anchored = |line: &str| match option_of(line) {
-                Some((option, inner)) if names_file(option) && !inner.contains("://") => {
-                    format!("{option} {}", path.with_file_name(inner))
-                }
-                _ => line.to_owned(),
+            let anchored = |line: String| match Line::parse(&line) {
+                Line::File { option, path: inner } => format!("{option} {}", path.with_file_name(inner)),
+                _ => line,
             };
-            text.replace("\\\n", " ").lines().map(anchored).collect()
+            requirement::lines(&text).into_iter().map(anchored).collect()
         };
         self.constraint_files().flat_map(lines).collect()
     }
@@ -124,14 +120,18 @@ impl Settings {
             .collect()
     }
 
-    /// The pages and folders that may list a project's files.
-    pub fn listings(&self, project: &str) -> Vec<String> {
+    /// The pages and folders that may list a project's files. `first` is an index that comes before the site's.
+    pub fn listings(&self, project: &str, first: Option<&str>) -> Vec<String> {
         let from_uv =
             ["UV_DEFAULT_INDEX", "UV_INDEX_URL"].iter().find_map(|name| self.shell.get(*name).map(String::as_str));
         let main = self.list("index-url").next().or(from_uv).unwrap_or(DEFAULT_INDEX);
-        let indexes = std::iter::once(main).chain(self.list("extra-index-url")).filter(|_| !self.no_index());
-        let pages = indexes.map(|index| format!("{}/{project}/", index.trim_end_matches('/')));
-        self.list("find-links").map(str::to_owned).chain(pages).collect()
+        let page = |index: &str| format!("{}/{project}/", index.trim_end_matches('/'));
+        let mut places: Vec<_> =
+            first.map(page).into_iter().chain(self.list("find-links").map(str::to_owned)).collect();
+        if !self.no_index() {
+            places.extend([main].into_iter().chain(self.list("extra-index-url")).map(page));
+        }
+        places
     }
 
     fn list(&self, option: &str) -> impl Iterator<Item = &str> {
@@ -172,7 +172,7 @@ mod tests {
         ];
         let shell = [("PIP_FIND_LINKS", "/ /absent https://z"), ("SSL_CERT_FILE", "/b.pem")];
         let shell = shell.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let for_uv = Settings::from_texts(texts.into_iter().map(str::to_owned), &shell).for_installers();
+        let for_uv = PipSettings::from_texts(texts.into_iter().map(str::to_owned), &shell).for_installers();
         let expected = [
             ("PIP_FIND_LINKS", "/ https://z"),
             ("UV_EXTRA_INDEX_URL", "https://x https://y"),

@@ -30,6 +30,23 @@ impl Kind {
     }
 }
 
+/// Something that a build needs and the host does not have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Program(&'static str),
+    Compiler,
+    /// A name or a header from `host.libraries`.
+    Library(String),
+    Cuda,
+    Rocm,
+    Python,
+    PythonHeaders,
+    /// A tool is there and fails a probe, for a cause that `diagnose` knows, such as a gcc that is too new for nvcc.
+    WorkingTool,
+    /// One or more of the above, which `--provision` would download.
+    Toolchain,
+}
+
 /// A range of a file that a user wrote.
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -45,8 +62,7 @@ pub struct Report {
     pub place: Option<Place>,
     pub notes: Vec<String>,
     pub help: Option<String>,
-    /// What the host lacks, as the doctor's table of packages calls it.
-    pub lacking: Option<String>,
+    pub lack: Option<Lack>,
 }
 
 /// A boxed [`Report`], so that results stay small.
@@ -54,11 +70,8 @@ pub struct Report {
 pub struct Error(Box<Report>);
 
 impl Error {
-    /// What an error lacks if `--provision` would download it.
-    pub const TOOLCHAIN: &str = "toolchain";
-
     fn new(kind: Kind, message: String) -> Self {
-        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None, lacking: None }))
+        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None, lack: None }))
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -89,8 +102,8 @@ impl Error {
         self
     }
 
-    pub fn lacks(mut self, what: &str) -> Self {
-        self.0.lacking = Some(what.to_owned());
+    pub fn lacks(mut self, lack: Lack) -> Self {
+        self.0.lack = Some(lack);
         self
     }
 

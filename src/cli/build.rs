@@ -7,7 +7,7 @@ use clap::Args;
 use super::cells;
 use super::follow::follow_to_end;
 use super::options::{Global, Selection};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Lack, Result};
 use crate::event::Event;
 use crate::model::env::Variables;
 use crate::model::secrets::Secrets;
@@ -56,13 +56,20 @@ fn with_resume_command(error: Error) -> Error {
 
 /// Adds the command that downloads what the host lacks, if that would help.
 pub fn with_provision_command(error: Error) -> Error {
-    if error.lacking.as_deref() != Some(Error::TOOLCHAIN) {
+    if error.lack != Some(Lack::Toolchain) {
         return error;
     }
+    error.note(format!("to have wheelkiln download the tools, with no root, run:\n    {}", provision_command()))
+}
+
+/// This command, as a build with `--provision`.
+pub fn provision_command() -> String {
     let mut words = own_arguments();
-    words.iter_mut().filter(|word| *word == "doctor").take(1).for_each(|word| *word = "build".into());
+    if let Some(command) = words.iter_mut().find(|word| *word == "doctor") {
+        *command = "build".into();
+    }
     words.insert(words.iter().position(|word| word == "--").unwrap_or(words.len()), "--provision".into());
-    error.note(format!("to have wheelkiln download the tools, with no root, run:\n    wheelkiln {}", words.join(" ")))
+    format!("wheelkiln {}", words.join(" "))
 }
 
 /// This command's arguments, quoted for a shell and with no secrets.

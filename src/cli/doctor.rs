@@ -21,7 +21,7 @@ fn examine(global: &Global, request: Request) -> Result<()> {
             .iter()
             .map(|problem| json!({ "problem": problem.message, "notes": problem.notes, "fix": problem.help }));
         ui::result_json(
-            &json!({ "ready": findings.problems.is_empty(), "problems": problems.collect::<Vec<_>>(), "warnings": findings.warnings, "without_root": findings.command_without_root(), "provision": findings.offers_provision() }),
+            &json!({ "ready": findings.problems.is_empty(), "problems": problems.collect::<Vec<_>>(), "warnings": findings.warnings, "without_root": findings.offers_provision().then(super::build::provision_command), "provision": findings.offers_provision() }),
         );
         return findings.to_result();
     }

@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use clap::Args;
 
 use super::options::Global;
+use crate::compile::wrapper::Wrapper;
 use crate::error::{Error, Result};
-use crate::run::LastBuild;
+use crate::sys::env;
 use crate::sys::process::Process;
-use crate::sys::{env, store};
 use crate::ui;
 use crate::workspace;
+use crate::workspace::last_build::LastBuild;
 
 /// A person in a shell needs these variables, though a build does not.
 const FOR_PEOPLE: &[&str] = &["TERM", "COLORTERM", "EDITOR", "PAGER"];
@@ -28,8 +29,8 @@ impl Shell {
     pub fn run(self, global: &Global) -> Result<()> {
         let (folders, name) = (global.folders()?, &self.component);
         workspace::require_component(&folders, name)?;
-        let Some(LastBuild { cwd, env: mut variables, withheld, .. }) = store::load(&folders.component(name).shell())?
-        else {
+        let dir = folders.component(name);
+        let Some(LastBuild { cwd, env: mut variables, withheld, .. }) = LastBuild::load(&dir)? else {
             return Err(
                 Error::input(format!("{name} has not reached its build step yet")).help("run `wheelkiln build` first")
             );
@@ -37,6 +38,11 @@ impl Shell {
         if !cwd.starts_with(&folders.work) {
             return Err(Error::input(format!("{} has moved since {name} was built in {cwd}", folders.work))
                 .help("run `wheelkiln build` here first"));
+        }
+        let wrapper = dir.wrappers().join("cc");
+        if wrapper.exists() && Wrapper::read(wrapper.as_os_str()).is_none() {
+            return Err(Error::input(format!("{name} was built by another release of wheelkiln"))
+                .help(format!("run `wheelkiln clean {name}`, and build it again")));
         }
         let from_shell = FOR_PEOPLE.iter().copied().chain(withheld.iter().map(String::as_str));
         variables.extend(from_shell.filter_map(|name| Some((name.to_owned(), env::var(name)?))));

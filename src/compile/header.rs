@@ -36,7 +36,6 @@ pub struct Choice {
     pub text: Utf8PathBuf,
     /// Jobs that share a precompiled header have the same key.
     pub key: String,
-    every_target: bool,
     ignores: Vec<String>,
 }
 
@@ -94,12 +93,7 @@ impl Choice {
         files::write(&text, lines, false)?;
         let options = shared_options(command, None, &group.ignores);
         let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
-        let choice = Self {
-            key: key.short().to_owned(),
-            text,
-            every_target: group.every_target,
-            ignores: group.ignores.clone(),
-        };
+        let choice = Self { key: key.short().to_owned(), text, ignores: group.ignores.clone() };
         // A kept object needs no header now, but will when its source is edited.
         fs_err::create_dir_all(choice.folder())?;
         fs_err::File::create(choice.folder().join(LAST_USE))?.file().set_modified(SystemTime::now())?;
@@ -269,12 +263,11 @@ impl Compile<'_> {
         let real = std::fs::canonicalize(self.compiler.program()).unwrap_or_default();
         match self.command.language {
             Language::Hip if targets.len() == 1 => vec![Pass::HipHost, Pass::HipDevice(None)],
-            Language::Hip if self.choice.every_target => {
+            Language::Hip => {
                 targets.sort_unstable();
                 targets.dedup();
                 targets.into_iter().map(|target| Pass::HipDevice(Some(target))).chain([Pass::HipHost]).collect()
             }
-            Language::Hip => vec![Pass::HipHost],
             _ if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => vec![Pass::Clang],
             _ => vec![Pass::Gcc],
         }

@@ -15,7 +15,7 @@ use super::outside::Recorder;
 use super::paths::PrefixMaps;
 use super::report::Report;
 use super::tracer::{Exchange, Task};
-use super::wrapper::{LAUNCHER_FLAG, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
+use super::wrapper::{OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
 use super::{ccache, database, enforce, exit_status, header, rewrite, runpath};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
@@ -29,10 +29,11 @@ const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
 
 /// `args` start with the wrapper's path.
 pub fn main(args: &[OsString]) -> Result<u8> {
-    let (wrapper, args) = args
-        .split_first()
-        .and_then(|(script, rest)| Some((Wrapper::read(script)?, rest)))
-        .ok_or_else(|| Error::input(format!("{LAUNCHER_FLAG} is for wheelkiln's own use")))?;
+    let (wrapper, args) =
+        args.split_first().and_then(|(script, rest)| Some((Wrapper::read(script)?, rest))).ok_or_else(|| {
+            Error::input("this compiler wrapper is damaged, or is from another release of wheelkiln")
+                .help("run `wheelkiln clean` and build again; for an editable package, run `wheelkiln add -e` again")
+        })?;
     let mut command = CompilerCommand::parse(args, wrapper.role, &std::env::current_dir()?);
     let is_probe = command.is_probe();
     // A wrapper has flags only where clang replaces gcc.

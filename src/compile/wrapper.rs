@@ -33,7 +33,7 @@ pub const ANCHOR_HEADER: (&str, &str) =
 /// Linux before 5.1 reads no more of a script's `#!` line.
 const LONGEST_FIRST_LINE: usize = 127;
 
-/// Work folders hold these as JSON, so the fields are a stored format.
+/// Each build writes these anew, so only the release that wrote them needs to read them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wrapper {
     pub role: Role,
@@ -42,32 +42,24 @@ pub struct Wrapper {
     /// Stands for the compiler, and the programs that it runs, in the compiler cache's key.
     pub identity: Digest,
     /// The component's folder. Its siblings are the other components' folders.
-    #[serde(rename = "home")]
     pub dir: Utf8PathBuf,
     /// Folders of this host, each with the name that objects give it.
     pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.
     pub has_cuid: bool,
     /// Whether nvcc is too old for `--orig_src_path_name`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_source_name: bool,
-    #[serde(default)]
     pub flags: Flags,
     /// The targets that replace a command's own. Empty where the project chooses.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Arch>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cxx_standard: Option<u32>,
     pub precompile: Vec<Precompile>,
     /// The folder for precompiled headers.
     pub headers: Utf8PathBuf,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_place: Option<InPlace>,
     /// The folder of the downloaded toolchain, which no object may name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<Utf8PathBuf>,
     /// What that toolchain needs first in every link.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub link_options: Vec<String>,
 }
 

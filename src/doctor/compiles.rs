@@ -4,7 +4,7 @@ use camino::Utf8Path;
 
 use super::findings::Findings;
 use crate::diagnose;
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::against::TORCH;
 use crate::model::arch::Arch;
 use crate::model::component::Component;
@@ -94,7 +94,7 @@ impl Exam<'_> {
             if !self.prober.env.contains_key("CXX") && !self.prober.env.contains_key("CC") {
                 self.findings.refuse(
                     Error::host("there is no C++ compiler on PATH")
-                        .lacks("c++")
+                        .lacks(Lack::Compiler)
                         .help("install one, or name one with --env CXX=COMPILER"),
                 );
             }
@@ -105,7 +105,7 @@ impl Exam<'_> {
             source: PROGRAM.into(),
             commands: vec![self.compile(&["probe.cpp", "-o", "probe"])],
         };
-        self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), "c++")
+        self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), Lack::Compiler)
     }
 
     /// The default C compiler comes with the C++ compiler, and needs no probe of its own.
@@ -116,7 +116,7 @@ impl Exam<'_> {
         {
             let commands = vec![self.command(compiler, "CFLAGS", &["probe.c", "-o", "probe"])];
             let probe = Probe { file: "probe.c", source: "int main(void) { return 0; }\n".into(), commands };
-            self.require(&probe, &format!("{program} cannot build a C program"), "c++")?;
+            self.require(&probe, &format!("{program} cannot build a C program"), Lack::Compiler)?;
         }
         Ok(())
     }
@@ -132,7 +132,7 @@ impl Exam<'_> {
             [python.executable.as_str(), "-S", "-c", "import probe"].map(str::to_owned).into(),
         ];
         let what = format!("an extension for Python {} cannot be built and imported", python.version);
-        self.require(&Probe { file: "probe.cpp", source: EXTENSION.into(), commands }, &what, "python-headers")
+        self.require(&Probe { file: "probe.cpp", source: EXTENSION.into(), commands }, &what, Lack::PythonHeaders)
             .map(drop)
     }
 
@@ -149,18 +149,18 @@ impl Exam<'_> {
                 said.get_or_insert(output);
             }
         }
-        let (compiler, package) =
-            if matches!(toolkit, Toolkit::Rocm(_)) { ("hipcc", "rocm") } else { ("nvcc", "cuda") };
+        let (compiler, lack) =
+            if matches!(toolkit, Toolkit::Rocm(_)) { ("hipcc", Lack::Rocm) } else { ("nvcc", Lack::Cuda) };
         match said {
             Some(said) => self.findings.refuse(explain(
                 &format!("{compiler} cannot compile a kernel for {}", failing.join(", ")),
                 &said,
-                package,
+                lack,
             )),
             None => drop(self.require(
                 &self.kernel(toolkit, arch),
                 &format!("{compiler} cannot compile for these targets together"),
-                package,
+                lack,
             )?),
         }
         Ok(())
@@ -184,7 +184,8 @@ impl Exam<'_> {
             return Ok(());
         }
         let package = if name.contains('.') { None } else { Some(system::library(name)?) };
-        let mut missing = Error::host(format!("{} needs {name}, which was not found", self.component.name)).lacks(name);
+        let mut missing = Error::host(format!("{} needs {name}, which was not found", self.component.name))
+            .lacks(Lack::Library(name.to_owned()));
         missing = feature
             .and_then(|feature| feature.without.as_ref())
             .into_iter()
@@ -278,10 +279,10 @@ impl Exam<'_> {
         [compiler.to_vec(), flags("CPPFLAGS"), flags(own_flags), rest.collect(), flags("LDFLAGS")].concat()
     }
 
-    fn require(&mut self, probe: &Probe, what: &str, package: &str) -> Result<bool> {
+    fn require(&mut self, probe: &Probe, what: &str, lack: Lack) -> Result<bool> {
         let failure = self.prober.failure(probe)?;
         if let Some(said) = &failure {
-            self.findings.refuse(explain(what, said, package));
+            self.findings.refuse(explain(what, said, lack));
         }
         Ok(failure.is_none())
     }
@@ -291,17 +292,18 @@ fn first_cause(said: &str) -> Option<diagnose::Cause> {
     diagnose::read(said.as_bytes()).ok()?.causes.into_iter().next()
 }
 
-/// A probe fails as a build would, so the same rules know the fix. `package` is for when they do not.
-fn explain(what: &str, said: &str, package: &str) -> Error {
+/// A probe fails as a build would, so the same rules know the fix. `lack` is for when they do not.
+fn explain(what: &str, said: &str, lack: Lack) -> Error {
     let error = Error::host(what);
     match first_cause(said) {
         Some(cause) if cause.is_known() => {
-            error.note(printable(&cause.line)).lacks(cause.kind).help(cause.advice.clone())
+            let lack = if cause.kind == "python-headers" { Lack::PythonHeaders } else { Lack::WorkingTool };
+            error.note(printable(&cause.line)).lacks(lack).help(cause.advice.clone())
         }
         cause => {
             let line =
                 cause.as_ref().map_or_else(|| said.trim().lines().next().unwrap_or_default(), |cause| &cause.line);
-            error.note(printable(line)).lacks(package).help("repair or reinstall it, or choose another")
+            error.note(printable(line)).lacks(lack).help("repair or reinstall it, or choose another")
         }
     }
 }

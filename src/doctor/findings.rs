@@ -1,18 +1,8 @@
 //! The problems and warnings that the doctor collects, so that a user learns of all of them at once.
 
-use std::collections::BTreeSet;
-
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::system;
 use crate::resolve::Resolved;
-
-const SEARCH_PATHS: [(&str, &str); 5] = [
-    ("PATH", "/bin"),
-    ("CPATH", "/include"),
-    ("LIBRARY_PATH", "/lib"),
-    ("LD_LIBRARY_PATH", "/lib"),
-    ("CMAKE_PREFIX_PATH", ""),
-];
 
 #[derive(Default)]
 pub struct Findings {
@@ -36,7 +26,7 @@ impl Findings {
     /// Components that share a toolchain share its problems, which are reported once.
     pub fn refuse(&mut self, problem: Error) {
         if self.problems.iter().all(|other| other.message != problem.message) {
-            let package = problem.lacking.as_deref().and_then(system::named);
+            let package = problem.lack.as_ref().and_then(system::providing);
             self.problems.push(package.into_iter().fold(problem, Error::note));
         }
     }
@@ -45,19 +35,6 @@ impl Findings {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
-    }
-
-    /// Shell code that installs what is lacking in the home folder, as far as conda-forge has it.
-    pub fn command_without_root(&self) -> Option<String> {
-        let packages = self.problems.iter().filter_map(|problem| system::named(problem.lacking.as_deref()?));
-        let names: BTreeSet<_> = packages.filter_map(|package| package.conda.as_deref()).collect();
-        let prefix = "$HOME/wheelkiln-deps";
-        let exports =
-            SEARCH_PATHS.map(|(name, folder)| format!("{name}={prefix}{folder}${{{name}:+:${name}}}")).join(" ");
-        let names = Some(Vec::from_iter(names).join(" ")).filter(|names| !names.is_empty())?;
-        Some(format!(
-            "mkdir -p {prefix}/conda-meta; micromamba install --yes -p {prefix} -c conda-forge {names}\nexport {exports}"
-        ))
     }
 
     /// Whether `--provision` would download something that is lacking.
@@ -82,19 +59,13 @@ impl Findings {
                 .chain(help)
                 .fold(error.note(format!("- {problem}")), |error, line| error.note(format!("    {line}")));
         }
-        if let Some(code) = self.command_without_root() {
-            error =
-                code.lines().fold(error.note("with no root, run:"), |error, line| error.note(format!("    {line}")));
-        }
         if self.offers_provision() {
-            error = error.lacks(Error::TOOLCHAIN);
+            error = error.lacks(Lack::Toolchain);
         }
         Err(error.help("fix these and run the same command again; `build --force` goes ahead regardless"))
     }
 }
 
 pub fn can_be_provided(problem: &Error) -> bool {
-    // A name that is neither a package's nor a header's is the cause of a failed probe, such as a compiler that is too new.
-    let is_provided = |name: &str| system::named(name).map_or(!name.contains('.'), |package| package.conda.is_some());
-    problem.lacking.as_deref().is_some_and(|name| name == "rocm" || is_provided(name))
+    problem.lack.as_ref().is_some_and(system::can_be_downloaded)
 }

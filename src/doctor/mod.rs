@@ -11,7 +11,7 @@ mod versions;
 pub use self::findings::Findings;
 pub use self::recipe::check_pins;
 pub use self::versions::{examine_environment, examine_sources};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 
 use crate::resolve::Resolved;
 use crate::resolve::sources::Sources;
@@ -23,7 +23,7 @@ pub fn examine(build: &Resolved, sources: &Sources) -> Result<Findings> {
     resources::examine(build, &mut findings);
     for component in build.profile.components.iter().filter(|component| component.has_tree()) {
         if component.needs_git() && build.programs.git.is_none() {
-            findings.refuse(Error::host("there is no git on PATH").lacks("git").help("install it"));
+            findings.refuse(Error::host("there is no git on PATH").lacks(Lack::Program("git")).help("install it"));
         }
         if let Some(what) = component.network.as_ref().filter(|_| build.switches.offline) {
             let problem = Error::host(format!("{} cannot be built offline: it downloads {what}", component.name));
@@ -35,7 +35,9 @@ pub fn examine(build: &Resolved, sources: &Sources) -> Result<Findings> {
     }
     if !build.servers.is_empty() && build.programs.distcc.is_none() {
         findings.refuse(
-            Error::host("there is no distcc on PATH").lacks("distcc").help("install it, or leave out --distcc"),
+            Error::host("there is no distcc on PATH")
+                .lacks(Lack::Program("distcc"))
+                .help("install it, or leave out --distcc"),
         );
     }
     examine_sources(build, sources, &mut findings);

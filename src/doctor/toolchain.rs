@@ -6,7 +6,7 @@ use pep440_rs::Version;
 
 use super::findings::Findings;
 use super::{compiles, cuda};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::host;
 use crate::model::against::TORCH;
 use crate::model::arch::{Arch, Gpu};
@@ -141,9 +141,9 @@ impl Choice<'_> {
         let mut libraries: BTreeSet<_> =
             listed.iter().filter(|name| self.cuda.is_some() && is_part(name)).cloned().collect();
         if provision && !downloads_gcc {
-            let lacking = self.probe_host(&libraries)?;
-            downloads_gcc = lacking.contains("c++");
-            libraries.extend(lacking.intersection(&listed).cloned());
+            let lacks = self.probe_host(&libraries)?;
+            downloads_gcc = lacks.contains(&Lack::Compiler);
+            libraries.extend(listed.iter().filter(|name| lacks.contains(&Lack::Library((*name).clone()))).cloned());
         }
         if downloads_gcc {
             // A compiler with a sysroot sees none of the host's libraries.
@@ -168,15 +168,15 @@ impl Choice<'_> {
         Ok(libraries)
     }
 
-    /// The names of what the doctor finds lacking, apart from `known`.
-    fn probe_host(&mut self, known: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+    /// What the doctor finds lacking, apart from the libraries in `known`.
+    fn probe_host(&mut self, known: &BTreeSet<String>) -> Result<Vec<Lack>> {
         for component in &mut self.build.profile.components {
             component.host.libraries.retain(|name| !known.contains(name));
             component.features.iter_mut().for_each(|feature| feature.libraries.retain(|name| !known.contains(name)));
         }
         let mut findings = Findings::default();
         self.compiled().try_for_each(|component| compiles::examine(&self.build, component, &mut findings))?;
-        Ok(findings.problems.iter().filter_map(|problem| problem.lacking.clone()).collect())
+        Ok(findings.problems.iter().filter_map(|problem| problem.lack.clone()).collect())
     }
 
     fn has_torch(&self) -> bool {

@@ -81,8 +81,7 @@ pub struct Precompile {
     /// Patterns for the paths of sources or of their objects, from the top of the tree.
     pub files: Vec<String>,
     pub include: Vec<String>,
-    /// Whether a HIP file with several targets gets the headers in each target's pass, and not in the host's alone.
-    /// This can change the object, so a record that does not say so must be built without it.
+    /// Has no effect. Records of release 0.1 have it, and must be written again as they were.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub every_target: bool,
     /// Macros that the headers do not read, so that files which differ only in those share a precompiled header.

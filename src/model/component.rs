@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::compiler::{CompilerChoice, Enforced, Flags, Precompile};
 use super::costs::Costs;
@@ -38,7 +38,6 @@ pub struct Component {
     pub args: Vec<String>,
     pub script: Option<String>,
     pub env: Variables,
-    /// In a resolved build, this is `None` where gcc is used by default.
     #[serde(skip)]
     pub compiler: Option<CompilerChoice>,
     #[serde(default, skip_serializing_if = "Flags::is_empty")]
@@ -94,37 +93,14 @@ pub struct Pack {
     pub into: Option<Utf8PathBuf>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checks {
-    /// `None` where the profile does not say. A record shows that as no check, so that existing wheels keep their bytes.
-    #[serde(serialize_with = "imports_or_none")]
-    pub imports: Option<Imports>,
-    #[serde(serialize_with = "gpu_code_or_unchecked")]
-    pub gpu_code: Option<GpuCode>,
+    pub imports: Imports,
+    pub gpu_code: GpuCode,
     /// Python code that runs a kernel, for where a GPU of one of the targets is present.
     pub kernel: Option<String>,
     /// Shell commands.
     pub commands: Vec<String>,
-}
-
-impl Checks {
-    pub fn imports(&self) -> &Imports {
-        self.imports.as_ref().unwrap_or(&Imports::FromWheel)
-    }
-
-    pub fn gpu_code(&self) -> GpuCode {
-        self.gpu_code.unwrap_or(GpuCode::Expected)
-    }
-}
-
-#[expect(clippy::ref_option, reason = "serde's signature")]
-fn imports_or_none<S: Serializer>(imports: &Option<Imports>, serializer: S) -> Result<S::Ok, S::Error> {
-    imports.as_ref().unwrap_or(&Imports::Named(Vec::new())).serialize(serializer)
-}
-
-#[expect(clippy::ref_option, clippy::trivially_copy_pass_by_ref, reason = "serde's signature")]
-fn gpu_code_or_unchecked<S: Serializer>(check: &Option<GpuCode>, serializer: S) -> Result<S::Ok, S::Error> {
-    check.unwrap_or(GpuCode::Unchecked).serialize(serializer)
 }
 
 /// What a component asks of the host.
@@ -139,33 +115,33 @@ pub struct HostNeeds {
 }
 
 /// What follows if a wheel lacks code for a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GpuCode {
     Required,
     /// No profile says whether the project has kernels, so its source and its wheel must tell.
+    #[default]
     Expected,
     Unchecked,
 }
 
 /// The modules that must import before a wheel is published.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Imports {
     Named(Vec<String>),
     /// The top-level modules that the wheel holds.
+    #[default]
     FromWheel,
+}
+
+impl Imports {
+    pub const NONE: Self = Self::Named(Vec::new());
 }
 
 impl Component {
     /// A project that has no profile.
     pub fn new(name: &str, source: Source) -> Self {
-        let check = Checks {
-            imports: Some(Imports::FromWheel),
-            gpu_code: Some(GpuCode::Expected),
-            kernel: None,
-            commands: Vec::new(),
-        };
         Self {
             name: name.to_owned(),
             status: None,
@@ -189,7 +165,7 @@ impl Component {
             precompile: Vec::new(),
             costs: Arc::default(),
             wheel: WheelSettings::default(),
-            check,
+            check: Checks::default(),
             features: Vec::new(),
             compatibility: None,
             search_paths: Variables::new(),

@@ -11,6 +11,7 @@ pub mod drift;
 pub mod env;
 pub mod feature;
 pub mod hints;
+pub mod input;
 pub mod job;
 pub mod make;
 pub mod packages;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::digest::Digest;
 use super::env::{Origin, Variable, Variables, is_name};
+use super::input::Inputs;
 use super::shell;
 
 const NAME_PARTS: &[&str] =
@@ -46,12 +47,6 @@ impl Secrets {
         Self(found)
     }
 
-    /// Drops what `text` has already made public.
-    pub fn not_in(mut self, text: &str) -> Self {
-        self.0.retain(|secret, _| !text.contains(secret));
-        self
-    }
-
     /// The secrets among a command line's `NAME=VALUE` and `--option=NAME=VALUE` words, and among `exported`.
     pub fn in_arguments(words: &[String], exported: &Variables) -> Self {
         let given: Variables =
@@ -75,7 +70,7 @@ impl Secrets {
     }
 
     /// Replaces each value that holds a secret with its digest, which still tells whether it has changed.
-    pub fn conceal(&self, mut values: Variables) -> Variables {
+    pub fn conceal(&self, mut values: Inputs) -> Inputs {
         for value in values.values_mut().filter(|value| !self.ranges(value).is_empty()) {
             *value = Digest::of(&value).to_string();
         }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::arch::Arch;
 use super::component::Download;
 use super::env::Environment;
+use super::input::{Input, Inputs};
 use super::record::{Pin, Record};
 use super::shell;
 use super::source::{Edit, Remote, Source};
@@ -51,13 +52,6 @@ impl fmt::Display for StepId {
     }
 }
 
-/// Everything that decides a step's result, under names that a message can show.
-pub type Inputs = BTreeMap<String, String>;
-
-/// The input that stands for a component's own source. A change to it alone keeps the objects.
-pub const SOURCE_INPUT: &str = "the source";
-pub const REQUIREMENTS_INPUT: &str = "the requirements";
-
 #[derive(Clone, Debug, Serialize)]
 pub struct Step {
     #[serde(flatten)]
@@ -65,7 +59,7 @@ pub struct Step {
     pub actions: Vec<Action>,
     pub inputs: Inputs,
     /// Earlier steps whose results are inputs too, under these names.
-    pub after: BTreeMap<String, StepId>,
+    pub after: BTreeMap<Input, StepId>,
     pub output: Output,
     /// Folders that are kept when the step is resumed or rolled back, and removed before any other run.
     pub reuses: Vec<Utf8PathBuf>,
@@ -88,6 +82,10 @@ impl Step {
             reads: Vec::new(),
             unknown: None,
         }
+    }
+
+    pub fn input(&mut self, input: Input, value: impl fmt::Display) {
+        self.inputs.insert(input, value.to_string());
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &Command> {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 
 static TABLE: LazyLock<Table> =
     LazyLock::new(|| toml::from_str(include_str!("system.toml")).expect("a test reads this table"));
@@ -59,6 +59,24 @@ pub fn named(name: &str) -> Option<&'static SystemPackage> {
         package.also.iter().chain(&package.cmake).chain([*own]).any(|known| known.eq_ignore_ascii_case(name))
     };
     TABLE.package.iter().find(has_name).map(|(_, package)| package)
+}
+
+pub fn providing(lack: &Lack) -> Option<&'static SystemPackage> {
+    named(match lack {
+        Lack::Program(name) => name,
+        Lack::Library(name) => name,
+        Lack::Compiler => "c++",
+        Lack::Cuda => "cuda",
+        Lack::Rocm => "rocm",
+        Lack::Python => "python",
+        Lack::PythonHeaders => "python-headers",
+        Lack::WorkingTool | Lack::Toolchain => return None,
+    })
+}
+
+/// Whether `--provision` can make up for it.
+pub fn can_be_downloaded(lack: &Lack) -> bool {
+    matches!(lack, Lack::Rocm | Lack::WorkingTool) || providing(lack).is_some_and(|package| package.conda.is_some())
 }
 
 /// A header belongs to the package that has its top folder, or that is named like it.

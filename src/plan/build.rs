@@ -9,8 +9,9 @@ use crate::error::{Error, Result};
 use crate::model::compiler::Flags;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
+use crate::model::input::Input;
 use crate::model::source::{Builder, Source};
-use crate::model::step::{Action, Output, SOURCE_INPUT, Step};
+use crate::model::step::{Action, Output, Step};
 use crate::python::project::Project;
 
 pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> Result<Step> {
@@ -63,21 +64,17 @@ pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> R
             .iter_mut()
             .for_each(|action| action.change_commands(&|command| _ = command.help.get_or_insert(help.into())));
     }
-    unit.follow(&mut step, SOURCE_INPUT, *from_phase);
+    unit.follow(&mut step, Input::Source, *from_phase);
     if !component.precompile.is_empty() {
         let groups = component.precompile.iter().flat_map(|group| {
-            let every_target = group.every_target.then(|| "every target".to_owned());
-            [group.files.join("\n"), group.include.join("\n")]
-                .into_iter()
-                .chain(every_target)
-                .chain(group.ignores.clone())
+            [group.files.join("\n"), group.include.join("\n")].into_iter().chain(group.ignores.clone())
         });
-        step.inputs.insert("the precompiled headers".into(), Digest::of_parts(groups).to_string());
+        step.input(Input::Headers, Digest::of_parts(groups));
     }
     // A component has flags only where clang replaces gcc.
     if !component.flags.is_empty() {
         let Flags { compile, link } = &component.flags;
-        step.inputs.insert("the compiler's flags".into(), format!("{}; {}", compile.join(" "), link.join(" ")));
+        step.inputs.insert(Input::CompilerFlags, format!("{}; {}", compile.join(" "), link.join(" ")));
         let shell = format!("`wheelkiln shell {}` opens the build's folder and environment", component.name);
         let help = format!("it was compiled with clang, and `--set compiler=gcc` tries gcc; {shell}");
         for action in &mut step.actions {

@@ -11,6 +11,7 @@ use crate::model::arch::Gpu;
 use crate::model::component::{GpuCode, Imports};
 use crate::model::env::{Environment, Origin};
 use crate::model::feature::Feature;
+use crate::model::input::Input;
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
 use crate::python::{FEATURES_SCRIPT, IMPORTS_SCRIPT};
 use crate::resolve::Resolved;
@@ -33,8 +34,8 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
 
     // `fetch` cannot see what a wheel requires only in its `setup.py`, which is no reason to refuse the wheel.
     let is_layer = layer::below(build, unit).is_some();
-    let is_lenient = build.switches.offline && !is_layer && matches!(checks.imports(), Imports::FromWheel);
-    let modules: Vec<Arg> = match checks.imports() {
+    let is_lenient = build.switches.offline && !is_layer && matches!(&checks.imports, Imports::FromWheel);
+    let modules: Vec<Arg> = match &checks.imports {
         // The default checks grow stricter from release to release, and a wheel that was published must stay reproducible.
         Imports::FromWheel if build.is_reproduction => Vec::new(),
         Imports::Named(names) => names.iter().map(Arg::from).collect(),
@@ -64,11 +65,10 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
         let command = try_features(python.clone(), features, is_required, &unit.dir.features());
         tests.push(test(command, &format!("lacks a feature{waivers}")));
     }
-    let (mut step, required) = (unit.step(Phase::Check, Output::Nothing), checks.gpu_code() == GpuCode::Required);
+    let (mut step, required) = (unit.step(Phase::Check, Output::Nothing), checks.gpu_code == GpuCode::Required);
     let holds_libraries = unit.in_place.is_none();
-    if target.gpu != Gpu::None && checks.gpu_code() != GpuCode::Unchecked && !build.is_reproduction && holds_libraries {
-        step.inputs
-            .insert("the targets".into(), format!("{target}{}", if required { "" } else { ", if it has kernels" }));
+    if target.gpu != Gpu::None && checks.gpu_code != GpuCode::Unchecked && !build.is_reproduction && holds_libraries {
+        step.input(Input::Targets, format!("{target}{}", if required { "" } else { ", if it has kernels" }));
         step.actions.push(Action::CheckGpuCode { wheels: wheels.clone(), arch: target.arch.clone(), required });
     }
     let has_gpu = gpus.iter().any(|gpu| target.arch.iter().any(|arch| arch.serves(gpu)));
@@ -83,7 +83,7 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
         step.actions.extend(libraries);
         run_installed(build, unit, &mut step, tests, &installer.with_venv(folder.join("venv")), is_lenient);
     }
-    unit.follow(&mut step, "the wheel", if holds_libraries { Phase::Repack } else { Phase::Build });
+    unit.follow(&mut step, Input::Wheel, if holds_libraries { Phase::Repack } else { Phase::Build });
     unit.follow_needs(&mut step);
     (unit.has_wheels() && !step.actions.is_empty()).then_some(step)
 }
@@ -135,14 +135,14 @@ fn run_installed(
         )
     };
     step.inputs.extend(layer::inputs(build, unit));
-    step.inputs.extend(build.switches.no_deps.then(|| ("the dependencies".into(), "left out".into())));
-    step.inputs.extend([installer.base.as_input(), ("the constraints".into(), constraints.clone())]);
-    step.inputs.insert("the checks".into(), tests.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
+    step.inputs.extend(build.switches.no_deps.then(|| (Input::Dependencies, "left out".into())));
+    step.inputs.extend([installer.base.as_input(), (Input::Constraints, constraints.clone())]);
+    step.input(Input::Checks, tests.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
     step.actions.extend(installer.create());
     step.actions.extend(layer::over(build, unit, installer, &folder.join("against"), Some(Arg::WheelsIn(wheels))));
     step.actions.push(Action::write(folder.join("constraints.txt"), constraints));
     if let Some(extras) = &build.extras {
-        step.inputs.insert("the extras".into(), extras.clone());
+        step.input(Input::Extras, extras);
         step.actions.push(layer::require_extras(unit, installer, extras, &folder.join("extras.txt")));
         packages.extend(["-r".into(), "check/extras.txt".into()]);
     }

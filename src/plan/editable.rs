@@ -13,6 +13,7 @@ use crate::model::shell;
 
 use crate::model::digest::Digest;
 use crate::model::env::Origin;
+use crate::model::input::Input;
 use crate::model::record;
 use crate::model::source::Builder;
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
@@ -53,9 +54,9 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<Vec<Ste
     // A package that the build does not use may come and go without a new build folder.
     let torch = build.against.iter().flat_map(|against| &against.torch).map(|torch| torch.digest.clone());
     let used = record::to_json(&layer::used(build, unit, &venv::requirements(build, unit)));
-    step.inputs.insert(layer::PACKAGES_INPUT.into(), Digest::of_parts(torch.chain([used])).to_string());
-    step.inputs.insert("--debug".into(), if build.switches.debug { "on" } else { "off" }.into());
-    step.inputs.insert("the folder".into(), builders.project().into());
+    step.input(Input::UsersPackages, Digest::of_parts(torch.chain([used])));
+    step.input(Input::Debug, if build.switches.debug { "on" } else { "off" });
+    step.input(Input::ProjectFolder, builders.project());
 
     let check = check::step(build, unit, environment::for_check(build, unit), &installer);
     Ok([environment, step].into_iter().chain(check).collect())
@@ -64,7 +65,7 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<Vec<Ste
 /// Runs only if the editable wheel has changed, or the environment does not have it.
 pub fn install(installation: &Installation, unit: &Unit, project: &Utf8Path) -> Step {
     let (build, mut step) = (installation.build, installation.step());
-    step.inputs.insert("the libraries to load".into(), record::to_json(&installation.preload.libraries));
+    step.input(Input::Preloaded, record::to_json(&installation.preload.libraries));
     let script = unit.dir.helpers().join("editable.py");
     let mark = Command::new(
         [installation.venv.join("bin/python").as_str(), "-I", script.as_str(), project.as_str()],
@@ -72,9 +73,9 @@ pub fn install(installation: &Installation, unit: &Unit, project: &Utf8Path) -> 
     );
     step.actions.push(Action::write(script, EDITABLE_SCRIPT));
     step.actions.push(Action::Run(mark.args([Arg::WheelsIn(unit.dir.wheels())])));
-    step.inputs.extend(build.extras.iter().map(|extras| ("the extras".into(), extras.clone())));
+    step.inputs.extend(build.extras.iter().map(|extras| (Input::Extras, extras.clone())));
     step.inputs.extend(layer::inputs(build, unit));
-    unit.follow(&mut step, "the wheel", Phase::Build);
+    unit.follow(&mut step, Input::Wheel, Phase::Build);
     if layer::installed_in_place(build, unit).is_some() {
         step.output = Output::Nothing;
     }

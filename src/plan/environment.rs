@@ -14,8 +14,9 @@ use crate::model::env::{
     CCACHE_VARIABLE, DISTCC_VARIABLE, EPOCH, EPOCH_VARIABLE, Environment, JOB_COUNTS, NINJA_OPTIONS_VARIABLE, Origin,
     Variable, Variables, is_input,
 };
+use crate::model::input::{Input, Inputs};
 use crate::model::secrets::{is_secret, is_secret_name};
-use crate::model::step::{Action, Inputs};
+use crate::model::step::Action;
 use crate::python::PARALLEL_VARIABLE;
 use crate::resolve::Resolved;
 use crate::toolchain::downloaded::Downloaded;
@@ -214,9 +215,9 @@ pub fn inputs(env: &Environment, modules: &Modules) -> Inputs {
         // The digest of what the modules set covers these.
         .filter(|(name, variable)| variable.origin != Origin::Module || !is_secret_name(name))
         .map(|(name, Variable { value, .. })| {
-            (format!("${name}"), if is_secret(name, value) { Digest::of(value).to_string() } else { value.clone() })
+            (Input::variable(name), if is_secret(name, value) { Digest::of(value).to_string() } else { value.clone() })
         })
-        .chain(modules.identity.iter().map(|identity| ("what the modules set".to_owned(), identity.to_string())))
-        .chain(names.map(|names| ("the modules".to_owned(), names)))
+        .chain(modules.identity.iter().map(|identity| (Input::ModuleVariables, identity.to_string())))
+        .chain(names.map(|names| (Input::Modules, names)))
         .collect()
 }

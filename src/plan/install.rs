@@ -148,7 +148,7 @@ impl Installation<'_> {
 
     /// Imports all modules in one process, which shows that the wheels work together.
     fn checks(&self, last: &Component, scratch: &Utf8Path) -> Vec<Action> {
-        let modules = |part: &Part| match part.component.check.imports() {
+        let modules = |part: &Part| match &part.component.check.imports {
             Imports::Named(names) => names.clone(),
             Imports::FromWheel => part.wheels.iter().map(|(path, _)| path.to_string()).collect(),
         };

@@ -7,16 +7,16 @@ use super::unit::Unit;
 use crate::model::against::{Installed, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::model::input::{Input, Inputs};
 use crate::model::packages::KNOWN;
 use crate::model::record;
 use crate::model::requirement::package_of;
-use crate::model::step::{Action, Arg, Command, Inputs};
+use crate::model::step::{Action, Arg, Command};
 use crate::python::LAYER_SCRIPT;
 use crate::python::interpreter::minor_version;
 use crate::resolve::Resolved;
 use crate::toolchain::Toolkit;
 
-pub const PACKAGES_INPUT: &str = "the environment's packages";
 /// Extensions are built against these wherever they find them, declared or not.
 const ALWAYS_USED: [&str; 2] = ["numpy", "pybind11"];
 
@@ -42,7 +42,7 @@ pub fn inputs(build: &Resolved, unit: &Unit) -> Inputs {
     packages.retain(|name, _| *name != normalise(&unit.component.name) && Some(name) != own);
     let of_torch = build.against.iter().flat_map(|against| &against.torch).map(|torch| torch.digest.clone());
     let digest = Digest::of_parts([record::to_json(&packages)].into_iter().chain(of_torch));
-    [(PACKAGES_INPUT.to_owned(), digest.to_string())].into()
+    [(Input::UsersPackages, digest.to_string())].into()
 }
 
 /// The name under which the environment has an editable install of this very folder.

@@ -26,6 +26,7 @@ use self::setup::Setup;
 pub use self::unit::Unit;
 use crate::error::Result;
 use crate::model::arch::Gpu;
+use crate::model::input::Input;
 use crate::model::step::{Action, Output, Phase, Step};
 use crate::resolve::Resolved;
 use crate::resolve::sources::Sources;
@@ -50,7 +51,7 @@ pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
         let (wheels, out) = (unit.dir.wheels(), folders.out.clone());
         let mut publish = unit.step(Phase::Publish, Output::Published { wheels: wheels.clone(), out: out.clone() });
         publish.actions.push(Action::Publish { wheels, out });
-        unit.follow(&mut publish, "the wheel", Phase::Repack);
+        unit.follow(&mut publish, Input::Wheel, Phase::Repack);
         steps.push(publish);
     }
     Ok(steps)

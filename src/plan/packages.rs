@@ -65,7 +65,7 @@ fn dependencies(build: &Resolved, unit: &Unit) -> Vec<Arg> {
     let components = &build.profile.components;
     let is_built = |line: &&String| components.iter().any(|other| Some(normalise(&other.name)) == package_of(line));
     let stated = unit.project.iter().flat_map(|project| project.local_dependencies.iter().chain(&project.dependencies));
-    let is_checked = !matches!(unit.component.check.imports(), Imports::Named(names) if names.is_empty());
+    let is_checked = !matches!(&unit.component.check.imports, Imports::Named(names) if names.is_empty());
     match &unit.component.source {
         Source::Path(wheel) if unit.component.source.is_wheel() => vec![wheel.into()],
         _ => stated.filter(|line| is_checked && !is_built(line) && !is_installed(build, line)).map(Arg::from).collect(),

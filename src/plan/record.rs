@@ -6,7 +6,7 @@ use camino::Utf8PathBuf;
 
 use super::unit::Unit;
 use super::{layer, venv};
-use crate::model::record::{self, Built, Packages, Pin, Record};
+use crate::model::record::{self, Built, Packages, Pin, Record, migrate};
 use crate::model::source::Source;
 use crate::model::step::DraftRecord;
 use crate::resolve::Resolved;
@@ -15,6 +15,13 @@ use crate::toolchain::Toolkit;
 pub fn draft(build: &Resolved, unit: &Unit) -> DraftRecord {
     let Unit { component, compilers, .. } = unit;
     let recipe = build.recorded.profile.components.iter().find(|recipe| recipe.name == component.name);
+    let mut recipe = recipe.expect("both forms of a profile have the same components").clone();
+    let mut wheelkiln = Some(record::RELEASE.to_owned());
+    if let Some(pinned) = unit.pinned {
+        // An upgrade alone must not change the bytes of a wheel that is locked or reproduced.
+        wheelkiln.clone_from(&pinned.wheelkiln);
+        migrate::conform(&mut recipe, pinned);
+    }
     let (mut toolchain, mut tools) = (BTreeMap::new(), BTreeMap::new());
     if component.compiles() {
         let chosen = [("cc", &compilers.cc), ("c++", &compilers.cxx)];
@@ -36,7 +43,8 @@ pub fn draft(build: &Resolved, unit: &Unit) -> DraftRecord {
         provisioned: build.provisioned.toolchain.as_ref().map(|toolchain| toolchain.pins.clone()),
         needs: Vec::new(),
         component: Built {
-            recipe: recipe.expect("both forms of a profile have the same components").clone(),
+            wheelkiln,
+            recipe,
             source: Pin {
                 state: unit.local.map(|local| local.state.to_string()).unwrap_or_default(),
                 ..Pin::default()

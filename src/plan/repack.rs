@@ -9,6 +9,7 @@ use super::unit::Unit;
 use super::{builders, environment};
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
+use crate::model::input::Input;
 use crate::model::packages::KNOWN;
 use crate::model::record;
 use crate::model::source::Source;
@@ -32,7 +33,7 @@ pub fn step(build: &Resolved, unit: &Unit, draft: DraftRecord, repair: Option<(&
     let (component, dir, mut from) = (unit.component, &unit.dir, unit.dir.built());
     let local = local_folders(build);
     let mut step = unit.step(Phase::Repack, Output::Products { wheels: dir.wheels(), prefix: dir.prefix() });
-    step.inputs.insert("the record".into(), Digest::of(record::to_json(&draft.record)).to_string());
+    step.input(Input::Record, Digest::of(record::to_json(&draft.record)));
     if let Some((installer, env)) = repair.filter(|_| component.has_tree() && unit.has_wheels()) {
         step.actions = repair_actions(build, unit, installer, env.clone());
         from = dir.repair().join("out");
@@ -40,14 +41,14 @@ pub fn step(build: &Resolved, unit: &Unit, draft: DraftRecord, repair: Option<(&
     if matches!(component.source, Source::Published(_)) {
         step.actions.extend([Action::Empty { path: dir.built() }, Action::Empty { path: dir.prefix() }]);
     } else {
-        unit.follow(&mut step, "the wheel", Phase::Build);
+        unit.follow(&mut step, Input::Wheel, Phase::Build);
     }
     if component.has_tree() {
-        step.inputs.insert("the compiler".into(), unit.compilers.identity.clone());
-        unit.follow(&mut step, "the Python packages", Phase::Environment);
+        step.input(Input::Compiler, &unit.compilers.identity);
+        unit.follow(&mut step, Input::Packages, Phase::Environment);
     }
     if matches!(component.source, Source::Remote(_)) {
-        unit.follow(&mut step, "the fetched state", Phase::Fetch);
+        unit.follow(&mut step, Input::FetchedState, Phase::Fetch);
     }
     unit.follow_needs(&mut step);
     step.actions.push(Action::Repack { from, to: dir.wheels(), local, record: Some(draft.into()) });

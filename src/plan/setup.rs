@@ -8,8 +8,9 @@ use crate::compile::wrapper::{ANCHOR_HEADER, InPlace, TRACER_FLAG, TRACER_PROGRA
 use crate::model::compiler::{Flags, Role};
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, NINJA_OPTIONS_VARIABLE};
+use crate::model::input::{Input, Inputs};
 use crate::model::shell;
-use crate::model::step::{Action, Command, Inputs, Phase, Step};
+use crate::model::step::{Action, Command, Phase, Step};
 use crate::resolve::Resolved;
 use crate::toolchain::downloaded::Downloaded;
 use crate::toolchain::layout::Layout;
@@ -41,13 +42,12 @@ impl Setup {
         }
         let mut inputs = environment::inputs(&env, &build.modules);
         inputs.extend(layer::inputs(build, unit));
-        inputs.extend(
-            build.provisioned.toolchain.iter().map(|toolchain| ("the toolchain".into(), toolchain.root.to_string())),
-        );
+        inputs
+            .extend(build.provisioned.toolchain.iter().map(|toolchain| (Input::Toolchain, toolchain.root.to_string())));
         let enforced = Some(unit.component.enforced).filter(|enforced| !enforced.is_empty());
-        inputs.extend(enforced.map(|enforced| ("what is enforced".into(), serde_json::json!(enforced).to_string())));
-        inputs.extend(toolkit.map(|toolkit| ("the GPU toolkit".into(), toolkit.identity())));
-        inputs.extend([("the compiler".into(), unit.compilers.identity.clone()), build.python.as_input()]);
+        inputs.extend(enforced.map(|enforced| (Input::Enforced, serde_json::json!(enforced).to_string())));
+        inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
+        inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
         Self { env, actions: actions(build, unit, layout), inputs }
     }
 
@@ -56,8 +56,8 @@ impl Setup {
         let commands: Vec<_> =
             step.commands().filter(|command| command.env.is_some()).map(Command::to_string).collect();
         step.inputs.extend(self.inputs.clone());
-        step.inputs.insert("the commands".into(), commands.join("\n"));
-        unit.follow(step, "the Python packages", Phase::Environment);
+        step.input(Input::Commands, commands.join("\n"));
+        unit.follow(step, Input::Packages, Phase::Environment);
         unit.follow_needs(step);
         for action in step.actions.iter_mut().filter(|_| unit.component.network.is_some()) {
             action.change_commands(&|command| command.proxies = true);
@@ -84,7 +84,6 @@ fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
         ),
         script(TRACER_PROGRAM, format!("exec {} {TRACER_FLAG}", shell::quote(build.folders.launcher()))),
     ];
-    actions.extend(unit.component.compiler.as_ref().map(|_| Action::write(dir.compiler_was_chosen(), "")));
     for (name, tool) in &unit.compilers.tools {
         actions.push(wrapper(build, unit, bin.join(name), tool.role, &tool.program, Digest::of(&tool.identity)));
     }

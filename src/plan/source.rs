@@ -7,10 +7,11 @@ use super::setup::Setup;
 use super::unit::Unit;
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
+use crate::model::input::Input;
 use crate::model::packages::KNOWN;
 use crate::model::record::{self, GitExtras};
 use crate::model::source::{Remote, Source};
-use crate::model::step::{Action, Command, Output, Phase, SOURCE_INPUT, Step};
+use crate::model::step::{Action, Command, Output, Phase, Step};
 
 /// A state of the source: the step that leaves it, and its folder.
 pub type Stage = (Phase, Utf8PathBuf);
@@ -18,9 +19,9 @@ pub type Stage = (Phase, Utf8PathBuf);
 pub fn fetch(unit: &Unit) -> Option<Step> {
     let Source::Remote(remote) = &unit.component.source else { return None };
     let mut step = unit.step(Phase::Fetch, Output::Cached { source: remote.clone() });
-    step.inputs.insert("the address".into(), remote.key());
+    step.input(Input::Address, remote.key());
     let pin = unit.pinned.map(|built| built.source.clone()).filter(|pin| !pin.state.is_empty());
-    step.inputs.extend(pin.iter().map(|pin| ("the pinned state".into(), pin.state.clone())));
+    step.inputs.extend(pin.iter().map(|pin| (Input::PinnedState, pin.state.clone())));
     step.actions.push(Action::Fetch { source: remote.clone(), pin });
     Some(step)
 }
@@ -37,10 +38,9 @@ pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
     let (component, tree) = (unit.component, unit.dir.source());
     let mut step = with_source(unit, cache, unit.step(Phase::Source, Output::Tree { path: tree.clone() }));
     let extras = unit.pinned.map(|built| &built.source.extras).filter(|extras| **extras != GitExtras::default());
-    step.inputs
-        .extend(extras.map(|extras| ("the pinned tags".into(), Digest::of(record::to_json(extras)).to_string())));
+    step.inputs.extend(extras.map(|extras| (Input::PinnedTags, Digest::of(record::to_json(extras)).to_string())));
     for download in &component.downloads {
-        step.inputs.insert(format!("the download {}", download.to), download.sha256.to_string());
+        step.input(Input::download(&download.to), &download.sha256);
         step.actions.push(Action::Download { tree: tree.clone(), download: download.clone() });
     }
     for (number, patch) in (1..).zip(&component.patches) {
@@ -57,21 +57,20 @@ pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
     let edits = component.edits.iter().flat_map(|edit| {
         [edit.file.as_str(), if edit.is_pattern { "pattern" } else { "text" }, &edit.find, &edit.replace]
     });
-    step.inputs.insert("the patches".into(), Digest::of_parts(patches).to_string());
-    step.inputs.insert("the edits".into(), Digest::of_parts(edits).to_string());
+    step.input(Input::Patches, Digest::of_parts(patches));
+    step.input(Input::Edits, Digest::of_parts(edits));
     step
 }
 
 fn with_source(unit: &Unit, cache: &Utf8Path, mut step: Step) -> Step {
     let source = &unit.component.source;
     step.actions.push(Action::Unpack { source: source.clone(), into: unit.dir.source() });
-    step.inputs.extend(unit.local.map(|local| (SOURCE_INPUT.to_owned(), local.contents.to_string())));
+    step.inputs.extend(unit.local.map(|local| (Input::Source, local.contents.to_string())));
     if let Source::Remote(remote) = source {
-        step.inputs.insert("the address".into(), remote.key());
+        step.input(Input::Address, remote.key());
         // A git checkout reads its objects from the cache.
-        step.inputs
-            .extend(matches!(remote, Remote::Git { .. }).then(|| ("the cache folder".into(), cache.to_string())));
-        unit.follow(&mut step, SOURCE_INPUT, Phase::Fetch);
+        step.inputs.extend(matches!(remote, Remote::Git { .. }).then(|| (Input::CacheFolder, cache.to_string())));
+        unit.follow(&mut step, Input::Source, Phase::Fetch);
     }
     step
 }
@@ -99,6 +98,6 @@ pub fn hipify(unit: &Unit, from: &Stage, env: &Environment) -> Step {
 fn from_copy(unit: &Unit, phase: Phase, (from_phase, from): &Stage, to: &Utf8Path) -> Step {
     let mut step = unit.step(phase, Output::Tree { path: to.to_owned() });
     step.actions.push(Action::Copy { from: from.clone(), to: to.to_owned() });
-    unit.follow(&mut step, SOURCE_INPUT, *from_phase);
+    unit.follow(&mut step, Input::Source, *from_phase);
     step
 }

@@ -4,6 +4,7 @@ use camino::Utf8Path;
 
 use super::installer;
 use crate::model::component::Component;
+use crate::model::input::Input;
 use crate::model::record::Built;
 use crate::model::source::{Builder, Source};
 use crate::model::step::{Arg, Output, Phase, Step, StepId};
@@ -88,14 +89,14 @@ impl<'a> Unit<'a> {
         self.step(Phase::Build, Output::Products { wheels: self.dir.built(), prefix: self.dir.prefix() })
     }
 
-    /// Makes the result of this component's step `phase` an input of `step`, under the name `input`.
-    pub fn follow(&self, step: &mut Step, input: &str, phase: Phase) {
-        step.after.insert(input.to_owned(), StepId { component: self.component.name.clone(), phase });
+    /// Makes the result of this component's step `phase` an input of `step`.
+    pub fn follow(&self, step: &mut Step, input: Input, phase: Phase) {
+        step.after.insert(input, StepId { component: self.component.name.clone(), phase });
     }
 
     pub fn follow_needs(&self, step: &mut Step) {
         for need in &self.needs {
-            need.follow(step, &format!("the component {}", need.component.name), Phase::Repack);
+            need.follow(step, Input::component(&need.component.name), Phase::Repack);
         }
     }
 }

@@ -4,10 +4,11 @@ use super::builders::Builders;
 use super::unit::Unit;
 use super::{environment, installer, layer};
 use crate::model::against::TORCH;
-use crate::model::record;
+use crate::model::input::Input;
+use crate::model::record::{self, migrate};
 use crate::model::requirement::package_of;
 use crate::model::source::Builder;
-use crate::model::step::{Action, Command, Output, Phase, REQUIREMENTS_INPUT, Step};
+use crate::model::step::{Action, Command, Output, Phase, Step};
 use crate::resolve::Resolved;
 
 pub const HELP: &str = "check the component's `requires`, and that pip can reach its index from here";
@@ -28,7 +29,7 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
     step.actions.extend(installer.create());
     step.actions.extend(layer::over(build, unit, installer, &unit.dir.against(), None));
     step.inputs.extend(layer::inputs(build, unit));
-    step.inputs.extend(build.against.iter().map(|against| ("the environment".into(), against.root.to_string())));
+    step.inputs.extend(build.against.iter().map(|against| (Input::UsersEnvironment, against.root.to_string())));
     if !packages.is_empty() {
         // uv would reuse the wheel that it once built of a folder, until that folder's pyproject.toml changes.
         let has_folders = unit.project.is_some_and(|project| project.requirement_files.has_folders);
@@ -38,7 +39,7 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
         );
         step.actions.push(installer.install(packages, HELP));
         step.reads = build.pip.local_files();
-        step.inputs.extend(build.constraints.iter().map(|digest| ("pip's constraints".into(), digest.to_string())));
+        step.inputs.extend(build.constraints.iter().map(|digest| (Input::SiteConstraints, digest.to_string())));
     }
 
     if build.against.is_some() && unit.component.extends_torch() {
@@ -48,13 +49,13 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
     }
     step.inputs.extend([
         installer.base.as_input(),
-        ("the installer".into(), if installer.uv.is_some() { "uv" } else { "pip" }.into()),
-        ("the work folder".into(), build.folders.work.to_string()),
-        (REQUIREMENTS_INPUT.into(), requires.join(", ")),
+        (Input::Installer, if installer.uv.is_some() { "uv" } else { "pip" }.into()),
+        (Input::WorkFolder, build.folders.work.to_string()),
+        (Input::Requirements, requires.join(", ")),
     ]);
 
     if let Some(project) = unit.project {
-        step.inputs.insert("the requirement files".into(), project.requirement_files.digest.to_string());
+        step.input(Input::RequirementFiles, &project.requirement_files.digest);
     } else if unit.builder().is_none_or(Builder::is_python) {
         step.unknown = Some("the requirements in the source's pyproject.toml".into());
         let generic = builders.install_asked("declared", &unit.component.project_in(&unit.dir.source()));
@@ -68,18 +69,17 @@ pub fn requirements(build: &Resolved, unit: &Unit) -> Vec<String> {
     let programs = &build.programs;
     let (component, builder, project) = (unit.component, unit.builder(), unit.project);
     let mut requires = component.requires.clone();
-    if builder.is_some_and(Builder::is_python) {
-        // A record says which packages came from an index, as all did before `[tool.uv.sources]` was read.
-        let is_from_index = |name: &String| {
-            unit.pinned.is_some_and(|built| built.packages.get(name).is_some_and(|package| !package.is_direct))
-        };
-        if let Some(project) = project {
-            let from_source = |line: &String| {
-                project.redirected.get(line).filter(|_| !package_of(line).is_some_and(|name| is_from_index(&name)))
-            };
-            requires.extend(
-                project.requires.iter().flat_map(|line| from_source(line).cloned().unwrap_or(vec![line.clone()])),
-            );
+    if let Some(project) = project
+        && builder.is_some_and(Builder::is_python)
+    {
+        for line in &project.requires {
+            let ignores_source = |(pinned, name): (_, String)| migrate::ignores_uv_source(pinned, &name);
+            match project.redirected.get(line) {
+                Some(lines) if !unit.pinned.zip(package_of(line)).is_some_and(ignores_source) => {
+                    requires.extend_from_slice(lines);
+                }
+                _ => requires.push(line.clone()),
+            }
         }
     }
     let is_setuptools =

@@ -222,11 +222,10 @@ fn precompile(table: Table) -> Result<Precompile> {
     let (Some(patterns), Some(_)) = (table.get("files"), table.get("include")) else {
         return Err(table.error("this group is not complete").help("give it `files` and `include`"));
     };
-    let every_target = table.flag("every-target")?.unwrap_or(false);
     let group = Precompile {
         files: table.list("files")?,
         include: table.list("include")?,
-        every_target,
+        every_target: false,
         ignores: table.names("ignores")?,
     };
     match group.files.iter().find_map(|files| Some((files, glob::Pattern::new(files).err()?))) {
@@ -267,12 +266,18 @@ fn pack(table: Table) -> Result<Pack> {
 
 fn checks(table: Table) -> Result<Checks> {
     let imports = match table.flag("imports") {
-        Ok(flag) => flag.map(|is_on| if is_on { Imports::FromWheel } else { Imports::Named(Vec::new()) }),
-        Err(_) => Some(Imports::Named(module_names(table)?)),
+        Ok(Some(false)) => Imports::NONE,
+        Ok(_) => Imports::FromWheel,
+        Err(_) => Imports::Named(module_names(table)?),
+    };
+    let gpu_code = match table.flag("gpu-code")? {
+        Some(true) => GpuCode::Required,
+        Some(false) => GpuCode::Unchecked,
+        None => GpuCode::Expected,
     };
     Ok(Checks {
         imports,
-        gpu_code: table.flag("gpu-code")?.map(|is_on| if is_on { GpuCode::Required } else { GpuCode::Unchecked }),
+        gpu_code,
         kernel: table.get("kernel").map(|node| node.text().map(str::to_owned)).transpose()?,
         commands: table.commands("commands")?,
     })

@@ -55,9 +55,9 @@ fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, Strin
     let precompile = recipe
         .precompile
         .iter()
-        .map(|group| json!({ "files": group.files, "include": group.include, "every-target": group.every_target, "ignores": group.ignores }));
+        .map(|group| json!({ "files": group.files, "include": group.include, "ignores": group.ignores }));
     let (check, wheel) = (&recipe.check, &recipe.wheel);
-    let imports = if let Imports::Named(names) = check.imports() { json!(names) } else { json!(true) };
+    let imports = if let Imports::Named(names) = &check.imports { json!(names) } else { json!(true) };
     json!({
         "source": source,
         "subfolder": recipe.subfolder,
@@ -79,7 +79,7 @@ fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, Strin
     "precompile": precompile.collect::<Vec<_>>(),
         "wheel": { "folder": wheel.folder, "pack": wheel.pack, "local-version": wheel.local_version, "pin": wheel.pin, "replaces": wheel.replaces },
         "host": { "libraries": recipe.host.libraries, "python": recipe.host.python },
-        "check": { "imports": imports, "gpu-code": (check.gpu_code() == GpuCode::Required).then_some(true), "commands": check.commands },
+        "check": { "imports": imports, "gpu-code": (check.gpu_code == GpuCode::Required).then_some(true), "commands": check.commands },
     })
 }
 

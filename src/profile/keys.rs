@@ -136,7 +136,7 @@ const PRECOMPILE: Shape = Table(&[
     ("files", LIST, "Patterns for sources or their objects"),
     ("include", LIST, "The headers"),
     ("ignores", LIST, "Macros that the headers do not read, in which the files may differ"),
-    ("every-target", One, "Whether HIP files with several targets get a header for each"),
+    ("every-target", One, "Has no effect: every GPU target gets the header"),
 ]);
 
 const WHEEL: Shape = Table(&[

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::sys::process::Process;
 use crate::sys::{env, files, lock};
 
@@ -46,12 +46,12 @@ impl Interpreter {
         match wanted {
             None => Self::at("python3").or_else(|| Self::at("python")).ok_or_else(|| {
                 Error::host("there is no python3 on PATH")
-                    .lacks("python")
+                    .lacks(Lack::Python)
                     .help("install Python 3, or name one with --python PATH")
             }),
             Some(version) if is_version(version) => Self::with_version(version, downloads).ok_or_else(|| {
                 Error::host(format!("Python {version} was not found"))
-                    .lacks("python")
+                    .lacks(Lack::Python)
                     .note("looked on PATH, among pyenv's versions and among uv's")
                     .help(format!(
                         "get it with no root from uv (`pip install uv`, and wheelkiln asks it) or from conda-forge \

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::arch::{Arch, Gpu, Target};
-use crate::model::component::{Component, GpuCode};
+use crate::model::component::Component;
 use crate::model::env::Variables;
 use crate::model::profile::Profile;
-use crate::model::record::{Built, Pin, Record};
+use crate::model::record::{Built, Pin, Record, migrate};
 use crate::profile::{DEFAULT_FILE, Draft, builtin};
 use crate::resolve::request::{Purpose, Request};
 use crate::resolve::{Resolved, Switches, resolve, template_facts};
@@ -36,6 +36,7 @@ impl Variant {
     /// `request` would reproduce the record as it is.
     pub fn of(&self, record: &Record, request: &Request, events: &Events) -> Result<Record> {
         let mut changed = record.clone();
+        all_mut(&mut changed).for_each(migrate::renew);
         if let Some(arch) = &self.arch {
             changed.target = Target { gpu: arch.first().map_or(Gpu::None, Arch::gpu), arch: arch.clone() };
             let spellings = toolchain::target_variables(&record.target);
@@ -55,10 +56,6 @@ impl Variant {
             }
             None if self.settings.is_empty() => {
                 events.note("no profile of this record was found, so what its own settings say of the targets stays; --profile names one");
-                // A record does not tell a check that was turned off from one that was left to the default.
-                for built in all_mut(&mut changed) {
-                    built.recipe.check.gpu_code.take_if(|check| *check == GpuCode::Unchecked);
-                }
             }
             None => {
                 return Err(Error::input(format!(

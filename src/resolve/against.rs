@@ -5,7 +5,7 @@ use camino::Utf8PathBuf;
 use super::request::{Purpose, Request};
 use super::survey::Survey;
 use super::template_facts;
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::host;
 use crate::model::against::Torch;
 use crate::model::arch::Gpu;
@@ -66,6 +66,6 @@ pub fn check_toolkit(survey: &mut Survey, profile: &Profile, toolkit: Option<&To
         return Ok(());
     }
     let error = Error::host(mismatch).help(format!("name a {gpu} {major}.{minor} with --toolkit"));
-    let error = if gpu == Gpu::Cuda { error.lacks("cuda") } else { error };
+    let error = if gpu == Gpu::Cuda { error.lacks(Lack::Cuda) } else { error };
     survey.needed_by::<()>(Purpose::Script, Err(error)).map(drop)
 }

@@ -7,7 +7,7 @@ use pep440_rs::Version;
 
 use super::request::Purpose;
 use super::survey::Survey;
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::compiler::{CompilerChoice, Preference};
 use crate::model::component::Component;
 use crate::model::env::Variables;
@@ -16,6 +16,7 @@ use crate::model::record::LockFile;
 use crate::toolchain::clang::Clang;
 use crate::toolchain::probe::Prober;
 use crate::toolchain::{Toolkit, clang_probe, programs};
+use crate::workspace::last_build::LastBuild;
 use crate::workspace::layout::PROBE_RESULTS;
 
 const COMPILER_VARIABLES: [&str; 2] = ["CC", "CXX"];
@@ -52,7 +53,6 @@ pub fn choose(
         } else {
             chosen_clang(survey, &component.name, &choice, &settings, toolkit)?
         };
-        component.compiler.take_if(|_| is_auto && clang.is_none());
         if clang.is_none() && !settings.get("CXX").is_some_and(|cxx| cxx.contains("clang")) {
             add_flags(component, &choice.gcc_flags, &settings);
         }
@@ -90,8 +90,8 @@ fn reason_for_gcc(
     if let Some(locked) = lock.and_then(|lock| lock.record(&component.name)) {
         return locked.component.recipe.flags.is_empty().then(|| "the lock says".into());
     }
-    // Hours of compiling must not be thrown away because clang has been installed, or wheelkiln upgraded.
-    if choice.clang.is_some() && dir.shell().exists() && !dir.compiler_was_chosen().exists() {
+    // Hours of compiling must not be thrown away because clang has been installed.
+    if choice.clang.is_some() && LastBuild::load(&dir).ok().flatten().is_some_and(|last| !last.used_clang()) {
         return Some("it was before in this work folder; --set compiler=clang starts again with clang".into());
     }
     let other = component.needs.iter().find(|need| choice.needs_openmp && !with_clang.contains(need))?;
@@ -156,7 +156,7 @@ fn chosen_clang(
             return Ok(Some(clang));
         }
         Err(reason) if choice.preference == Preference::Clang => {
-            let error = Error::host(format!("clang was asked for, but {reason}")).lacks("clang");
+            let error = Error::host(format!("clang was asked for, but {reason}")).lacks(Lack::Program("clang"));
             survey.needed_by::<()>(Purpose::Script, Err(error.help("install it, or use --set compiler=gcc")))?;
         }
         Err(reason) => {

@@ -37,10 +37,6 @@ pub fn fill(
         _ if with.gpu == Gpu::None => return fill(fallback),
         _ if compatibility::is_fork(torch) => (fallback, "is assumed for the given source".to_owned()),
         (_, None) => (fallback, format!("is the default, as no {} was found", with.gpu)),
-        // Hours of compiling must not be thrown away because the table has changed.
-        (Some(built), _) if built == fallback && by_toolkit != fallback && !is_published && suits(fallback) => {
-            (fallback, "was built here before".to_owned())
-        }
         _ if !suits(by_toolkit) && suits(fallback) && !is_published => {
             (fallback, format!("suits this build, where {by_toolkit} does not"))
         }

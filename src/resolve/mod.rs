@@ -86,9 +86,7 @@ pub fn resolve(request: &Request, purpose: Purpose, events: &Events) -> Result<R
     request.narrow(&mut profile)?;
     // A record keeps its sources, so that the same source from another place gives the same bytes.
     let to_record = if request.record.is_some() { written } else { profile.clone() };
-    let earlier: Vec<_> =
-        request.record.as_deref().into_iter().chain(lock.iter().flat_map(|lock| &lock.records)).collect();
-    let recorded = recorded::hide(to_record, overrides.clone(), &places, &secrets, &earlier);
+    let recorded = recorded::hide(to_record, overrides.clone(), &places, &secrets);
     recorded::fill(&mut profile, &mut overrides, &places);
     profile
         .components

@@ -7,8 +7,7 @@ use crate::model::component::Component;
 use crate::model::env::{Variables, is_input};
 use crate::model::places::Places;
 use crate::model::profile::Profile;
-use crate::model::record::{self, Record};
-use crate::model::secrets::{Secrets, is_secret, is_secret_name};
+use crate::model::secrets::{Secrets, is_secret};
 use crate::model::source::{Remote, Source, Url};
 use crate::sys::env;
 use crate::toolchain::Toolkit;
@@ -42,27 +41,10 @@ pub fn fill(profile: &mut Profile, overrides: &mut Variables, places: &Places) {
     profile.install.checks.iter_mut().for_each(|code| fill(code, true));
 }
 
-/// `earlier` are the records that this build must match. Other releases left other variables out of those.
-pub fn hide(
-    mut profile: Profile,
-    mut overrides: Variables,
-    places: &Places,
-    secrets: &Secrets,
-    earlier: &[&Record],
-) -> Recorded {
-    let was_recorded = |name: &String| {
-        let recipes = earlier.iter().flat_map(|record| record.all()).map(|built| &built.recipe.env);
-        recipes
-            .chain(earlier.iter().flat_map(|record| [&record.env, &record.overrides]))
-            .any(|env| env.contains_key(name))
-    };
-    let is_left_out = |name: &String, value: &str| {
-        !was_recorded(name) && if earlier.is_empty() { is_secret(name, value) } else { is_secret_name(name) }
-    };
-    let secrets = &secrets.clone().not_in(&record::to_json(&earlier));
+pub fn hide(mut profile: Profile, mut overrides: Variables, places: &Places, secrets: &Secrets) -> Recorded {
     let hide = |text: &str| places.hide(&secrets.remove(text));
     let clean = |variables: &mut Variables| {
-        variables.retain(|name, value| is_input(name) && !is_left_out(name, value));
+        variables.retain(|name, value| is_input(name) && !is_secret(name, value));
         for value in variables.values_mut() {
             *value = hide(value);
         }

@@ -12,7 +12,7 @@ use crate::model::against::{Against, TORCH, Torch};
 use crate::model::component::Component;
 use crate::model::env::Variables;
 use crate::model::profile::{Profile, Settings};
-use crate::model::record::{LockFile, Record};
+use crate::model::record::{LockFile, Record, migrate};
 use crate::model::source::Source;
 use crate::model::tools::Tools;
 use crate::profile::{self, Draft, Located};
@@ -121,7 +121,7 @@ impl Request {
         for component in &mut profile.components {
             let is_locked_alone = lock
                 .and_then(|lock| lock.record(&component.name))
-                .is_some_and(|locked| locked.component.recipe.subfolder.is_none());
+                .is_some_and(|locked| migrate::lacks_checkout(&locked.component));
             let Source::Path(folder) = &component.source else { continue };
             let is_too_much =
                 |top: &Utf8PathBuf| self.folders.all().contains(&top.as_path()) || *top == env::expand_home("~");

@@ -17,6 +17,7 @@ use crate::model::budget::Budget;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::env::Variables;
+use crate::model::input::Input;
 use crate::model::profile::Profile;
 use crate::model::record::{Built, LockFile};
 use crate::model::secrets::Secrets;
@@ -108,8 +109,8 @@ pub struct Python {
 
 impl Python {
     /// The interpreter as an input of a step.
-    pub fn as_input(&self) -> (String, String) {
-        ("Python".into(), format!("{} at {}", self.version, self.executable))
+    pub fn as_input(&self) -> (Input, String) {
+        (Input::Python, format!("{} at {}", self.version, self.executable))
     }
 }
 

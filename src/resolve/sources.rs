@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use camino::Utf8Path;
-
 use super::resolved::Resolved;
 use crate::error::Result;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::source::Source;
 use crate::python::project::Project;
-use crate::source::folder::{Rules, Snapshot};
+use crate::source::folder::Snapshot;
 use crate::sys::hashing::DigestCache;
 
 #[derive(Default)]
@@ -34,7 +32,7 @@ impl Sources {
             let same = |digest: Digest| Local { contents: digest.clone(), state: digest };
             let local = match &component.source {
                 Source::Path(path) if path.is_dir() => {
-                    let snapshot = snapshot(build, component, path, digests)?;
+                    let snapshot = Snapshot::take(path, &build.folders.all(), digests)?;
                     Local { contents: snapshot.digest(), state: snapshot.state() }
                 }
                 Source::Path(path) => same(digests.digest(path)?),
@@ -74,15 +72,5 @@ impl Sources {
     /// `None` until the source can be read.
     pub fn project(&self, component: &Component) -> Option<&Project> {
         self.projects.get(&component.name)
-    }
-}
-
-/// A component's folder, by the rules that give the state that a record or lock pins, if any do.
-pub fn snapshot(build: &Resolved, component: &Component, folder: &Utf8Path, digests: &DigestCache) -> Result<Snapshot> {
-    let take = |rules| Snapshot::take(folder, &build.folders.all(), rules, digests);
-    let (current, pinned) = (take(Rules::Current)?, build.pinned.get(&component.name));
-    match pinned.map(|built| built.source.state.as_str()).filter(|state| *state != current.state().as_str()) {
-        Some(state) => Ok(Some(take(Rules::First)?).filter(|first| first.state().as_str() == state).unwrap_or(current)),
-        None => Ok(current),
     }
 }

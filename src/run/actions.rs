@@ -14,7 +14,7 @@ use crate::model::arch::Arch;
 use crate::model::source::Source;
 use crate::model::step::{Action, Phase, Step, StepId};
 use crate::model::text::printable;
-use crate::resolve::sources;
+use crate::source::folder::Snapshot;
 use crate::source::{self, edit};
 use crate::sys::files;
 use crate::sys::tree::Listing;
@@ -123,7 +123,7 @@ impl<'a> Performer<'a> {
                 source::complete(&fingerprints.cache, remote, pinned, into, &component.project_in(into))
             }
             Source::Path(folder) if folder.is_dir() => {
-                let snapshot = sources::snapshot(build, component, folder, &fingerprints.digests)?;
+                let snapshot = Snapshot::take(folder, &build.folders.all(), &fingerprints.digests)?;
                 self.note_left_out(&snapshot.left_out)?;
                 snapshot.copy(into)
             }

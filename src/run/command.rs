@@ -3,7 +3,6 @@
 use std::cell::Cell;
 
 use camino::Utf8PathBuf;
-use serde::{Deserialize, Serialize};
 
 use super::log::Log;
 use super::session::Session;
@@ -21,20 +20,8 @@ use crate::model::step::{Arg, Command, Phase, StepId};
 use crate::sys::process::Process;
 use crate::sys::{env, offline, store};
 use crate::wheel;
+use crate::workspace::last_build::LastBuild;
 use crate::{host, plan};
-
-/// The folder and environment of a component's last build, for `wheelkiln shell`.
-#[derive(Serialize, Deserialize)]
-pub struct LastBuild {
-    pub cwd: Utf8PathBuf,
-    pub env: Variables,
-    /// The names of the variables that are left out since they hold secrets.
-    #[serde(default)]
-    pub withheld: Vec<String>,
-    /// The toolkit's folder, in which `install` finds the libraries that the wheel was linked with.
-    #[serde(default)]
-    pub toolkit: Option<Utf8PathBuf>,
-}
 
 pub struct Execution<'a> {
     pub session: &'a Session<'a>,

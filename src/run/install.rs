@@ -2,7 +2,6 @@
 
 use camino::Utf8Path;
 
-use super::command::LastBuild;
 use super::session::Session;
 use super::{preload, runner, toolchain};
 use crate::error::{Error, Result};
@@ -17,10 +16,11 @@ use crate::python::{self, packages};
 use crate::resolve::request::{Purpose, Request};
 use crate::resolve::resolve;
 use crate::resolve::sources::Sources;
+use crate::sys::files;
 use crate::sys::hashing::DigestCache;
-use crate::sys::{files, store};
 use crate::wheel::{self, publish};
 use crate::workspace::journal;
+use crate::workspace::last_build::LastBuild;
 use crate::workspace::layout::Folders;
 
 pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()> {
@@ -40,7 +40,7 @@ pub fn install(request: &Request, venv: &Utf8Path, events: &Events) -> Result<()
         request.arch = request.arch.or(Some(record.target.join(Arch::to_string, ",")).filter(|list| !list.is_empty()));
         request.python = request.python.or(Some(minor_version(&record.python)));
     }
-    let last_toolkit = |name| store::load::<LastBuild>(&request.folders.component(name).shell()).ok()??.toolkit;
+    let last_toolkit = |name| LastBuild::load(&request.folders.component(name)).ok()??.toolkit;
     let last_toolkit =
         request.profile.component_names().into_iter().find_map(last_toolkit).filter(|root| root.is_dir());
     request.toolkit = request.toolkit.or(last_toolkit);

@@ -25,7 +25,6 @@ mod sources;
 mod toolchain;
 mod watch;
 
-pub use self::command::LastBuild;
 pub use self::forecast::{Forecast, examine, forecast};
 use self::gate::Gate;
 pub use self::install::install;

@@ -12,7 +12,8 @@ use super::{locked, runner};
 use crate::doctor;
 use crate::error::Result;
 use crate::model::component::Component;
-use crate::model::step::{Phase, REQUIREMENTS_INPUT, Step};
+use crate::model::input::Input;
+use crate::model::step::{Phase, Step};
 use crate::plan::{self, Unit};
 use crate::resolve::sources::Sources;
 use crate::sys::files;
@@ -61,7 +62,7 @@ impl Schedule<'_> {
         let (session, build) = (self.session, self.session.build);
         let Some(real) = self.step(component, Phase::Environment) else { return Ok(()) };
         let has_passed = Journal::entry(&build.folders, &real.id)?.is_some_and(|last| {
-            last.state == State::Done && last.inputs.get(REQUIREMENTS_INPUT) == real.inputs.get(REQUIREMENTS_INPUT)
+            last.state == State::Done && last.inputs.get(&Input::Requirements) == real.inputs.get(&Input::Requirements)
         });
         match plan::preflight(build, &Unit::new(build, self.sources, component))
             .filter(|_| !has_passed && !build.switches.force)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::doctor::toolchain::{Asked, wanted};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::event::Events;
 use crate::index::PipSettings;
 use crate::model::component::Component;
@@ -56,7 +56,7 @@ pub fn provide(
             "{} was built with tools that the cache does not have: {pins}",
             request.profile.name()
         ))
-        .lacks(Error::TOOLCHAIN)
+        .lacks(Lack::Toolchain)
         .help("give --provision, which downloads exactly those"));
     }
     own.helpers(pinned.as_ref())?;

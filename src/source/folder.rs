@@ -16,14 +16,6 @@ use crate::sys::tree::{Listing, OWN_GIT_FILE, Visit};
 const MOST_LINKED_FILES: usize = 5000;
 const MOST_LINKED_BYTES: u64 = 100 << 20;
 
-/// Which untracked files a snapshot takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rules {
-    Current,
-    /// Nothing that git ignores, and all that earlier builds left. Records of format 1 may hold a digest by these rules.
-    First,
-}
-
 pub struct Snapshot {
     root: Utf8PathBuf,
     listing: Listing,
@@ -36,11 +28,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Lists the folder as it is now, less `excluded` and the [`leftovers`]. As in git, no rule hides what is tracked.
-    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], rules: Rules, digests: &DigestCache) -> Result<Self> {
+    pub fn take(root: &Utf8Path, excluded: &[&Utf8Path], digests: &DigestCache) -> Result<Self> {
         let (mut checkouts, mut left_out) = (Vec::from_iter(Checkout::at(root)), Vec::new());
         let history = checkouts.first().and_then(|checkout| History::of(&checkout.repository));
-        let staged =
-            checkouts.first().filter(|_| rules == Rules::Current).and_then(Checkout::staged).unwrap_or_default();
+        let staged = checkouts.first().and_then(Checkout::staged).unwrap_or_default();
         let listing = Listing::read_with(root, digests, |path, metadata| {
             let is_folder = metadata.is_dir();
             if excluded.contains(&path) || matches!(path.file_name(), Some(".git" | "__pycache__")) {
@@ -52,13 +43,8 @@ impl Snapshot {
                     return Visit::Skip;
                 }
                 let is_ignored = checkout.is_some_and(|checkout| checkout.ignores(path));
-                let is_left_out = match rules {
-                    Rules::First => is_ignored,
-                    Rules::Current => {
-                        leftovers::is_from_earlier_build(path, is_folder)
-                            || (is_ignored && !leftovers::may_be_generated_source(root, path, is_folder))
-                    }
-                };
+                let is_left_out = leftovers::is_from_earlier_build(path, is_folder)
+                    || (is_ignored && !leftovers::may_be_generated_source(root, path, is_folder));
                 if is_left_out {
                     left_out.extend(path.strip_prefix(root).map(Utf8Path::to_owned));
                     return Visit::Skip;
@@ -67,7 +53,7 @@ impl Snapshot {
             if is_folder {
                 checkouts.extend(Checkout::at(path));
             }
-            if metadata.is_symlink() && leaves(root, path, rules) { Visit::Follow } else { Visit::Keep }
+            if metadata.is_symlink() && leaves(root, path) { Visit::Follow } else { Visit::Keep }
         })?;
         left_out.sort();
         Ok(Self { root: root.to_owned(), listing, history, staged, left_out })
@@ -164,13 +150,13 @@ impl Checkout {
 
 /// Whether a link leads out of `root` to something that the copy must hold. A large folder that is named by its full
 /// path, such as a data set, stays a link; one that holds the link itself would never end.
-fn leaves(root: &Utf8Path, link: &Utf8Path, rules: Rules) -> bool {
+fn leaves(root: &Utf8Path, link: &Utf8Path) -> bool {
     let (Ok(target), Ok(written)) = (link.canonicalize_utf8(), link.read_link_utf8()) else { return false };
     let holds_link = link
         .ancestors()
         .skip(1)
         .any(|folder| folder.canonicalize_utf8().is_ok_and(|folder| folder.starts_with(&target)));
-    let is_taken = || written.is_relative() || (rules == Rules::Current && is_small(&target));
+    let is_taken = || written.is_relative() || is_small(&target);
     !target.starts_with(root) && (target.is_file() || (!holds_link && is_taken()))
 }
 

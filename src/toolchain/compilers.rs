@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::programs::defined_number;
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::compiler::Role;
 use crate::model::env::Variables;
 use crate::model::shell;
@@ -103,7 +103,7 @@ impl Compilers {
         // The toolkit's own compilers get their wrappers with the toolkit.
         if !matches!(name.as_str(), "hipcc" | "nvcc") && !self.add(&program, search_path) {
             return Err(Error::host(format!("{variable} is `{command}`, and that compiler was not found"))
-                .lacks("c++")
+                .lacks(Lack::Compiler)
                 .help(format!("install it, or choose another with --env {variable}=COMPILER")));
         }
         words[0] = name;

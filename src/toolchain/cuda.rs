@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::compilers::Compilers;
 use super::layout::Layout;
 use super::programs::{defined_number, first_match, identity, roots_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::compiler::Role;
 use crate::sys::{env, files};
 
@@ -56,7 +56,7 @@ impl Cuda {
             None => found.next(),
         };
         best.ok_or_else(|| {
-            Error::host("no CUDA toolkit was found").lacks("cuda")
+            Error::host("no CUDA toolkit was found").lacks(Lack::Cuda)
                 .note("looked for nvcc on PATH, in the active conda environment, /usr/local/cuda and /opt/cuda")
                 .help("install it (from conda-forge, with no root: cuda-nvcc and cuda-cudart-dev), or name its folder with --toolkit")
         })

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::compilers::Compilers;
 use super::layout::Layout;
 use super::programs::{defined_number, first_match, identity, roots_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, Lack, Result};
 use crate::model::arch::{Arch, Target};
 use crate::model::compiler::Role;
 use crate::model::digest::Digest;
@@ -63,7 +63,7 @@ impl Rocm {
             .or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::in_or_below(&root, cache)))
             .ok_or_else(|| {
                 Error::host("ROCm was not found")
-                    .lacks("rocm")
+                    .lacks(Lack::Rocm)
                     .note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm")
                     .help("install ROCm, or name its folder with --toolkit")
             })

@@ -53,7 +53,7 @@ fn print_component(built: &Built) {
     }
     list("packs", recipe.wheel.pack.iter().flat_map(|pack| &pack.files));
     list("checks with", check.commands.iter().chain(&check.kernel));
-    if let Imports::Named(modules) = check.imports() {
+    if let Imports::Named(modules) = &check.imports {
         list("imports", modules);
     }
 }

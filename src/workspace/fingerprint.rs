@@ -32,8 +32,8 @@
 //! - Whatever can change a step's output must be in its inputs. Leaving it out publishes a stale wheel.
 //! - Whatever changes only the speed, such as job counts, must stay out, or a requeued job would start from nothing.
 //!   `model::env::is_input` sorts the environment's variables in this way.
-//! - Names and values are a stored format. Renaming an input, or rewording its value, makes every existing work
-//!   folder build again. Add a new input only to the steps that use the new feature.
+//! - Values are a stored format, so rewording one makes every existing work folder build again. Add a new input only to
+//!   the steps that use the new feature.
 //! - The journal is a plain file, so it gets a digest in place of an input that holds a secret.
 
 use std::collections::BTreeMap;
@@ -45,8 +45,9 @@ use super::layout::Folders;
 use super::reads;
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::model::input::Inputs;
 use crate::model::record;
-use crate::model::step::{Inputs, Output, Phase, Step, StepId};
+use crate::model::step::{Output, Phase, Step, StepId};
 use crate::source::{self, Cache};
 use crate::sys::hashing::DigestCache;
 use crate::sys::lock::hold;

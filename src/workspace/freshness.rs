@@ -5,7 +5,8 @@ use std::fmt;
 use camino::Utf8PathBuf;
 
 use crate::model::digest::Digest;
-use crate::model::step::{Inputs, SOURCE_INPUT, StepId};
+use crate::model::input::{Input, Inputs};
+use crate::model::step::StepId;
 
 /// Longer values are digests and lists, which would only bury the name.
 const LONGEST_SHOWN_VALUE: usize = 40;
@@ -29,7 +30,7 @@ pub enum Freshness {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    name: String,
+    name: Input,
     old: Option<String>,
     new: Option<String>,
 }
@@ -45,7 +46,7 @@ impl Freshness {
     }
 
     pub fn is_source_change(&self) -> bool {
-        matches!(self, Self::Changed(changes) if changes.iter().all(|change| change.name == SOURCE_INPUT))
+        matches!(self, Self::Changed(changes) if changes.iter().all(|change| change.name == Input::Source))
     }
 }
 
@@ -56,7 +57,7 @@ pub fn changes(old: &Inputs, new: &Inputs) -> Vec<Change> {
         .map(|name| Change { name: name.clone(), old: old.get(name).cloned(), new: new.get(name).cloned() })
         .collect();
     // A new target sets a dozen variables, which must not push the one that changed its value out of sight.
-    changes.sort_by_key(|change| change.old.is_none() || change.new.is_none());
+    changes.sort_by_key(|change| (change.old.is_none() || change.new.is_none(), !change.name.is_variable()));
     changes
 }
 
@@ -90,7 +91,7 @@ impl fmt::Display for Freshness {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, is_variable) = (self.name.trim_start_matches('$'), self.name.starts_with('$'));
+        let (name, is_variable) = (&self.name, self.name.is_variable());
         let is_short = |value: &str| value.len() < LONGEST_SHOWN_VALUE && !value.contains('\n');
         match (&self.old, &self.new) {
             (Some(old), Some(new)) if is_short(old) && is_short(new) => {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::Folders;
 use crate::error::Result;
-use crate::model::step::{Inputs, Phase, StepId};
+use crate::model::input::Inputs;
+use crate::model::step::{Phase, StepId};
 use crate::sys::store;
 use crate::wheel::publish;
 

@@ -161,8 +161,6 @@ places! {
     missing = "missing.txt",
     /// The compiler wrappers.
     wrappers = "bin",
-    /// Exists unless the last build used gcc by default.
-    compiler_was_chosen = "bin/.chosen",
     /// The GPU toolkit, laid out as upstream expects it.
     toolkit = "toolkit",
     /// Precompiled headers.

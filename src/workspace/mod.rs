@@ -7,6 +7,7 @@ pub mod fingerprint;
 pub mod freshness;
 pub mod history;
 pub mod journal;
+pub mod last_build;
 pub mod layout;
 pub mod reads;
 pub mod rollback;

@@ -1,5 +1,7 @@
 //! A build's inputs, with nothing that varies from run to run. Wheels and locks hold these: it is a stored format.
 
+pub mod migrate;
+
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -15,6 +17,7 @@ use super::tools::Toolchain;
 use crate::error::{Error, Result};
 
 pub const FORMAT: u32 = 1;
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// The record's name in a wheel's `.dist-info`, and beside a component's wheels in the work folder.
 pub const FILE: &str = "wheelkiln-record.json";
 
@@ -39,6 +42,9 @@ pub struct Record {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Built {
+    /// The release of wheelkiln that first built it. Records of 0.1 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wheelkiln: Option<String>,
     /// The component's table in the profile. A local source is recorded without its path.
     pub recipe: Component,
     pub source: Pin,

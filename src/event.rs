@@ -113,11 +113,6 @@ impl Events {
         (Self(sender), receiver)
     }
 
-    /// For a look ahead, whose notes the real run will give.
-    pub fn unheard() -> Self {
-        Self::channel().0
-    }
-
     pub fn send(&self, event: Event) {
         // With nobody listening the program is already on its way out.
         let _ = self.0.send(event);

@@ -2,6 +2,8 @@
 //!
 //! The command line is the interface; `docs/architecture.md` describes the modules.
 
+mod add;
+mod build;
 mod cli;
 mod compile;
 mod diagnose;
@@ -10,6 +12,7 @@ mod error;
 mod event;
 mod host;
 mod index;
+mod install;
 mod model;
 mod plan;
 mod profile;

@@ -11,9 +11,11 @@ use crate::error::{Error, Kind, Lack, Result};
 use crate::event::Event;
 use crate::model::env::Variables;
 use crate::model::secrets::Secrets;
+use crate::resolve::Draft;
+use crate::run::FailedCheck;
 use crate::slurm::requeue::Try;
 use crate::sys::env;
-use crate::{run, workspace};
+use crate::{build, workspace};
 
 #[derive(Args)]
 pub struct Build {
@@ -30,11 +32,14 @@ impl Build {
         let cells = cells::of(global, self.selection)?;
         // Progress is counted in files. Some compiles pass no launcher, and others only redo what an earlier try had done.
         let watched: Vec<_> =
-            cells.iter().filter(|_| this_try.is_some()).map(|cell| cell.request.folders.clone()).collect();
+            cells.iter().filter(|_| this_try.is_some()).map(|cell| cell.draft.request.folders.clone()).collect();
         let count_files = || watched.iter().map(workspace::built_files).sum::<usize>();
         let (files_before, mut finished_a_step) = (count_files(), false);
         let mut watch = |event: &Event| finished_a_step |= matches!(event, Event::StepFinished { .. });
-        let outcome = cells::each(global, cells, |request| follow_to_end(global, request, &mut watch, run::build));
+        let outcome = cells::each(global, cells, |draft| {
+            let folders = draft.request.folders.clone();
+            follow_to_end(global, &folders, &mut watch, |events| build::build(draft, FailedCheck::Stops, events))
+        });
         outcome.map_err(with_resume_command).map_err(|error| match &this_try {
             Some(this_try) => this_try.end(error, finished_a_step || count_files() != files_before),
             None => error,
@@ -43,7 +48,12 @@ impl Build {
 }
 
 pub fn fetch(global: &Global, selection: Selection) -> Result<()> {
-    cells::each(global, cells::of(global, selection)?, |request| follow_to_end(global, request, |_| {}, run::fetch))
+    cells::each(global, cells::of(global, selection)?, |draft| fetch_one(global, draft))
+}
+
+pub fn fetch_one(global: &Global, draft: Draft) -> Result<()> {
+    let folders = draft.request.folders.clone();
+    follow_to_end(global, &folders, |_| {}, |events| build::fetch(draft, events))
 }
 
 /// Adds the command that resumes a failed build.

@@ -8,8 +8,8 @@ use super::options::{Global, Selection};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::host::modules;
+use crate::resolve::Draft;
 use crate::resolve::matrix::{self, Cell};
-use crate::resolve::request::Request;
 use crate::sys::env;
 use crate::sys::process::Process;
 use crate::ui::{self, Reporter};
@@ -19,15 +19,15 @@ const LOADED_VARIABLE: &str = "WHEELKILN_MODULES";
 
 /// Where there is no matrix, this gives one cell with no name.
 pub fn of(global: &Global, selection: Selection) -> Result<Vec<Cell>> {
-    let request = selection.request(global)?;
-    load_modules(&request)?;
-    matrix::cells(&request, global.cell.as_deref())
+    let draft = selection.draft(global)?;
+    load_modules(&draft)?;
+    matrix::cells(&draft, global.cell.as_deref())
 }
 
-/// The only cell's request, for a command that cannot work on a whole matrix.
-pub fn one(global: &Global, selection: Selection) -> Result<Request> {
+/// The only cell's draft, for a command that cannot work on a whole matrix.
+pub fn one(global: &Global, selection: Selection) -> Result<Draft> {
     match &of(global, selection)?[..] {
-        [cell] => Ok(cell.request.clone()),
+        [cell] => Ok(cell.draft.clone()),
         cells => {
             let names: Vec<_> = cells.iter().filter_map(|cell| cell.name.as_deref()).collect();
             Err(Error::input("this is a matrix").help(format!("choose one with --cell: {}", names.join(", "))))
@@ -35,10 +35,10 @@ pub fn one(global: &Global, selection: Selection) -> Result<Request> {
     }
 }
 
-/// Starts this program again with the request's modules loaded, so that every search for a program or toolkit sees them.
-pub fn load_modules(request: &Request) -> Result<()> {
-    let mut wanted = request.profile_settings()?.modules;
-    wanted.extend(request.modules.iter().cloned());
+/// Starts this program again with the build's modules loaded, so that every search for a program or toolkit sees them.
+pub fn load_modules(draft: &Draft) -> Result<()> {
+    let mut wanted = draft.profile_settings()?.modules;
+    wanted.extend(draft.request.modules.iter().cloned());
     let mut exported = env::all();
     if wanted.iter().all(|name| modules::is_loaded(name, &exported))
         || env::var(LOADED_VARIABLE) == Some(wanted.join(" "))
@@ -53,14 +53,14 @@ pub fn load_modules(request: &Request) -> Result<()> {
 }
 
 /// Cells run one after the other, so that each has the whole budget and finds the others' objects in the cache.
-pub fn each(global: &Global, cells: Vec<Cell>, mut work: impl FnMut(Request) -> Result<()>) -> Result<()> {
+pub fn each(global: &Global, cells: Vec<Cell>, mut work: impl FnMut(Draft) -> Result<()>) -> Result<()> {
     let mut rows = Vec::new();
     let is_alone = cells.len() == 1;
-    for Cell { name, request } in cells {
-        let Some(name) = name.filter(|_| !is_alone) else { return work(request) };
+    for Cell { name, draft } in cells {
+        let Some(name) = name.filter(|_| !is_alone) else { return work(draft) };
         Reporter::new(global.style()).show(&Event::Cell { name: name.clone() });
         let start = Instant::now();
-        match work(request) {
+        match work(draft) {
             Err(error) if error.is_stop() => return Err(error),
             outcome => rows.push(Row {
                 name,

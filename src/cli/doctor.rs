@@ -6,15 +6,15 @@ use super::cells;
 use super::follow::follow_notes;
 use super::options::{Global, Selection};
 use crate::error::Result;
-use crate::resolve::request::Request;
-use crate::{run, ui};
+use crate::resolve::Draft;
+use crate::{build, ui};
 
 pub fn run(global: &Global, selection: Selection) -> Result<()> {
-    cells::each(global, cells::of(global, selection)?, |request| examine(global, request))
+    cells::each(global, cells::of(global, selection)?, |draft| examine(global, draft))
 }
 
-fn examine(global: &Global, request: Request) -> Result<()> {
-    let (build, findings) = follow_notes(global, move |events| run::examine(&request, events))?;
+fn examine(global: &Global, draft: Draft) -> Result<()> {
+    let (build, findings) = follow_notes(global, move |events| build::examine(draft, events))?;
     if global.json {
         let problems = findings
             .problems

@@ -7,10 +7,10 @@ use super::options::Global;
 use crate::error::Result;
 use crate::event::{Event, Events};
 use crate::model::step::Phase;
-use crate::resolve::request::Request;
 use crate::sys::signal;
 use crate::ui::timeline::{Timeline, page};
 use crate::ui::{Reporter, Style};
+use crate::workspace::layout::Folders;
 
 /// How long the worker thread gets to stop. If it hangs in a download it is left behind, and the guards end its children.
 const TIME_TO_STOP: Duration = Duration::from_millis(1500);
@@ -62,12 +62,12 @@ pub fn follow_notes<T: Send + 'static>(
 /// Follows a run of steps, and ends with a `finished` event. A run that builds also gets a timeline page.
 pub fn follow_to_end(
     global: &Global,
-    request: Request,
+    folders: &Folders,
     mut watch: impl FnMut(&Event),
-    work: impl FnOnce(&Request, &Events) -> Result<()> + Send + 'static,
+    work: impl FnOnce(&Events) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let (start, mut reporter, mut timeline) = (Instant::now(), Reporter::new(global.style()), Timeline::start());
-    let (path, mut has_page) = (request.folders.timeline(), true);
+    let (path, mut has_page) = (folders.timeline(), true);
     let show = |event: &Event| {
         has_page &=
             !matches!(event, Event::StepStarted { step, .. } if matches!(step.phase, Phase::Packages | Phase::Install));
@@ -75,7 +75,7 @@ pub fn follow_to_end(
         timeline.record(event);
         watch(event);
     };
-    let outcome = follow(show, move |events| work(&request, events));
+    let outcome = follow(show, work);
 
     let status = outcome.as_ref().map_or_else(|error| error.kind.exit_status(), |()| 0);
     let error = outcome.as_ref().err().map(ToString::to_string);

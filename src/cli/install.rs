@@ -7,7 +7,7 @@ use super::cells;
 use super::follow::follow_to_end;
 use super::options::{Global, Selection, path};
 use crate::error::{Error, Result};
-use crate::run;
+use crate::install;
 use crate::sys::files;
 
 #[derive(Args)]
@@ -21,11 +21,12 @@ pub struct Install {
 
 impl Install {
     pub fn run(self, global: &Global) -> Result<()> {
-        let (request, venv) = (cells::one(global, self.selection)?, files::resolve(&self.into)?);
-        if let Some(other) = request.against.as_ref().filter(|against| against.root != venv) {
+        let (draft, venv) = (cells::one(global, self.selection)?, files::resolve(&self.into)?);
+        if let Some(other) = draft.against.as_ref().filter(|against| against.root != venv) {
             return Err(Error::input(format!("the wheels were checked against {}, and not {venv}", other.root))
                 .help("give --into the same environment, or leave out --against"));
         }
-        follow_to_end(global, request, |_| {}, move |request, events| run::install(request, &venv, events))
+        let folders = draft.request.folders.clone();
+        follow_to_end(global, &folders, |_| {}, move |events| install::from_lock(draft, &venv, events))
     }
 }

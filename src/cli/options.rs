@@ -6,14 +6,12 @@ use std::num::NonZeroUsize;
 use camino::Utf8PathBuf;
 use clap::Args;
 
+use crate::add::NamedFolders;
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
 use crate::model::env::is_name;
 use crate::model::tools::Tool;
-use crate::profile::Draft;
-use crate::python::environment;
-use crate::resolve::Switches;
-use crate::resolve::request::Request;
+use crate::resolve::{Draft, Request, Switches};
 use crate::sys::{env, files};
 use crate::ui::Style;
 use crate::workspace::layout::Folders;
@@ -22,12 +20,12 @@ use crate::workspace::layout::Folders;
 #[derive(Args)]
 #[command(next_help_heading = "Folders and output")]
 pub struct Global {
-    /// Where wheels and logs go
-    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_OUT", default_value = "artifacts", value_parser = path)]
-    out: Utf8PathBuf,
-    /// Where sources are built
-    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_WORK", default_value = ".wheelkiln", value_parser = path)]
-    work: Utf8PathBuf,
+    /// Where wheels and logs go [default: artifacts]
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_OUT", value_parser = path)]
+    out: Option<Utf8PathBuf>,
+    /// Where sources are built [default: .wheelkiln]
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_WORK", value_parser = path)]
+    work: Option<Utf8PathBuf>,
     /// The cache that builds share [default: ~/.cache/wheelkiln]
     #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_CACHE", value_parser = path)]
     cache: Option<Utf8PathBuf>,
@@ -58,16 +56,16 @@ impl Global {
             Error::host("there is no home folder to keep the cache in").help("name a folder with --cache DIR")
         })?;
         Ok(Folders {
-            work: files::resolve(&self.work)?,
-            out: files::resolve(&self.out)?,
+            work: files::resolve(self.work.as_deref().unwrap_or(".wheelkiln".as_ref()))?,
+            out: files::resolve(self.out.as_deref().unwrap_or("artifacts".as_ref()))?,
             cache: files::resolve(&cache)?,
             outer: None,
         })
     }
 
-    /// Whether the work folder and the output folder were left at their defaults.
-    pub fn are_default(&self) -> (bool, bool) {
-        (self.work == ".wheelkiln", self.out == "artifacts")
+    pub fn named_folders(&self) -> Result<NamedFolders> {
+        let [work, out] = [&self.work, &self.out].map(|folder| folder.as_deref().map(files::resolve).transpose());
+        Ok(NamedFolders { work: work?, out: out? })
     }
 
     pub fn style(&self) -> Style {
@@ -164,7 +162,6 @@ pub struct HostOptions {
 }
 
 impl BuildOptions {
-    /// The request has no profile yet.
     pub fn request(self, global: &Global) -> Result<Request> {
         let axis = |(name, values): (String, String)| {
             (name, values.split(',').map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned).collect())
@@ -175,22 +172,15 @@ impl BuildOptions {
             settings: self.set.into_iter().collect(),
             matrix: self.matrix.into_iter().map(axis).collect(),
             only: self.only,
-            locked: self.locked,
-            switches: Switches { update: self.update, repair: self.repair, ..base.switches },
+            switches: Switches { update: self.update, locked: self.locked, repair: self.repair, ..base.switches },
             ..base
         })
     }
 }
 
 impl Selection {
-    pub fn request(self, global: &Global) -> Result<Request> {
-        let (request, argument) = (self.options.request(global)?, self.profile.as_deref());
-        let profile = if request.against.is_some() {
-            Draft::load_against(argument, request.torch().is_some())
-        } else {
-            Draft::load(argument)
-        };
-        Ok(Request { profile: profile?.into(), ..request })
+    pub fn draft(self, global: &Global) -> Result<Draft> {
+        Draft::new(self.options.request(global)?)?.with_profile(self.profile.as_deref())
     }
 
     /// The arguments that give another process the same selection, once it has been fetched.
@@ -250,7 +240,7 @@ impl Selection {
 impl HostOptions {
     pub fn request(self, global: &Global) -> Result<Request> {
         Ok(Request {
-            against: self.against.as_deref().map(environment::examine).transpose()?.map(Into::into),
+            against: self.against,
             python: self.python,
             toolkit: self.toolkit,
             tools: self.tool.iter().map(|(name, version)| Tool::with_version(name, version)).collect::<Result<_>>()?,
@@ -261,12 +251,12 @@ impl HostOptions {
             memory: self.memory,
             distcc: self.distcc,
             folders: global.top_folders()?,
-            compiler_cache: !self.no_compiler_cache,
             switches: Switches {
                 offline: self.offline,
                 provision: self.provision,
                 keep_going: self.keep_going,
                 force: self.force,
+                no_compiler_cache: self.no_compiler_cache,
                 ..Switches::default()
             },
             ..Request::default()

@@ -5,11 +5,11 @@ use clap::Args;
 use super::cells;
 use super::follow::follow_notes;
 use super::options::{Global, Selection};
+use crate::build::{self, Forecast};
 use crate::error::{Error, Kind, Result};
 use crate::plan::script;
+use crate::resolve::Purpose;
 use crate::resolve::matrix;
-use crate::resolve::request::Purpose;
-use crate::run::{self, Forecast};
 use crate::ui;
 
 #[derive(Args)]
@@ -27,23 +27,23 @@ impl Plan {
             return Err(Error::input("a plan is printed as a script or as JSON").help("leave out --script or --json"));
         }
         if self.script {
-            let mut request = cells::one(global, self.selection)?;
-            request.folders.work = request.folders.for_scripts();
+            let mut draft = cells::one(global, self.selection)?;
+            draft.request.folders.work = draft.request.folders.for_scripts();
             let Forecast { build, steps, .. } =
-                follow_notes(global, move |events| run::forecast(&request, Purpose::Script, events))?;
+                follow_notes(global, move |events| build::forecast(draft, Purpose::Script, events))?;
             let steps: Vec<_> = steps.into_iter().map(|(step, _)| step).collect();
             ui::result(script::render(&build, &steps).trim_end());
             return Ok(());
         }
-        let request = self.selection.request(global)?;
-        if let Err(error) = cells::load_modules(&request) {
+        let draft = self.selection.draft(global)?;
+        if let Err(error) = cells::load_modules(&draft) {
             if error.kind != Kind::Host {
                 return Err(error);
             }
             ui::message(format_args!("note: {error}, so a build would stop here"));
         }
-        cells::each(global, matrix::cells(&request, global.cell.as_deref())?, |request| {
-            let forecast = follow_notes(global, move |events| run::forecast(&request, Purpose::Plan, events))?;
+        cells::each(global, matrix::cells(&draft, global.cell.as_deref())?, |draft| {
+            let forecast = follow_notes(global, move |events| build::forecast(draft, Purpose::Plan, events))?;
             let print = if global.json { ui::plan::print_json } else { ui::plan::print };
             print(&forecast);
             Ok(())

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::options::Global;
 use crate::error::Result;
 use crate::model::profile::Profile;
-use crate::profile::{Draft, builtin};
+use crate::profile::{RawProfile, builtin};
 use crate::resolve::template_facts;
 use crate::ui;
 
@@ -23,7 +23,7 @@ impl Profiles {
             ui::result(builtin::require(name)?.trim_end());
             return Ok(());
         }
-        let load = |name| template_facts::without_host(&Draft::load(Some(name))?);
+        let load = |name| template_facts::without_host(&RawProfile::load(Some(name))?);
         let profiles = builtin::names().into_iter().map(load).collect::<Result<Vec<_>>>()?;
         if global.json {
             let describe = |profile: &Profile| {

@@ -10,11 +10,15 @@ use super::cells;
 use super::follow::{follow_notes, follow_to_end};
 use super::options::{Global, HostOptions, pair};
 use crate::error::{Error, Result};
+use crate::event::Events;
 use crate::model::arch::Arch;
+use crate::model::record::RELEASE;
 use crate::reproduce::{self, Outcome, Variant};
+use crate::resolve::Draft;
+use crate::run::FailedCheck;
 use crate::sys::env;
 use crate::wheel::diff;
-use crate::{run, ui};
+use crate::{build, ui};
 
 #[derive(Args)]
 pub struct Reproduce {
@@ -39,14 +43,14 @@ pub struct Reproduce {
 
 impl Reproduce {
     pub fn run(self, global: &Global) -> Result<()> {
-        let base = self.host.request(global)?;
+        let base = Draft::new(self.host.request(global)?)?;
         let arch = (!self.arch.is_empty()).then(|| Arch::parse_some(&self.arch.join(","))).transpose()?;
         let is_variant = arch.is_some() || !self.set.is_empty();
         let variant =
             is_variant.then(|| Variant { arch, settings: self.set.into_iter().collect(), profile: self.profile });
         let tasks = follow_notes(global, move |events| reproduce::tasks(&self.path, &base, variant.as_ref(), events))?;
         let tasks: Vec<_> = tasks.into_iter().map(Arc::new).collect();
-        tasks.iter().try_for_each(|task| cells::load_modules(&task.request))?;
+        tasks.iter().try_for_each(|task| cells::load_modules(&task.draft))?;
         for task in &tasks {
             let own = Arc::clone(task);
             ui::record::print(&task.record, &follow_notes(global, move |events| own.host_differences(events))?);
@@ -58,9 +62,12 @@ impl Reproduce {
             return Err(Error::input("nothing was run").help("a record runs code: if you trust this one, give --yes"));
         }
 
+        let failed_check = if is_variant { FailedCheck::Stops } else { FailedCheck::IsReported };
         let mut all_are_same = true;
         for task in &tasks {
-            follow_to_end(global, task.request.clone(), |_| {}, run::build)?;
+            let draft = task.draft.clone();
+            let work = move |events: &Events| build::build(draft, failed_check, events);
+            follow_to_end(global, &task.draft.request.folders, |_| {}, work)?;
             for outcome in if is_variant { Vec::new() } else { task.outcomes()? } {
                 all_are_same &= outcome.is_same;
                 report(global, &outcome)?;
@@ -69,8 +76,14 @@ impl Reproduce {
         if all_are_same {
             return Ok(());
         }
-        Err(Error::failed("the bytes are not the same")
-            .help("the likely cause is above; docs/reproducing.md lists what breaks a reproduction"))
+        let mut error = Error::failed("the bytes are not the same");
+        if let Some(release) =
+            tasks.iter().map(|task| task.record.component.release()).find(|release| *release != RELEASE)
+        {
+            error = error
+                .note(format!("wheelkiln {release} built the original, and only that release promises the same bytes"));
+        }
+        Err(error.help("the likely cause is above; docs/reproducing.md lists what breaks a reproduction"))
     }
 }
 

@@ -5,19 +5,20 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use clap::Args;
 use serde_json::json;
 
-use super::follow::{follow_notes, follow_to_end};
+use super::build::fetch_one;
+use super::follow::follow_notes;
 use super::options::{Global, Selection};
 use super::{cells, wait};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::model::budget::parse_size;
 use crate::resolve::matrix::Cell;
-use crate::resolve::request::{Purpose, Request};
+use crate::resolve::{Draft, Purpose};
 use crate::slurm::script::{self, Script};
 use crate::slurm::{self, Job};
 use crate::sys::env;
 use crate::ui::Reporter;
-use crate::{run, ui};
+use crate::{build, ui};
 
 #[derive(Args)]
 pub struct Submit {
@@ -65,7 +66,7 @@ impl Submit {
         let cells = cells::of(global, self.selection)?;
         let scripts = cells.iter().map(|cell| job.script(global, cell, &arguments)).collect::<Result<Vec<_>>>()?;
         // Slurm ends a job at once if the folder of its log is missing, also when a user submits the script.
-        cells.iter().try_for_each(|cell| fs_err::create_dir_all(cell.request.folders.out.join("logs")))?;
+        cells.iter().try_for_each(|cell| fs_err::create_dir_all(cell.draft.request.folders.out.join("logs")))?;
         if job.dry_run {
             for name in scripts.iter().take(1).flat_map(|script| script.secrets.keys()) {
                 ui::message(format_args!("note: the script takes a secret from {name}, so export that before sbatch"));
@@ -74,15 +75,15 @@ impl Submit {
             return Ok(());
         }
         scripts.first().map_or(Ok(()), slurm::check)?;
-        if job.cpus.is_none() && job.others.is_empty() && cells.iter().all(|cell| cell.request.jobs.is_none()) {
+        if job.cpus.is_none() && job.others.is_empty() && cells.iter().all(|cell| cell.draft.request.jobs.is_none()) {
             let message = "with no -c, the job gets its partition's default, which is often one core".into();
             Reporter::new(global.style()).show(&Event::Note { message });
         }
 
         let mut jobs = Vec::new();
-        for (Cell { name, request }, script) in cells.iter().zip(&scripts) {
-            let fetched =
-                refuse_early(global, request).and_then(|()| follow_to_end(global, request.clone(), |_| {}, run::fetch));
+        for (Cell { name, draft }, script) in cells.iter().zip(&scripts) {
+            let request = &draft.request;
+            let fetched = refuse_early(global, draft).and_then(|()| fetch_one(global, draft.clone()));
             let submitted = match fetched.and_then(|()| slurm::submit(script, &request.folders)) {
                 Err(error) if error.is_stop() || cells.len() == 1 => return Err(error),
                 submitted => submitted.inspect_err(ui::print_error),
@@ -107,15 +108,16 @@ impl Submit {
 }
 
 /// Refuses what would otherwise only fail after the wait in the queue.
-fn refuse_early(global: &Global, request: &Request) -> Result<()> {
+fn refuse_early(global: &Global, draft: &Draft) -> Result<()> {
+    let request = &draft.request;
     if let Some(job) = Job::of(&request.folders)?
         && job.state().is_ok_and(|job_state| job_state.is_some_and(|job_state| job_state.status.is_none()))
     {
         return Err(Error::input(format!("job {} already builds in {}", job.id, request.folders.work))
             .help(format!("wait for it, end it with `scancel {}`, or choose another folder with --work", job.id)));
     }
-    let request = request.clone();
-    let build = follow_notes(global, move |events| run::forecast(&request, Purpose::Fetch, events))?.build;
+    let draft = draft.clone();
+    let build = follow_notes(global, move |events| build::forecast(draft, Purpose::Fetch, events))?.build;
     let mut online = build.profile.components.iter().filter(|component| component.has_tree());
     online.find_map(|component| Some((&component.name, component.network.as_ref()?))).map_or(Ok(()), |(name, what)| {
         Err(Error::input(format!("{name} cannot be built offline: it downloads {what}"))
@@ -129,13 +131,13 @@ impl JobOptions {
             ("partition", self.partition.clone()),
             ("account", self.account.clone()),
             ("time", self.time.clone()),
-            ("cpus-per-task", self.cpus.or(cell.request.jobs).map(|count| count.to_string())),
-            ("mem", self.mem.or(cell.request.memory).map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
+            ("cpus-per-task", self.cpus.or(cell.draft.request.jobs).map(|count| count.to_string())),
+            ("mem", self.mem.or(cell.draft.request.memory).map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ];
         let chosen = chosen.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
         let chosen: Vec<_> = chosen.chain(self.others.clone()).collect();
 
-        let folders = &cell.request.folders;
+        let folders = &cell.draft.request.folders;
         let mut command =
             vec![env::current_exe()?.into(), "build".into(), "--offline".into(), format!("--requeue={}", self.tries)];
         command.extend(

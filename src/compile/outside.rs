@@ -94,18 +94,19 @@ impl Recorder {
 
     /// `None` if the full `path` leads into the work folder, to a folder above it or to `/tmp`, which all change with every build.
     fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
-        let real = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) if !path.is_symlink() => self
-                .real_folders
-                .entry(folder.to_owned())
-                .or_insert_with(|| files::resolve(folder).ok())
-                .as_ref()?
-                .join(name),
+        let in_real_folder = match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) => {
+                let real = self.real_folders.entry(folder.to_owned()).or_insert_with(|| files::resolve(folder).ok());
+                real.as_ref()?.join(name)
+            }
             _ => files::resolve(path).ok()?,
         };
-        let is_outside = !real.starts_with(&self.work) && !self.work.starts_with(&real) && !real.ends_with("tmp");
-        // A link on the way may be pointed at another version, so a path is kept as it was written.
-        is_outside.then(|| if path.starts_with(&self.work) { real } else { path.to_owned() })
+        let real = if path.is_symlink() { files::resolve(path).ok()? } else { in_real_folder.clone() };
+        if real.starts_with(&self.work) || self.work.starts_with(&real) || real.ends_with("tmp") {
+            return None;
+        }
+        // A link on the way may be pointed at another version, so only the work folder's own links are followed.
+        [path.to_owned(), in_real_folder, real].into_iter().find(|path| !path.starts_with(&self.work))
     }
 }
 

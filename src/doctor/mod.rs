@@ -1,20 +1,19 @@
 //! Says in seconds whether this host can carry a plan out, and what to install or change if it cannot.
 
-mod compiles;
-mod cuda;
+pub mod compiles;
 mod findings;
+mod gate;
 mod recipe;
 mod resources;
-pub mod toolchain;
 mod versions;
 
 pub use self::findings::Findings;
+pub use self::gate::Gate;
 pub use self::recipe::check_pins;
 pub use self::versions::{examine_environment, examine_sources};
 use crate::error::{Error, Lack, Result};
-
 use crate::resolve::Resolved;
-use crate::resolve::sources::Sources;
+use crate::resolve::Sources;
 
 /// Checks all that can be known before anything is fetched.
 pub fn examine(build: &Resolved, sources: &Sources) -> Result<Findings> {

@@ -30,10 +30,7 @@ pub fn check_pins(build: &Resolved, component: &Component, builder: Option<Build
     if component.wheel.pin.is_empty() || installs || builder == Some(Builder::Pep517) {
         return Ok(());
     }
-    let is_below = |name: &String| {
-        build.against.as_ref().is_some_and(|against| against.packages.contains_key(name))
-            || build.pinned.get(&component.name).is_some_and(|built| built.against.contains_key(name))
-    };
+    let is_below = |name: &String| build.env(component).packages().contains_key(name);
     let installed = packages::in_environment(&build.folders.component(&component.name).venv())?;
     component
         .wheel

@@ -10,7 +10,7 @@ use crate::model::env::EPOCH_VARIABLE;
 use crate::model::packages::KNOWN;
 use crate::python;
 use crate::resolve::Resolved;
-use crate::resolve::sources::Sources;
+use crate::resolve::Sources;
 use crate::toolchain::Toolkit;
 
 /// Checks the Python versions that the profile asks for, and that each source does once it is fetched.
@@ -28,7 +28,7 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
         }
         let dependencies = sources.project(component).into_iter().flat_map(|project| &project.dependencies);
         for line in dependencies.filter(|_| !build.switches.no_deps) {
-            if let Some(installed) = build.against.as_ref().and_then(|against| against.clash(line)) {
+            if let Some(installed) = build.env(component).clash(line) {
                 findings.refuse(
                     Error::host(format!("{} requires {line}, and the environment has {installed}", component.name))
                         .help(

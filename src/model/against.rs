@@ -1,15 +1,14 @@
 //! An environment of the user's that a package is built against.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
-use pep440_rs::VersionSpecifiers;
 use pep508_rs::MarkerEnvironment;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::arch::Gpu;
 use super::compiler::Precompile;
-use super::requirement::{Requirement, Supplier};
+use super::requirement::Requirement;
 
 /// The name of torch as a package, as a component, and as the variable that holds its version.
 pub const TORCH: &str = "torch";
@@ -51,26 +50,13 @@ impl Against {
     pub fn is_excluded(&self, spec: &str) -> bool {
         !Requirement::parse(spec).condition().evaluate(&self.markers, &[])
     }
-
-    /// The installed version, if `line` excludes it. A line with a marker is left to the installer.
-    pub fn clash(&self, line: &str) -> Option<&str> {
-        let Requirement { name: Some(name), from: Supplier::Index(range), marker: None, .. } = Requirement::parse(line)
-        else {
-            return None;
-        };
-        let range: VersionSpecifiers = range.parse().ok()?;
-        let installed = self.packages.get(&name)?;
-        (!range.contains(&installed.parse().ok()?)).then_some(installed)
-    }
 }
 
 /// What a package's source tells of how to build it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traits {
     pub name: Option<String>,
     pub extends_torch: bool,
-    /// The normalised names of what its `setup.py` imports, declared or not.
-    pub imports: BTreeSet<String>,
     pub has_kernels: bool,
     pub no_simd_with_epoch: bool,
     pub precompile: Option<Precompile>,

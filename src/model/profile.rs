@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// The `[target]`, `[toolchain]` and `[matrix]` tables. They are read first, since they decide which toolkit and Python to look for.
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct ProfileSettings {
     /// `None` lets the targets decide.
     pub gpu: Option<Gpu>,
     pub arch: Vec<Arch>,

@@ -33,11 +33,9 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     };
 
     // `fetch` cannot see what a wheel requires only in its `setup.py`, which is no reason to refuse the wheel.
-    let is_layer = layer::below(build, unit).is_some();
+    let is_layer = unit.env.is_layer();
     let is_lenient = build.switches.offline && !is_layer && matches!(&checks.imports, Imports::FromWheel);
     let modules: Vec<Arg> = match &checks.imports {
-        // The default checks grow stricter from release to release, and a wheel that was published must stay reproducible.
-        Imports::FromWheel if build.is_reproduction => Vec::new(),
         Imports::Named(names) => names.iter().map(Arg::from).collect(),
         Imports::FromWheel if is_lenient => vec!["--offline".into(), Arg::WheelsIn(wheels.clone())],
         Imports::FromWheel => vec![Arg::WheelsIn(wheels.clone())],
@@ -53,8 +51,8 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
 
     let features = &unit.component.features;
     // A ready wheel is not refused for its features, and in `add` trying them would take a quarter of the time.
-    if !features.is_empty() && (unit.component.has_tree() || build.against.is_none()) {
-        let is_required = |feature: &Feature| feature.is_required && unit.component.has_tree();
+    if !features.is_empty() && (unit.is_built() || !is_layer) {
+        let is_required = |feature: &Feature| feature.is_required && unit.is_built();
         let waivers: Vec<_> = features
             .iter()
             .filter(|feature| is_required(feature))
@@ -67,7 +65,7 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     }
     let (mut step, required) = (unit.step(Phase::Check, Output::Nothing), checks.gpu_code == GpuCode::Required);
     let holds_libraries = unit.in_place.is_none();
-    if target.gpu != Gpu::None && checks.gpu_code != GpuCode::Unchecked && !build.is_reproduction && holds_libraries {
+    if target.gpu != Gpu::None && checks.gpu_code != GpuCode::Unchecked && holds_libraries {
         step.input(Input::Targets, format!("{target}{}", if required { "" } else { ", if it has kernels" }));
         step.actions.push(Action::CheckGpuCode { wheels: wheels.clone(), arch: target.arch.clone(), required });
     }
@@ -79,7 +77,7 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
         Some(_) => step.actions.push(skip("this machine has no GPU of its targets")),
         None => step.actions.extend(required.then(|| skip("the profile has no `check.kernel`"))),
     }
-    if !tests.is_empty() || build.against.is_some() {
+    if !tests.is_empty() || is_layer {
         step.actions.extend(libraries);
         run_installed(build, unit, &mut step, tests, &installer.with_venv(folder.join("venv")), is_lenient);
     }
@@ -110,7 +108,7 @@ fn run_installed(
     is_lenient: bool,
 ) {
     let (folder, requires, wheels) = (unit.dir.check(), &unit.component.requires, unit.dir.wheels());
-    let is_layer = layer::below(build, unit).is_some();
+    let is_layer = unit.env.is_layer();
     // In a layer, the user's own packages are the constraints.
     let (constraints, file) = if is_layer {
         (String::new(), "check/venv/installed.txt")
@@ -134,14 +132,14 @@ fn run_installed(
             "the wheel, or what it requires, cannot be installed, so it was not published; it is in {wheels}, and `check.imports = false` in a profile does without"
         )
     };
-    step.inputs.extend(layer::inputs(build, unit));
+    step.inputs.extend(layer::all_packages(unit));
     step.inputs.extend(build.switches.no_deps.then(|| (Input::Dependencies, "left out".into())));
     step.inputs.extend([installer.base.as_input(), (Input::Constraints, constraints.clone())]);
     step.input(Input::Checks, tests.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
     step.actions.extend(installer.create());
-    step.actions.extend(layer::over(build, unit, installer, &folder.join("against"), Some(Arg::WheelsIn(wheels))));
+    step.actions.extend(layer::over(unit, installer, &folder.join("against"), Some(Arg::WheelsIn(wheels))));
     step.actions.push(Action::write(folder.join("constraints.txt"), constraints));
-    if let Some(extras) = &build.extras {
+    if let Some(extras) = build.extras() {
         step.input(Input::Extras, extras);
         step.actions.push(layer::require_extras(unit, installer, extras, &folder.join("extras.txt")));
         packages.extend(["-r".into(), "check/extras.txt".into()]);
@@ -156,7 +154,7 @@ fn run_installed(
     step.actions.extend(
         (!unit.component.features.is_empty()).then(|| Action::write(folder.join("features.py"), FEATURES_SCRIPT)),
     );
-    step.actions.extend(build.against.as_ref().map(|_| layer::list_missing(unit, installer, &folder.join("against"))));
+    step.actions.extend(layer::list_missing(unit, installer, &folder.join("against")));
     step.actions.extend(tests.into_iter().map(Action::Run));
     step.actions.push(Action::Empty { path: folder });
 }

@@ -3,25 +3,20 @@
 use camino::Utf8Path;
 
 use super::builders::Builders;
-use super::install::Installation;
 use super::installer::Installer;
 use super::setup::Setup;
 use super::unit::Unit;
-use super::{check, environment, layer, venv};
+use super::venv;
 use crate::error::{Error, Result};
-use crate::model::shell;
-
-use crate::model::digest::Digest;
 use crate::model::env::Origin;
 use crate::model::input::Input;
-use crate::model::record;
+use crate::model::shell;
 use crate::model::source::Builder;
-use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
-use crate::python::EDITABLE_SCRIPT;
-use crate::resolve::Resolved;
+use crate::model::step::{Action, Output, Phase, Step};
+use crate::resolve::{BuildKind, Resolved};
 
-/// The steps that leave an editable wheel, and the step that checks it.
-pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<Vec<Step>> {
+/// The steps that leave an editable wheel.
+pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<[Step; 2]> {
     refuse_other_builds(unit)?;
     let (dir, mut setup) = (&unit.dir, Setup::new(build, unit));
     let (installer, settings) = (Installer::new(build, &dir.0, dir.venv()), dir.helpers().join("setup.cfg"));
@@ -51,35 +46,9 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<Vec<Ste
     step.actions.push(Action::Empty { path: dir.wheels() });
     step.actions.extend(builders.editable(&dir.wheels()));
     setup.complete(unit, &mut step);
-    // A package that the build does not use may come and go without a new build folder.
-    let torch = build.against.iter().flat_map(|against| &against.torch).map(|torch| torch.digest.clone());
-    let used = record::to_json(&layer::used(build, unit, &venv::requirements(build, unit)));
-    step.input(Input::UsersPackages, Digest::of_parts(torch.chain([used])));
-    step.input(Input::Debug, if build.switches.debug { "on" } else { "off" });
+    step.input(Input::Debug, if build.kind == (BuildKind::Editable { debug: true }) { "on" } else { "off" });
     step.input(Input::ProjectFolder, builders.project());
-
-    let check = check::step(build, unit, environment::for_check(build, unit), &installer);
-    Ok([environment, step].into_iter().chain(check).collect())
-}
-
-/// Runs only if the editable wheel has changed, or the environment does not have it.
-pub fn install(installation: &Installation, unit: &Unit, project: &Utf8Path) -> Step {
-    let (build, mut step) = (installation.build, installation.step());
-    step.input(Input::Preloaded, record::to_json(&installation.preload.libraries));
-    let script = unit.dir.helpers().join("editable.py");
-    let mark = Command::new(
-        [installation.venv.join("bin/python").as_str(), "-I", script.as_str(), project.as_str()],
-        &unit.dir.0,
-    );
-    step.actions.push(Action::write(script, EDITABLE_SCRIPT));
-    step.actions.push(Action::Run(mark.args([Arg::WheelsIn(unit.dir.wheels())])));
-    step.inputs.extend(build.extras.iter().map(|extras| (Input::Extras, extras.clone())));
-    step.inputs.extend(layer::inputs(build, unit));
-    unit.follow(&mut step, Input::Wheel, Phase::Build);
-    if layer::installed_in_place(build, unit).is_some() {
-        step.output = Output::Nothing;
-    }
-    step
+    Ok([environment, step])
 }
 
 fn refuse_other_builds(unit: &Unit) -> Result<()> {

@@ -6,6 +6,7 @@ use crate::model::component::Component;
 use crate::model::requirement::{Line, Requirement, Supplier};
 use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
+use crate::python::interpreter::minor_version;
 use crate::resolve::{Python, Resolved};
 use crate::workspace::layout::PACKAGES;
 
@@ -44,6 +45,10 @@ impl<'a> Installer<'a> {
 
     pub fn python(&self) -> Utf8PathBuf {
         self.venv.join("bin/python")
+    }
+
+    pub fn site(&self) -> Utf8PathBuf {
+        self.venv.join(format!("lib/python{}/site-packages", minor_version(&self.base.version)))
     }
 
     pub fn create(&self) -> [Action; 2] {

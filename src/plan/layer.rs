@@ -7,53 +7,72 @@ use super::unit::Unit;
 use crate::model::against::{Installed, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::model::env::{Environment, Origin};
 use crate::model::input::{Input, Inputs};
 use crate::model::packages::KNOWN;
 use crate::model::record;
 use crate::model::requirement::package_of;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::LAYER_SCRIPT;
-use crate::python::interpreter::minor_version;
-use crate::resolve::Resolved;
+use crate::python::{IMPORTS_VARIABLE, LAYER_SCRIPT, OBSERVE_MODULE};
+use crate::resolve::{BuildEnv, Resolved};
 use crate::toolchain::Toolkit;
 
 /// Extensions are built against these wherever they find them, declared or not.
 const ALWAYS_USED: [&str; 2] = ["numpy", "pybind11"];
 
-/// The packages below the layer: the environment's, or for a reproduction without one those that its record names.
-pub fn below<'a>(build: &'a Resolved, unit: &Unit<'a>) -> Option<&'a Installed> {
-    let recorded = || unit.pinned.map(|built| &built.against).filter(|packages| !packages.is_empty());
-    build.against.as_ref().map(|against| &against.packages).or_else(recorded)
-}
-
-/// Those of them that a record must name.
-pub fn used(build: &Resolved, unit: &Unit, requires: &[String]) -> Installed {
-    let mut packages = below(build, unit).cloned().unwrap_or_default();
-    let pinned = unit.component.wheel.pin.iter().map(|name| normalise(name));
-    let named: Vec<_> = requires.iter().filter_map(|line| package_of(line)).chain(pinned).collect();
-    packages.retain(|name, _| named.contains(name) || ALWAYS_USED.contains(&name.as_str()));
+/// The packages below the layer that the build is known to use before it runs.
+pub fn declared(unit: &Unit, requires: &[String]) -> Installed {
+    let mut packages = unit.env.packages().clone();
+    if let Some(pinned) = unit.pinned.filter(|pinned| !pinned.against.is_empty()) {
+        packages.retain(|name, _| pinned.against.contains_key(name));
+    } else {
+        let pinned = unit.component.wheel.pin.iter().map(|name| normalise(name));
+        let named: Vec<_> = requires.iter().filter_map(|line| package_of(line)).chain(pinned).collect();
+        packages.retain(|name, _| named.contains(name) || ALWAYS_USED.contains(&name.as_str()));
+    }
     packages
 }
 
-/// Any package may be read, so any change builds again, except to the package itself.
-pub fn inputs(build: &Resolved, unit: &Unit) -> Inputs {
-    let Some(mut packages) = below(build, unit).cloned() else { return Inputs::new() };
-    let own = installed_in_place(build, unit);
+/// For a step whose result depends on every package below the layer, as an installer's does. The package itself is left out.
+pub fn all_packages(unit: &Unit) -> Inputs {
+    let mut packages = unit.env.packages().clone();
+    let own = installed_in_place(unit);
     packages.retain(|name, _| *name != normalise(&unit.component.name) && Some(name) != own);
-    let of_torch = build.against.iter().flat_map(|against| &against.torch).map(|torch| torch.digest.clone());
-    let digest = Digest::of_parts([record::to_json(&packages)].into_iter().chain(of_torch));
-    [(Input::UsersPackages, digest.to_string())].into()
+    inputs(unit, &packages)
+}
+
+pub fn inputs(unit: &Unit, packages: &Installed) -> Inputs {
+    let of_torch = unit.env.torch().map(|torch| torch.digest.clone());
+    let digest = Digest::of_parts([record::to_json(packages)].into_iter().chain(of_torch)).to_string();
+    match unit.env {
+        BuildEnv::Own => Inputs::new(),
+        BuildEnv::Over(against) => {
+            [(Input::UsersPackages, digest), (Input::UsersEnvironment, against.root.to_string())].into()
+        }
+        BuildEnv::Restored(_) => [(Input::UsersPackages, digest)].into(),
+    }
 }
 
 /// The name under which the environment has an editable install of this very folder.
-pub fn installed_in_place<'a>(build: &'a Resolved, unit: &Unit) -> Option<&'a String> {
-    let project = unit.component.project_in(unit.in_place?);
-    build.against.as_ref()?.editable.iter().find(|(_, folder)| **folder == project).map(|(name, _)| name)
+pub fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
+    let (BuildEnv::Over(against), Some(source)) = (unit.env, unit.in_place) else { return None };
+    let project = unit.component.project_in(source);
+    against.editable.iter().find(|(_, folder)| **folder == project).map(|(name, _)| name)
+}
+
+/// Gives a build the user's programs, and has it list what it imports, since no project declares all of that.
+pub fn expose(unit: &Unit, env: &mut Environment) -> Option<Action> {
+    let BuildEnv::Over(against) = unit.env else { return None };
+    let folder = unit.dir.helpers().join("observe");
+    env.append("PATH", against.root.join("bin"));
+    env.prepend("PYTHONPATH", &folder);
+    env.set(IMPORTS_VARIABLE, unit.dir.imports(), Origin::Wheelkiln);
+    Some(Action::write(folder.join("sitecustomize.py"), OBSERVE_MODULE))
 }
 
 /// Stands in for the user's environment in a reproduction that has none.
-pub fn restore(build: &Resolved, unit: &Unit, installer: &Installer) -> Vec<Action> {
-    let Some(packages) = below(build, unit).filter(|_| build.against.is_none()) else { return Vec::new() };
+pub fn restore(unit: &Unit, installer: &Installer) -> Vec<Action> {
+    let BuildEnv::Restored(packages) = unit.env else { return Vec::new() };
     let installer = installer.with_venv(unit.dir.restored());
     let packages = packages.iter().map(|(name, version)| format!("{name}=={version}").into()).collect();
     let help = "the wheel was built against these packages; name an environment that has them with --against";
@@ -61,19 +80,12 @@ pub fn restore(build: &Resolved, unit: &Unit, installer: &Installer) -> Vec<Acti
 }
 
 /// Puts the new environment of `installer` over the user's, through links in `links`. `wheels` will replace their packages.
-pub fn over(
-    build: &Resolved,
-    unit: &Unit,
-    installer: &Installer,
-    links: &Utf8Path,
-    wheels: Option<Arg>,
-) -> Vec<Action> {
-    if below(build, unit).is_none() {
-        return Vec::new();
-    }
-    let restored =
-        || vec![unit.dir.restored().join(format!("lib/python{}/site-packages", minor_version(&build.python.version)))];
-    let sites = build.against.as_ref().map_or_else(restored, |against| against.sites.clone());
+pub fn over(unit: &Unit, installer: &Installer, links: &Utf8Path, wheels: Option<Arg>) -> Vec<Action> {
+    let sites = match unit.env {
+        BuildEnv::Own => return Vec::new(),
+        BuildEnv::Over(against) => against.sites.clone(),
+        BuildEnv::Restored(_) => vec![installer.with_venv(unit.dir.restored()).site()],
+    };
     let command = script(installer).args(["over", links.as_str()]).args(sites).args(wheels);
     vec![
         Action::Empty { path: links.to_owned() },
@@ -82,12 +94,13 @@ pub fn over(
     ]
 }
 
-/// Lists what the environment lacks of the layer's packages, and fails if they would replace another package's files.
-pub fn list_missing(unit: &Unit, installer: &Installer, links: &Utf8Path) -> Action {
+/// Lists what the user's environment lacks of the layer's packages, and fails if they would replace another package's files.
+pub fn list_missing(unit: &Unit, installer: &Installer, links: &Utf8Path) -> Option<Action> {
     let command = script(installer)
         .args(["missing", unit.dir.missing().as_str(), links.as_str()])
-        .args([Arg::WheelsIn(unit.dir.wheels())]);
-    Action::Run(command.help("nothing was changed in the environment"))
+        .args([Arg::WheelsIn(unit.dir.wheels())])
+        .help("nothing was changed in the environment");
+    matches!(unit.env, BuildEnv::Over(_)).then_some(Action::Run(command))
 }
 
 /// Writes the requirement for `extras` of the component's wheels to `file`.
@@ -103,9 +116,7 @@ fn script(installer: &Installer) -> Command {
 pub fn header_folders(build: &Resolved, unit: &Unit) -> Vec<Utf8PathBuf> {
     let known = &KNOWN.package[TORCH].extensions;
     let lacks_them = matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if !cuda.has_libraries);
-    let folders = known
-        .cuda_folders
-        .iter()
-        .filter(|_| lacks_them && unit.component.extends_torch() && below(build, unit).is_some());
+    let folders =
+        known.cuda_folders.iter().filter(|_| lacks_them && unit.component.extends_torch() && unit.env.is_layer());
     folders.map(|folder| unit.dir.against().join("0").join(folder)).collect()
 }

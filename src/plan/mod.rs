@@ -1,13 +1,12 @@
 //! Turns a resolved build into steps. Planning reads and changes nothing.
 
 mod build;
-mod builders;
-mod check;
-pub mod editable;
+pub mod builders;
+pub mod check;
+mod editable;
 pub mod environment;
-pub mod install;
-mod installer;
-mod layer;
+pub mod installer;
+pub mod layer;
 mod packages;
 mod preflight;
 pub mod record;
@@ -29,7 +28,7 @@ use crate::model::arch::Gpu;
 use crate::model::input::Input;
 use crate::model::step::{Action, Output, Phase, Step};
 use crate::resolve::Resolved;
-use crate::resolve::sources::Sources;
+use crate::resolve::Sources;
 
 /// Every step, each after the steps whose results it uses.
 pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
@@ -37,15 +36,24 @@ pub fn steps(build: &Resolved, sources: &Sources) -> Result<Vec<Step>> {
     for component in &build.profile.components {
         let (unit, folders) = (Unit::new(build, sources, component), &build.folders);
         let installer = Installer::new(build, &unit.dir.0, unit.dir.venv());
-        steps.extend(source::fetch(&unit));
-        if component.source.is_wheel() {
-            steps.push(source::take_wheel(&unit, &folders.cache));
-        } else if component.has_tree() {
-            steps.extend(from_source(build, &unit, &installer)?);
-        }
         let env = environment::for_check(build, &unit);
-        let repair = build.switches.repair.then_some((&installer, &env));
-        steps.push(repack::step(build, &unit, record::draft(build, &unit), repair));
+        if let Some(source) = unit.in_place {
+            steps.extend(editable::steps(build, &unit, source)?);
+            steps.extend(check::step(build, &unit, env, &installer));
+            continue;
+        }
+        let draft = record::draft(build, &unit);
+        if let Some(wheel) = unit.cached {
+            steps.push(repack::take_cached(&unit, wheel, draft));
+        } else {
+            steps.extend(source::fetch(build, &unit));
+            if component.source.is_wheel() {
+                steps.push(source::take_wheel(&unit, &folders.cache));
+            } else if component.has_tree() {
+                steps.extend(from_source(build, &unit, &installer)?);
+            }
+            steps.push(repack::step(build, &unit, draft, build.switches.repair.then_some((&installer, &env))));
+        }
         steps.extend(check::step(build, &unit, env, &installer));
 
         let (wheels, out) = (unit.dir.wheels(), folders.out.clone());

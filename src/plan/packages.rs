@@ -13,17 +13,20 @@ use crate::model::env::Origin;
 use crate::model::requirement::package_of;
 use crate::model::source::{Builder, Source};
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
-use crate::resolve::Resolved;
+use crate::resolve::{BuildEnv, Resolved};
 
 /// `None` if the component needs no package.
 pub fn step(build: &Resolved, unit: &Unit) -> Option<Step> {
     let (component, dir, profile) = (unit.component, &unit.dir, &build.profile);
     let mut requires = if component.has_tree() { venv::requirements(build, unit) } else { Vec::new() };
     requires.extend(unit.needs.iter().filter_map(|need| installer::published(need.component)).flatten());
-    requires.retain(|line| !is_installed(build, line));
+    requires.retain(|line| !is_installed(unit.env, line));
     let for_build = installer::arguments(&requires, "source");
 
     let mut groups = vec![for_build.clone(), dependencies(build, unit)];
+    if let BuildEnv::Restored(packages) = unit.env {
+        groups.push(packages.iter().map(|(name, version)| format!("{name}=={version}").into()).collect());
+    }
     groups.extend(build.switches.repair.then(|| repack::repair_requirements(unit)));
     if profile.components.last().is_some_and(|last| last.name == component.name) {
         groups.push(installer::arguments(&profile.install.requires, "source"));
@@ -68,13 +71,16 @@ fn dependencies(build: &Resolved, unit: &Unit) -> Vec<Arg> {
     let is_checked = !matches!(&unit.component.check.imports, Imports::Named(names) if names.is_empty());
     match &unit.component.source {
         Source::Path(wheel) if unit.component.source.is_wheel() => vec![wheel.into()],
-        _ => stated.filter(|line| is_checked && !is_built(line) && !is_installed(build, line)).map(Arg::from).collect(),
+        _ => stated
+            .filter(|line| is_checked && !is_built(line) && !is_installed(unit.env, line))
+            .map(Arg::from)
+            .collect(),
     }
 }
 
-/// Whether the environment that the build is against has what a requirement asks for. Its torch always does.
-fn is_installed(build: &Resolved, line: &str) -> bool {
-    let (Some(against), Some(name)) = (&build.against, package_of(line)) else { return false };
+/// Whether a package below the layer meets the requirement. Any torch does.
+fn is_installed(env: BuildEnv, line: &str) -> bool {
+    let Some(name) = package_of(line) else { return false };
     let is_taken = !matches!(name.as_str(), "cmake" | "ninja" | "pip");
-    is_taken && against.packages.contains_key(&name) && (name == TORCH || against.clash(line).is_none())
+    is_taken && env.packages().contains_key(&name) && (name == TORCH || env.clash(line).is_none())
 }

@@ -32,6 +32,10 @@ pub fn draft(build: &Resolved, unit: &Unit) -> DraftRecord {
         toolchain.insert("machine".to_owned(), std::env::consts::ARCH.to_owned());
         toolchain.extend(build.toolkit.as_ref().map(|toolkit| ("toolkit".to_owned(), toolkit.release())));
     }
+    let source = match unit.local {
+        Some(local) => Pin { state: local.state.to_string(), ..Pin::default() },
+        None => build.fetched(component).cloned().unwrap_or_default(),
+    };
     let record = Record {
         format: record::FORMAT,
         target: build.target.clone(),
@@ -45,18 +49,15 @@ pub fn draft(build: &Resolved, unit: &Unit) -> DraftRecord {
         component: Built {
             wheelkiln,
             recipe,
-            source: Pin {
-                state: unit.local.map(|local| local.state.to_string()).unwrap_or_default(),
-                ..Pin::default()
-            },
+            source,
             toolchain,
             packages: Packages::new(),
-            against: layer::used(build, unit, &venv::requirements(build, unit)),
+            against: layer::declared(unit, &venv::requirements(build, unit)),
             repair_packages: Packages::new(),
             wheels: BTreeMap::new(),
         },
     };
     let needs = unit.needs.iter().map(|need| need.component.name.clone()).collect();
     let remote = if let Source::Remote(remote) = &component.source { Some(remote.clone()) } else { None };
-    DraftRecord { record, remote, tools, needs, is_given: component.source.is_wheel() }
+    DraftRecord { record, remote, tools, needs, is_given: component.source.is_wheel() || unit.cached.is_some() }
 }

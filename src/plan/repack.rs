@@ -2,11 +2,11 @@
 
 use std::env::consts::ARCH;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::installer::Installer;
 use super::unit::Unit;
-use super::{builders, environment};
+use super::{builders, environment, layer};
 use crate::model::digest::Digest;
 use crate::model::env::Environment;
 use crate::model::input::Input;
@@ -45,6 +45,8 @@ pub fn step(build: &Resolved, unit: &Unit, draft: DraftRecord, repair: Option<(&
     }
     if component.has_tree() {
         step.input(Input::Compiler, &unit.compilers.identity);
+        // The record names those of the user's packages that the build was seen to use.
+        step.inputs.extend(layer::all_packages(unit));
         unit.follow(&mut step, Input::Packages, Phase::Environment);
     }
     if matches!(component.source, Source::Remote(_)) {
@@ -52,6 +54,16 @@ pub fn step(build: &Resolved, unit: &Unit, draft: DraftRecord, repair: Option<(&
     }
     unit.follow_needs(&mut step);
     step.actions.push(Action::Repack { from, to: dir.wheels(), local, record: Some(draft.into()) });
+    step
+}
+
+/// The step that takes a wheel from the cache, with the record that it holds.
+pub fn take_cached(unit: &Unit, wheel: &Utf8Path, draft: DraftRecord) -> Step {
+    let dir = &unit.dir;
+    let mut step = unit.step(Phase::Repack, Output::Products { wheels: dir.wheels(), prefix: dir.prefix() });
+    step.input(Input::Wheel, wheel);
+    let from = files::parent(wheel).to_owned();
+    step.actions.push(Action::Repack { from, to: dir.wheels(), local: Vec::new(), record: Some(draft.into()) });
     step
 }
 

@@ -3,7 +3,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::unit::Unit;
-use super::{environment, layer};
+use super::{environment, layer, venv};
 use crate::compile::wrapper::{ANCHOR_HEADER, InPlace, TRACER_FLAG, TRACER_PROGRAM, Wrapper};
 use crate::model::compiler::{Flags, Role};
 use crate::model::digest::Digest;
@@ -11,7 +11,7 @@ use crate::model::env::{Environment, NINJA_OPTIONS_VARIABLE};
 use crate::model::input::{Input, Inputs};
 use crate::model::shell;
 use crate::model::step::{Action, Command, Phase, Step};
-use crate::resolve::Resolved;
+use crate::resolve::{BuildKind, Resolved};
 use crate::toolchain::downloaded::Downloaded;
 use crate::toolchain::layout::Layout;
 use crate::toolchain::{Toolkit, rocm};
@@ -37,18 +37,17 @@ impl Setup {
         for folder in layer::header_folders(build, unit) {
             env.append("CPATH", folder);
         }
-        if let Some(against) = &build.against {
-            env.append("PATH", against.root.join("bin"));
-        }
         let mut inputs = environment::inputs(&env, &build.modules);
-        inputs.extend(layer::inputs(build, unit));
+        inputs.extend(layer::inputs(unit, &layer::declared(unit, &venv::requirements(build, unit))));
         inputs
             .extend(build.provisioned.toolchain.iter().map(|toolchain| (Input::Toolchain, toolchain.root.to_string())));
         let enforced = Some(unit.component.enforced).filter(|enforced| !enforced.is_empty());
         inputs.extend(enforced.map(|enforced| (Input::Enforced, serde_json::json!(enforced).to_string())));
         inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
         inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
-        Self { env, actions: actions(build, unit, layout), inputs }
+        let mut actions = actions(build, unit, layout);
+        actions.extend(layer::expose(unit, &mut env));
+        Self { env, actions, inputs }
     }
 
     /// Gives a step that has all of its actions the inputs that decide what they compile.
@@ -143,7 +142,7 @@ fn wrapper(
         in_place: unit.in_place.map(|source| InPlace {
             source: source.to_owned(),
             commands: dir.commands(),
-            debug: build.switches.debug,
+            debug: build.kind == BuildKind::Editable { debug: true },
         }),
         dir: dir.0.clone(),
         has_cuid: matches!(&build.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.hip[0] >= HIP_WITH_CUID),

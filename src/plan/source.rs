@@ -12,15 +12,17 @@ use crate::model::packages::KNOWN;
 use crate::model::record::{self, GitExtras};
 use crate::model::source::{Remote, Source};
 use crate::model::step::{Action, Command, Output, Phase, Step};
+use crate::resolve::Resolved;
 
 /// A state of the source: the step that leaves it, and its folder.
 pub type Stage = (Phase, Utf8PathBuf);
 
-pub fn fetch(unit: &Unit) -> Option<Step> {
+pub fn fetch(build: &Resolved, unit: &Unit) -> Option<Step> {
     let Source::Remote(remote) = &unit.component.source else { return None };
     let mut step = unit.step(Phase::Fetch, Output::Cached { source: remote.clone() });
     step.input(Input::Address, remote.key());
-    let pin = unit.pinned.map(|built| built.source.clone()).filter(|pin| !pin.state.is_empty());
+    let pin = unit.pinned.map(|built| &built.source).filter(|pin| !pin.state.is_empty());
+    let pin = pin.or(build.fetched(unit.component)).cloned();
     step.inputs.extend(pin.iter().map(|pin| (Input::PinnedState, pin.state.clone())));
     step.actions.push(Action::Fetch { source: remote.clone(), pin });
     Some(step)

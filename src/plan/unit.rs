@@ -1,6 +1,6 @@
 //! One component with what is known of it. Every planner works on a unit.
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::installer;
 use crate::model::component::Component;
@@ -9,8 +9,7 @@ use crate::model::record::Built;
 use crate::model::source::{Builder, Source};
 use crate::model::step::{Arg, Output, Phase, Step, StepId};
 use crate::python::project::Project;
-use crate::resolve::Resolved;
-use crate::resolve::sources::{Local, Sources};
+use crate::resolve::{BuildEnv, Local, Resolved, Sources};
 use crate::toolchain::compilers::Compilers;
 use crate::workspace::layout::ComponentDir;
 
@@ -21,6 +20,9 @@ pub struct Unit<'a> {
     pub pinned: Option<&'a Built>,
     pub local: Option<&'a Local>,
     pub project: Option<&'a Project>,
+    /// The wheel from the cache that takes the place of the build.
+    pub cached: Option<&'a Utf8Path>,
+    pub env: BuildEnv<'a>,
     /// The user's own folder, if the build is editable.
     pub in_place: Option<&'a Utf8Path>,
     /// What the component needs, directly or not, in build order. Their own `needs` are left empty.
@@ -36,10 +38,9 @@ impl<'a> Unit<'a> {
             pinned: build.pinned.get(&component.name),
             local: sources.local(component),
             project: sources.project(component),
-            in_place: match &component.source {
-                Source::Path(folder) if build.switches.editable => Some(folder),
-                _ => None,
-            },
+            cached: sources.cached.get(&component.name).map(Utf8PathBuf::as_path),
+            env: build.env(component),
+            in_place: build.in_place(component),
             needs: Vec::new(),
         };
         Self { needs: build.profile.all_needs(component).into_iter().map(alone).collect(), ..alone(component) }
@@ -68,6 +69,11 @@ impl<'a> Unit<'a> {
             Some(Builder::Cmake) => wheel.pack.is_some() || wheel.folder.is_some(),
             _ => true,
         }
+    }
+
+    /// Whether this run builds it from source.
+    pub fn is_built(&self) -> bool {
+        self.component.has_tree() && self.cached.is_none()
     }
 
     /// The arguments that make an installer take this component's wheels.

@@ -17,7 +17,7 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
     let (unit, installer) = (builders.unit, builders.installer);
     let mut step = unit.step(Phase::Environment, Output::Venv { path: unit.dir.venv() });
     let mut requires = requirements(build, unit);
-    if let Some(version) = layer::below(build, unit).and_then(|packages| packages.get(TORCH)) {
+    if let Some(version) = unit.env.packages().get(TORCH) {
         // Whichever torch the project declares, it is built against the one that is there.
         requires.retain(|line| package_of(line).as_deref() != Some(TORCH));
         requires.push(format!("{TORCH}=={version}"));
@@ -25,24 +25,22 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
     // The wheels go first, or pip would ask its index for a package that one of them provides.
     let mut packages: Vec<_> = unit.needs.iter().flat_map(Unit::wheels).collect();
     packages.extend(installer::arguments(&requires, "source"));
-    step.actions.extend(layer::restore(build, unit, installer));
+    step.actions.extend(layer::restore(unit, installer));
     step.actions.extend(installer.create());
-    step.actions.extend(layer::over(build, unit, installer, &unit.dir.against(), None));
-    step.inputs.extend(layer::inputs(build, unit));
-    step.inputs.extend(build.against.iter().map(|against| (Input::UsersEnvironment, against.root.to_string())));
+    step.actions.extend(layer::over(unit, installer, &unit.dir.against(), None));
+    step.inputs.extend(layer::all_packages(unit));
     if !packages.is_empty() {
         // uv would reuse the wheel that it once built of a folder, until that folder's pyproject.toml changes.
         let has_folders = unit.project.is_some_and(|project| project.requirement_files.has_folders);
-        packages.extend(
-            (has_folders && installer.uv.is_some() && layer::below(build, unit).is_none())
-                .then(|| "--reinstall".into()),
-        );
+        if has_folders && installer.uv.is_some() && !unit.env.is_layer() {
+            packages.push("--reinstall".into());
+        }
         step.actions.push(installer.install(packages, HELP));
         step.reads = build.pip.local_files();
         step.inputs.extend(build.constraints.iter().map(|digest| (Input::SiteConstraints, digest.to_string())));
     }
 
-    if build.against.is_some() && unit.component.extends_torch() {
+    if unit.env.torch().is_some() && unit.component.extends_torch() {
         let import = Command::new([installer.python().as_str(), "-I", "-c", "import torch"], &unit.dir.0);
         let help = "the environment's torch does not import: install it again";
         step.actions.push(Action::Run(import.env(&environment::for_use(build, unit.component)).help(help)));
@@ -87,15 +85,18 @@ pub fn requirements(build: &Resolved, unit: &Unit) -> Vec<String> {
     if builder == Some(Builder::SetupPy) || is_setuptools {
         requires.extend(["setuptools".into(), "wheel".into()]);
         // Older versions have no editable wheels, or do not read DIST_EXTRA_CONFIG.
-        requires.extend(unit.in_place.map(|_| "setuptools>=66".into()));
+        if unit.in_place.is_some() {
+            requires.push("setuptools>=66".into());
+        }
     }
     let mut words = component.prepare.iter().chain(&component.script).flat_map(|code| code.split_whitespace());
     if programs.uv.is_some() && words.any(|word| matches!(word, "pip" | "pip3")) {
         requires.push("pip".into());
     }
-    let lacking =
-        [("cmake", &programs.cmake), ("ninja", &programs.ninja)].into_iter().filter(|(_, found)| found.is_none());
-    requires.extend(lacking.map(|(name, _)| name.to_owned()).filter(|_| component.compiles()));
+    if component.compiles() {
+        let tools = [("cmake", &programs.cmake), ("ninja", &programs.ninja)];
+        requires.extend(tools.into_iter().filter(|(_, found)| found.is_none()).map(|(name, _)| name.to_owned()));
+    }
     requires.extend(unit.pinned.into_iter().flat_map(|built| record::requirements(&built.packages)));
     let mut seen = std::collections::BTreeSet::new();
     requires.retain(|line| !line.is_empty() && seen.insert(line.clone()));

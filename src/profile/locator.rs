@@ -47,6 +47,10 @@ pub fn profile(argument: &str) -> Result<Named> {
     })
 }
 
+pub fn names_profile(argument: &str) -> bool {
+    matches!(profile(argument), Ok(Named::Profile(_)))
+}
+
 /// Reads a source as pip takes it, with an optional `NAME @` before a URL, and `#subdirectory=` or `#sha256=` after it.
 pub fn locate(argument: &str) -> Result<Located> {
     let argument = env::expand_home(argument.trim());

@@ -58,6 +58,10 @@ impl Package {
         Self { name: normalise(&locator::component_name(&located.source)), located, extras: None, traits: None }
     }
 
+    pub fn with_traits(self, traits: Traits) -> Self {
+        Self { traits: Some(traits), ..self }
+    }
+
     /// Where it comes from, however that was spelt.
     pub fn place(&self) -> String {
         let Located { source, subfolder } = &self.located;
@@ -95,10 +99,6 @@ impl Package {
         if !is_bare_name || matches!(component.source, Source::Published(_)) {
             (component.source, component.subfolder) = (self.located.source.clone(), self.located.subfolder.clone());
         }
-        // As requirements, their versions are in the record and in the key of the cache.
-        let imports = self.traits.iter().flat_map(|traits| &traits.imports);
-        let undeclared: Vec<_> = imports.filter(|name| !component.requires.contains(name)).cloned().collect();
-        component.requires.extend(undeclared);
         if self.traits.as_ref().is_some_and(|traits| traits.no_simd_with_epoch) {
             component.env.entry(EPOCH_VARIABLE.to_owned()).or_default();
         }

@@ -6,14 +6,14 @@ use super::template::Templates;
 use super::{choice, component, keys, order};
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
-use crate::model::profile::{Install, Profile, Settings};
+use crate::model::profile::{Install, Profile, ProfileSettings};
 use crate::model::tools::Tool;
 use crate::sys::files;
 
 /// There is a limit because each component takes a thread while it is built.
 const MOST_COMPONENTS: usize = 256;
 
-pub fn settings(root: &Node, templates: &Templates) -> Result<Settings> {
+pub fn settings(root: &Node, templates: &Templates) -> Result<ProfileSettings> {
     let (target, matrix) = (settled(root, "target", templates)?, settled(root, "matrix", templates)?);
     let (target, matrix) = (Table { node: target.as_ref(), templates }, Table { node: matrix.as_ref(), templates });
     let path = |key: &str| -> Result<Option<String>> {
@@ -28,7 +28,7 @@ pub fn settings(root: &Node, templates: &Templates) -> Result<Settings> {
     let toolchain = Table { node: toolchain.as_ref(), templates };
     let tool =
         |(name, _): &(&str, Tool)| toolchain.parsed(name, |version| Tool::with_version(name, &version)).transpose();
-    Ok(Settings {
+    Ok(ProfileSettings {
         gpu: target.choice("gpu", "a GPU back end", &Gpu::NAMES)?,
         arch: arch.map_err(|error| error.at(&target.get("arch").unwrap_or(root).place))?,
         python: path("python")?,

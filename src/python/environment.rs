@@ -34,5 +34,7 @@ pub fn examine(root: &Utf8Path) -> Result<Against> {
             .note(answer.stderr.lines().next_back().unwrap_or_default())
             .help("it needs Python 3.8 or later; install a damaged package again")
     })?;
-    Ok(Against { root, ..against })
+    // What a build reads there is listed by its real path.
+    let sites = against.sites.iter().map(|site| files::resolve(site)).collect::<Result<_>>()?;
+    Ok(Against { root, sites, ..against })
 }

@@ -8,7 +8,6 @@ use regex::Regex;
 
 use crate::model::against::{TORCH, Traits};
 use crate::model::compiler::Precompile;
-use crate::model::component::normalise;
 use crate::model::packages::{Extensions, KNOWN, Sign};
 use crate::sys::files;
 
@@ -46,7 +45,6 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> Traits {
     Traits {
         name: of_sdist.or_else(declared),
         extends_torch,
-        imports: imports.iter().map(|module| normalise(module.split('.').next().unwrap_or_default())).collect(),
         has_kernels: paths.iter().any(|path| matches!(path.extension(), Some("cu" | "hip"))),
         no_simd_with_epoch: find_sign(project, &KNOWN.no_simd_with_epoch).is_some(),
         precompile: extends_torch.then(|| shared_headers(source, &paths, known)).flatten(),

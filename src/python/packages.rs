@@ -1,6 +1,8 @@
 //! The packages in an environment, as a record holds them.
 
-use camino::Utf8Path;
+use std::collections::{BTreeSet, HashSet};
+
+use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::Result;
 use crate::model::component::normalise;
@@ -30,6 +32,18 @@ pub fn in_environment(venv: &Utf8Path) -> Result<Packages> {
     }
     packages.remove("pip");
     Ok(packages)
+}
+
+/// The names of the packages in `sites` that own any of these files.
+pub fn owners<'a>(sites: &[Utf8PathBuf], paths: impl Iterator<Item = &'a Utf8Path>) -> BTreeSet<String> {
+    let in_site = |path: &'a Utf8Path| sites.iter().find_map(|site| Some(path.strip_prefix(site).ok()?.as_str()));
+    let paths: HashSet<_> = paths.filter_map(in_site).collect();
+    let owns_any = |info: &Utf8PathBuf| {
+        let manifest = std::fs::read_to_string(info.join("RECORD")).unwrap_or_default();
+        manifest.lines().filter_map(|row| row.split(',').next()).any(|path| paths.contains(path))
+    };
+    let owners = sites.iter().flat_map(|site| files::matching(site, "*.dist-info")).filter(owns_any);
+    owners.filter_map(|info| Some(normalise(info.file_stem()?.rsplit_once('-')?.0))).collect()
 }
 
 /// Installers write scripts with the environment's path in them, outside `site-packages`.

@@ -5,6 +5,7 @@ mod variant;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::variant::Variant;
+use crate::build::{Forecast, forecast};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::digest::Digest;
@@ -14,8 +15,8 @@ use crate::model::{drift, secrets};
 use crate::plan::{self, Unit};
 use crate::profile;
 use crate::python::interpreter::minor_version;
-use crate::resolve::request::{Purpose, Request};
-use crate::run::{self, records};
+use crate::resolve::{Draft, Purpose};
+use crate::run::records;
 use crate::sys::{files, hashing};
 use crate::wheel::{self, publish};
 use crate::workspace::layout::PYTHONS;
@@ -24,7 +25,7 @@ use crate::workspace::layout::PYTHONS;
 pub struct Task {
     /// The record holds the digests that the new wheels must have.
     pub record: Record,
-    pub request: Request,
+    pub draft: Draft,
     /// Where the original wheels may be.
     originals: Utf8PathBuf,
 }
@@ -40,31 +41,32 @@ pub struct Outcome {
 }
 
 /// `base` has the folders, the budget and any `--source`.
-pub fn tasks(path: &Utf8Path, base: &Request, variant: Option<&Variant>, events: &Events) -> Result<Vec<Task>> {
+pub fn tasks(path: &Utf8Path, base: &Draft, variant: Option<&Variant>, events: &Events) -> Result<Vec<Task>> {
     let path = files::resolve(path)?;
     let (mut records, originals) = (read(&path)?, files::parent(&path));
     if let Some(variant) = variant {
         records = records
             .into_iter()
-            .map(|record| variant.of(&record, &request_for(&record, base)?, events))
+            .map(|record| variant.of(&record, &draft_for(&record, base)?, events))
             .collect::<Result<_>>()?;
     }
     // A reproduction has its own work folder, so that every step really runs and no build's tree is lost.
-    let mut folders = base.folders.cell(&format!("reproduce-{}", Digest::of(record::to_json(&records)).short()));
-    folders.out = if originals == base.folders.out {
+    let mut folders =
+        base.request.folders.cell(&format!("reproduce-{}", Digest::of(record::to_json(&records)).short()));
+    folders.out = if originals == base.request.folders.out {
         originals.join(if variant.is_some() { "variant" } else { "reproduced" })
     } else {
-        base.folders.out.clone()
+        base.request.folders.out.clone()
     };
 
     let names: Vec<_> = records.iter().flat_map(Record::all).map(|built| built.recipe.name.clone()).collect();
-    if let Some(unknown) = base.sources.keys().find(|name| !names.contains(name)) {
+    if let Some(unknown) = base.request.sources.keys().find(|name| !names.contains(name)) {
         return Err(Error::input(format!("{path} has no component `{unknown}`")).suggest(unknown, names));
     }
     let task = |record: Record| {
-        let request =
-            Request { folders: folders.clone(), is_variant: variant.is_some(), ..request_for(&record, base)? };
-        Ok(Task { record, request, originals: originals.to_owned() })
+        let mut draft = draft_for(&record, base)?;
+        draft.request.folders = folders.clone();
+        Ok(Task { record, draft, originals: originals.to_owned() })
     };
     records.into_iter().map(task).collect()
 }
@@ -93,7 +95,7 @@ fn read(path: &Utf8Path) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-fn request_for(record: &Record, base: &Request) -> Result<Request> {
+fn draft_for(record: &Record, base: &Draft) -> Result<Draft> {
     if record::to_json(record).contains(secrets::PLACEHOLDER) {
         return Err(Error::input(format!(
             "a secret was left out of the record of {}, which cannot run without it",
@@ -101,7 +103,7 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
         ))
         .help("build it again with the secret in a variable of its own, such as --env API_TOKEN=VALUE"));
     }
-    let mut request = base.clone();
+    let mut request = base.request.clone();
     request.sources.retain(|name, _| record.all().any(|built| built.recipe.name == *name));
     let is_local = |built: &&Built| matches!(built.recipe.source, Source::Path(_));
     if let Some(built) = record.all().filter(is_local).find(|built| !request.sources.contains_key(&built.recipe.name)) {
@@ -110,13 +112,13 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
             .note(format!("its digest is {}", built.source.state))
             .help(format!("give it with --source {name}=PATH")));
     }
-    let downloads = base.folders.cache.join(PYTHONS);
+    let downloads = base.request.folders.cache.join(PYTHONS);
     let minor = minor_version(&record.python);
     let is_here = |version: &&String| base.interpreters.find(Some(version), &downloads).is_ok();
-    let closest = [&record.python, &minor].into_iter().filter(|_| !base.switches.provision).find(is_here);
+    let closest = [&record.python, &minor].into_iter().filter(|_| !base.request.switches.provision).find(is_here);
     let closest = closest.unwrap_or(&record.python);
     request.python = request.python.or(Some(closest.clone()));
-    request.env = record.overrides.clone().into_iter().chain(base.env.clone()).collect();
+    request.env = record.overrides.clone().into_iter().chain(base.request.env.clone()).collect();
     let mut wanted = record.clone();
     for built in wanted.needs.iter_mut().chain([&mut wanted.component]) {
         let given = request
@@ -143,7 +145,7 @@ fn request_for(record: &Record, base: &Request) -> Result<Request> {
         }
     }
     request.switches.repair = record.repair;
-    Ok(request.with_record(wanted))
+    Ok(Draft { request, ..base.clone() }.with_record(wanted))
 }
 
 /// Whether `given` asks for something else than the record has, and not for the same from another place.
@@ -171,8 +173,9 @@ impl Task {
         };
         let components = harmless.needs.iter_mut().chain([&mut harmless.component]).map(|built| &mut built.recipe.env);
         components.chain([&mut harmless.env, &mut harmless.overrides]).for_each(|env| env.retain(is_usual_compiler));
-        let request = Request { env: harmless.overrides.clone(), ..self.request.clone() }.with_record(harmless);
-        let run::Forecast { build, sources, .. } = run::forecast(&request, Purpose::Plan, events)?;
+        let mut draft = self.draft.clone();
+        draft.request.env.clone_from(&harmless.overrides);
+        let Forecast { build, sources, .. } = forecast(draft.with_record(harmless), Purpose::Plan, events)?;
 
         // What is still to be downloaded will be as the record has it.
         let is_whole = build.provisioned.pending.is_empty();
@@ -196,7 +199,7 @@ impl Task {
 
     /// Compares the wheels, once the task has been built.
     pub fn outcomes(&self) -> Result<Vec<Outcome>> {
-        let folders = &self.request.folders;
+        let folders = &self.draft.request.folders;
         let new = publish::read_record(&folders.component(self.record.name()).wheels())?;
         let (made, drift) = (&new.component.wheels, drift::messages(&self.record, &new));
         let outcome = |(name, sha256): (&String, &Digest)| Outcome {

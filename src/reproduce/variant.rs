@@ -13,9 +13,8 @@ use crate::model::component::Component;
 use crate::model::env::Variables;
 use crate::model::profile::Profile;
 use crate::model::record::{Built, Pin, Record, migrate};
-use crate::profile::{DEFAULT_FILE, Draft, builtin};
-use crate::resolve::request::{Purpose, Request};
-use crate::resolve::{Resolved, Switches, resolve, template_facts};
+use crate::profile::{DEFAULT_FILE, RawProfile, builtin};
+use crate::resolve::{Draft, Provisioned, Purpose, Request, Resolved, Survey, template_facts};
 use crate::toolchain::{self, Toolkit};
 
 pub struct Variant {
@@ -33,8 +32,8 @@ enum Winner {
 }
 
 impl Variant {
-    /// `request` would reproduce the record as it is.
-    pub fn of(&self, record: &Record, request: &Request, events: &Events) -> Result<Record> {
+    /// `draft` would reproduce the record as it is.
+    pub fn of(&self, record: &Record, draft: &Draft, events: &Events) -> Result<Record> {
         let mut changed = record.clone();
         all_mut(&mut changed).for_each(migrate::renew);
         if let Some(arch) = &self.arch {
@@ -42,11 +41,11 @@ impl Variant {
             let spellings = toolchain::target_variables(&record.target);
             changed.overrides.retain(|name, _| spellings.iter().all(|(own, _)| own != name));
         }
-        match self.closest_profile(record, request)? {
+        match self.closest_profile(record, draft)? {
             Some((name, before)) => {
                 events.note(format!("the change is worked out with the profile {name}"));
-                let set = fill(&name, request, &record.target, &self.settings)?;
-                let retargeted = fill(&name, request, &changed.target, &self.settings)?;
+                let set = fill(&name, draft, &record.target, &self.settings)?;
+                let retargeted = fill(&name, draft, &changed.target, &self.settings)?;
                 if !self.settings.is_empty() && recipes(&before, record) == recipes(&set, record) {
                     return Err(Error::input(format!("these settings change nothing of {} in {name}", record.name()))
                         .help(format!("for a default value, run `wheelkiln build {name}`")));
@@ -65,7 +64,7 @@ impl Variant {
                 .help("name its profile with --profile, or give the build an environment variable with --env"));
             }
         }
-        let build = quietly(&request.clone().with_record(changed.clone()))?;
+        let build = on_this_host(&draft.clone().with_record(changed.clone()))?;
         let label =
             template_facts::label(&changed.target, &build.toolkit.as_ref().map(Toolkit::version).unwrap_or_default());
         all_mut(&mut changed).for_each(|built| relabel(&mut built.recipe, &record.target, &label));
@@ -73,15 +72,14 @@ impl Variant {
     }
 
     /// The profile that differs least from the record, filled in for the record's targets.
-    fn closest_profile(&self, record: &Record, request: &Request) -> Result<Option<(String, Profile)>> {
-        let filled = |name: &str| Ok((name.to_owned(), fill(name, request, &record.target, &Variables::new())?));
+    fn closest_profile(&self, record: &Record, draft: &Draft) -> Result<Option<(String, Profile)>> {
+        let filled = |name: &str| Ok((name.to_owned(), fill(name, draft, &record.target, &Variables::new())?));
         if let Some(name) = &self.profile {
             return filled(name).map(Some);
         }
         let has_components = |name: &&str| {
-            Draft::load(Some(name)).is_ok_and(|draft| {
-                record.all().all(|built| draft.component_names().contains(&built.recipe.name.as_str()))
-            })
+            RawProfile::load(Some(name))
+                .is_ok_and(|raw| record.all().all(|built| raw.component_names().contains(&built.recipe.name.as_str())))
         };
         let names = Some(DEFAULT_FILE).filter(|file| Utf8Path::new(file).exists()).into_iter().chain(builtin::names());
         let candidates = names.filter(has_components).filter_map(|name| filled(name).ok());
@@ -91,22 +89,19 @@ impl Variant {
 }
 
 /// The profile as a record would hold it.
-fn fill(name: &str, request: &Request, target: &Target, settings: &Variables) -> Result<Profile> {
+fn fill(name: &str, base: &Draft, target: &Target, settings: &Variables) -> Result<Profile> {
     let request = Request {
-        profile: Draft::load(Some(name))?.into(),
-        record: None,
         arch: Some(target.join(Arch::to_string, ",")).filter(|list| !list.is_empty()),
         settings: settings.clone(),
-        only: request.record.iter().map(|record| record.name().to_owned()).collect(),
-        // A combination that was built with --force must not keep its variant from being worked out.
-        switches: Switches { force: true, ..request.switches },
-        ..request.clone()
+        only: base.record.iter().map(|record| record.name().to_owned()).collect(),
+        ..base.request.clone()
     };
-    Ok(quietly(&request)?.recorded.profile)
+    let draft = Draft { request, profile: RawProfile::load(Some(name))?.into(), record: None, ..base.clone() };
+    Ok(on_this_host(&draft)?.recorded.profile)
 }
 
-fn quietly(request: &Request) -> Result<Resolved> {
-    resolve(request, Purpose::Plan, &Events::unheard())
+fn on_this_host(draft: &Draft) -> Result<Resolved> {
+    Ok(Survey::of(draft, Purpose::Plan, &Provisioned::default())?.build)
 }
 
 fn recipe<'a>(profile: &'a Profile, built: &Built) -> Option<&'a Component> {

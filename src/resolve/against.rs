@@ -1,9 +1,10 @@
-//! Holds the back end and the toolkit to the torch of the environment that a build is against.
+//! Holds the GPU platform and the toolkit to the torch of the environment that a build is against.
 
 use camino::Utf8PathBuf;
 
-use super::request::{Purpose, Request};
-use super::survey::Survey;
+use super::draft::Draft;
+use super::request::Purpose;
+use super::surveyor::Surveyor;
 use super::template_facts;
 use crate::error::{Error, Lack, Result};
 use crate::host;
@@ -15,27 +16,27 @@ use crate::sys::files;
 use crate::toolchain::Toolkit;
 
 /// The environment's torch, if the profile builds anything that extends it.
-pub fn torch<'a>(request: &'a Request, profile: &Profile) -> Option<&'a Torch> {
-    request.torch().filter(|_| profile.components.iter().any(Component::extends_torch))
+pub fn torch<'a>(draft: &'a Draft, profile: &Profile) -> Option<&'a Torch> {
+    draft.torch().filter(|_| profile.components.iter().any(Component::extends_torch))
 }
 
-/// The back end where neither the profile nor a target names one: torch's, or for other packages with kernels this machine's.
-pub fn default_gpu(request: &Request) -> Result<Option<Gpu>> {
-    if request.against.is_none() {
+/// The GPU platform where neither the profile nor a target names one: torch's, or for other packages with kernels this machine's.
+pub fn default_gpu(draft: &Draft) -> Result<Option<Gpu>> {
+    if draft.against.is_none() {
         return Ok(None);
     }
-    let profile = template_facts::for_cpu(&request.profile, &request.settings, request.torch())?;
+    let profile = template_facts::for_cpu(&draft.profile, &draft.request.settings, draft.torch())?;
     let of_machine = || {
-        request.profile.package.as_ref()?.traits.as_ref().filter(|traits| traits.has_kernels)?;
+        draft.profile.package.as_ref()?.traits.as_ref().filter(|traits| traits.has_kernels)?;
         [Gpu::Cuda, Gpu::Rocm].into_iter().find(|gpu| !host::gpus::find(*gpu).is_empty())
     };
-    Ok(torch(request, &profile).map(|torch| torch.gpu).or_else(of_machine))
+    Ok(torch(draft, &profile).map(|torch| torch.gpu).or_else(of_machine))
 }
 
-pub fn check_back_end(request: &Request, profile: &Profile, gpu: Gpu) -> Result<()> {
+pub fn check_platform(draft: &Draft, profile: &Profile, gpu: Gpu) -> Result<()> {
     // Until its source has been read, it is only a guess that a package extends torch.
-    let is_guess = request.profile.package.as_ref().is_some_and(|package| package.traits.is_none());
-    match torch(request, profile).filter(|torch| gpu != Gpu::None && gpu != torch.gpu && !is_guess) {
+    let is_guess = draft.profile.package.as_ref().is_some_and(|package| package.traits.is_none());
+    match torch(draft, profile).filter(|torch| gpu != Gpu::None && gpu != torch.gpu && !is_guess) {
         Some(torch) => Err(Error::input(format!(
             "the environment's torch {} is built for {}, and the targets are for {gpu}",
             torch.release, torch.gpu
@@ -46,14 +47,14 @@ pub fn check_back_end(request: &Request, profile: &Profile, gpu: Gpu) -> Result<
 }
 
 /// Where the environment itself may hold a CUDA toolkit, from pip or from conda.
-pub fn toolkit_folders(request: &Request) -> Vec<Utf8PathBuf> {
-    let Some(against) = &request.against else { return Vec::new() };
+pub fn toolkit_folders(draft: &Draft) -> Vec<Utf8PathBuf> {
+    let Some(against) = &draft.against else { return Vec::new() };
     let from_pip = against.sites.iter().flat_map(|site| files::matching(site, "nvidia/cu[0-9]*"));
     from_pip.chain([against.root.clone()]).collect()
 }
 
-pub fn check_toolkit(survey: &mut Survey, profile: &Profile, toolkit: Option<&Toolkit>) -> Result<()> {
-    let Some((torch, toolkit)) = torch(survey.request, profile).zip(toolkit) else { return Ok(()) };
+pub fn check_toolkit(surveyor: &mut Surveyor, profile: &Profile, toolkit: Option<&Toolkit>) -> Result<()> {
+    let Some((torch, toolkit)) = torch(surveyor.draft, profile).zip(toolkit) else { return Ok(()) };
     let (own, gpu) = (toolkit.runtime_version(), torch.gpu);
     let Some(wanted @ (major, minor)) = torch.toolkit.filter(|wanted| *wanted != own) else { return Ok(()) };
     let mismatch = format!(
@@ -62,10 +63,10 @@ pub fn check_toolkit(survey: &mut Survey, profile: &Profile, toolkit: Option<&To
         torch.release
     );
     if wanted.0 == own.0 {
-        survey.warn(format!("{mismatch}; most extensions accept that, but apex does not"));
+        surveyor.warn(format!("{mismatch}; most extensions accept that, but apex does not"));
         return Ok(());
     }
     let error = Error::host(mismatch).help(format!("name a {gpu} {major}.{minor} with --toolkit"));
     let error = if gpu == Gpu::Cuda { error.lacks(Lack::Cuda) } else { error };
-    survey.needed_by::<()>(Purpose::Script, Err(error)).map(drop)
+    surveyor.needed_by::<()>(Purpose::Script, Err(error)).map(drop)
 }

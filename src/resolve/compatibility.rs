@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use pep440_rs::Version;
 
-use super::request::Purpose;
-use super::survey::Survey;
-use crate::error::{Error, Result};
+use super::surveyor::Surveyor;
+use crate::error::Error;
 use crate::index::PipSettings;
 use crate::model::against::TORCH;
 use crate::model::arch::{Gpu, Target};
@@ -23,44 +22,39 @@ pub fn combination(target: &Target, toolkit: Option<&Toolkit>, python: &str) -> 
     Combination { gpu: target.gpu, arch: target.arch.clone(), toolkit, gcc: None, python: python.parse().ok() }
 }
 
-pub fn check(
-    survey: &mut Survey,
-    profile: &Profile,
-    with: &Combination,
-    compilers: &BTreeMap<String, Compilers>,
-) -> Result<()> {
+pub fn check(surveyor: &mut Surveyor, profile: &Profile, with: &Combination, compilers: &BTreeMap<String, Compilers>) {
     for component in profile.components.iter().filter(|component| component.compiles()) {
         let Some(Compatibility { torch, aspects: own }) = &component.compatibility else { continue };
         let gcc = own.contains(&Aspect::Compiler).then(|| compilers[&component.name].gcc_version()).flatten();
         let with = Combination { gcc, ..with.clone() };
         let mut family = profile.all_needs(component).into_iter().chain([component]);
-        let may_differ = family.any(|other| survey.request.sources.contains_key(&other.name) || is_fork(other));
+        let may_differ = family.any(|other| surveyor.request.sources.contains_key(&other.name) || is_fork(other));
         for conflict in VERSIONS.series(torch).conflicts(own, &with) {
             let problem = Error::input(format!("torch {torch} {}", conflict.text));
-            let how = if survey.request.torch().is_some() { "install torch==" } else { "use --set torch=" };
+            let how = if surveyor.draft.torch().is_some() { "install torch==" } else { "use --set torch=" };
             let help = way_out(torch, &conflict, &aspects(profile), &with, how);
             if conflict.is_certain && !may_differ {
-                refuse(survey, problem.help(help))?;
+                surveyor.found.refusals.push(problem.help(help));
             } else {
                 let caveat = if may_differ { ", unless the given source differs from upstream's" } else { "" };
-                survey.warn(format!("{problem}{caveat}; if the build fails, {help}"));
+                surveyor.warn(format!("{problem}{caveat}; if the build fails, {help}"));
             }
         }
     }
-    Ok(())
 }
 
 /// The published torch is a CUDA build, against which no extension gets AMD code.
-pub fn check_published(survey: &mut Survey, profile: &Profile, gpu: Gpu, pip: &PipSettings) -> Result<()> {
+pub fn check_published(surveyor: &mut Surveyor, profile: &Profile, gpu: Gpu, pip: &PipSettings) {
     let torch = profile.components.iter().find(|component| component.name == TORCH).filter(|_| gpu == Gpu::Rocm);
-    let Some(Component { source: Source::Published(requirement), .. }) = torch else { return Ok(()) };
+    let Some(Component { source: Source::Published(requirement), .. }) = torch else { return };
     let requires = profile.components.iter().flat_map(|component| &component.requires);
     let mut places = requires.chain(pip.options().values()).chain([requirement]);
     if places.any(|place| ["rocm", "amd.com"].iter().any(|mark| place.to_lowercase().contains(mark))) {
-        return Ok(());
+        return;
     }
     let problem = Error::input("the package index's torch is built for CUDA, and gives an extension no AMD code");
-    refuse(survey, problem.help("give a ROCm torch with --source torch=WHEEL, or its index in PIP_INDEX_URL"))
+    let help = "give a ROCm torch with --source torch=WHEEL, or its index in PIP_INDEX_URL";
+    surveyor.found.refusals.push(problem.help(help));
 }
 
 /// What must suit the torch, for any of the components.
@@ -76,14 +70,6 @@ pub fn is_fork(component: &Component) -> bool {
         source => matches!(source, Source::Published(_)),
     };
     component.name == TORCH && !(is_upstream && component.patches.is_empty())
-}
-
-fn refuse(survey: &mut Survey, problem: Error) -> Result<()> {
-    if !survey.request.switches.force && survey.purpose != Purpose::Install && survey.request.record.is_none() {
-        return Err(problem.note("--force tries regardless"));
-    }
-    survey.warn(format!("going ahead, although {problem}"));
-    Ok(())
 }
 
 fn way_out(torch: &Version, conflict: &Conflict, aspects: &[Aspect], with: &Combination, how: &str) -> String {

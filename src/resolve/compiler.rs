@@ -6,7 +6,7 @@
 use pep440_rs::Version;
 
 use super::request::Purpose;
-use super::survey::Survey;
+use super::surveyor::Surveyor;
 use crate::error::{Error, Lack, Result};
 use crate::model::compiler::{CompilerChoice, Preference};
 use crate::model::component::Component;
@@ -23,22 +23,22 @@ const COMPILER_VARIABLES: [&str; 2] = ["CC", "CXX"];
 
 /// `inherited` holds the variables that a build takes from the shell and from modules.
 pub fn choose(
-    survey: &mut Survey,
+    surveyor: &mut Surveyor,
     profile: &mut Profile,
     inherited: &Variables,
     lock: Option<&LockFile>,
     toolkit: Option<&Toolkit>,
 ) -> Result<()> {
     let mut narrowed = profile.clone();
-    survey.request.narrow(&mut narrowed)?;
+    surveyor.draft.narrow(&mut narrowed)?;
     let is_built = |name: &str| narrowed.components.iter().any(|other| other.name == name && other.compiles());
     let (mut exported, mut with_clang) = (None, Vec::new());
     for component in profile.components.iter_mut().filter(|component| is_built(&component.name)) {
         let Some(choice) = component.compiler.clone() else { continue };
-        let layers = [inherited, &profile.env, &component.env, &survey.request.env];
+        let layers = [inherited, &profile.env, &component.env, &surveyor.request.env];
         let mut settings: Variables = layers.into_iter().flat_map(Clone::clone).collect();
         if !names_compiler(&settings) && choice.preference == Preference::Auto {
-            let exported = exported.get_or_insert_with(|| exported_compilers(survey));
+            let exported = exported.get_or_insert_with(|| exported_compilers(surveyor));
             component.env.extend(exported.clone());
             settings.extend(exported.clone());
         }
@@ -46,12 +46,13 @@ pub fn choose(
         let is_own = names_compiler(&settings);
         let is_auto = !is_own && choice.preference == Preference::Auto;
         let clang = if is_own {
-            own_clang(survey, &choice, &settings, toolkit)?
-        } else if let Some(reason) = reason_for_gcc(survey, component, &choice, lock, &with_clang).filter(|_| is_auto) {
-            survey.warnings.push(format!("{} is built with gcc, as {reason}", component.name));
+            own_clang(surveyor, &choice, &settings, toolkit)?
+        } else if let Some(reason) = reason_for_gcc(surveyor, component, &choice, lock, &with_clang).filter(|_| is_auto)
+        {
+            surveyor.found.warnings.push(format!("{} is built with gcc, as {reason}", component.name));
             None
         } else {
-            chosen_clang(survey, &component.name, &choice, &settings, toolkit)?
+            chosen_clang(surveyor, &component.name, &choice, &settings, toolkit)?
         };
         if clang.is_none() && !settings.get("CXX").is_some_and(|cxx| cxx.contains("clang")) {
             add_flags(component, &choice.gcc_flags, &settings);
@@ -80,13 +81,13 @@ fn add_flags(component: &mut Component, flags: &[String], settings: &Variables) 
 
 /// Why `auto` must not take clang, even where the host has a suitable one.
 fn reason_for_gcc(
-    survey: &Survey,
+    surveyor: &Surveyor,
     component: &Component,
     choice: &CompilerChoice,
     lock: Option<&LockFile>,
     with_clang: &[String],
 ) -> Option<String> {
-    let dir = survey.request.folders.component(&component.name);
+    let dir = surveyor.request.folders.component(&component.name);
     if let Some(locked) = lock.and_then(|lock| lock.record(&component.name)) {
         return locked.component.recipe.flags.is_empty().then(|| "the lock says".into());
     }
@@ -99,42 +100,42 @@ fn reason_for_gcc(
 }
 
 /// Cluster modules export vendors' compilers that PyTorch cannot be built with, so only gcc and clang are taken.
-fn exported_compilers(survey: &mut Survey) -> Variables {
+fn exported_compilers(surveyor: &mut Surveyor) -> Variables {
     let is_usual = |command: &String| {
         command.split([' ', '/', '-']).any(|word| matches!(word, "cc" | "c++" | "gcc" | "g++" | "clang" | "clang++"))
     };
-    if !COMPILER_VARIABLES.iter().filter_map(|name| survey.exported.get(*name)).all(is_usual) {
+    if !COMPILER_VARIABLES.iter().filter_map(|name| surveyor.exported.get(*name)).all(is_usual) {
         return Variables::new();
     }
-    let taken = |name: &str| Some((name.to_owned(), survey.take_exported(&[name], &format!("--env {name}"))?));
+    let taken = |name: &str| Some((name.to_owned(), surveyor.take_exported(&[name], &format!("--env {name}"))?));
     COMPILER_VARIABLES.into_iter().filter_map(taken).collect()
 }
 
 /// The user's own `CXX`, if it is a clang that can take the flags and headers.
 fn own_clang(
-    survey: &mut Survey,
+    surveyor: &mut Surveyor,
     choice: &CompilerChoice,
     settings: &Variables,
     toolkit: Option<&Toolkit>,
 ) -> Result<Option<Clang>> {
     if choice.preference != Preference::Auto {
-        survey.warnings.push("CC or CXX is set, and wins over the choice of `compiler`".into());
+        surveyor.found.warnings.push("CC or CXX is set, and wins over the choice of `compiler`".into());
     }
     let named =
-        settings.get("CXX").filter(|_| survey.purpose != Purpose::Script && choice.preference != Preference::Gcc);
+        settings.get("CXX").filter(|_| surveyor.purpose != Purpose::Script && choice.preference != Preference::Gcc);
     let Some(clang) = named.and_then(|cxx| Clang::named(cxx, &settings["PATH"])) else { return Ok(None) };
-    Ok(fault(survey, &clang, choice, settings, toolkit)?.is_none().then_some(clang))
+    Ok(fault(surveyor, &clang, choice, settings, toolkit)?.is_none().then_some(clang))
 }
 
 /// The clang to build with, or `None` for gcc.
 fn chosen_clang(
-    survey: &mut Survey,
+    surveyor: &mut Surveyor,
     name: &str,
     choice: &CompilerChoice,
     settings: &Variables,
     toolkit: Option<&Toolkit>,
 ) -> Result<Option<Clang>> {
-    match (choice.preference, survey.purpose) {
+    match (choice.preference, surveyor.purpose) {
         (Preference::Clang, Purpose::Script) => {
             return Err(Error::input("a script has no launcher to give clang its flags and precompiled headers")
                 .help("use --set compiler=gcc, or name a compiler with --env CC=clang --env CXX=clang++"));
@@ -143,25 +144,25 @@ fn chosen_clang(
         (Preference::Auto, _) if choice.clang.is_none() => return Ok(None),
         _ => {}
     }
-    let found = suitable_clang(survey, choice, settings, toolkit)?;
+    let found = suitable_clang(surveyor, choice, settings, toolkit)?;
     // A compiler with a sysroot cannot link the libraries of the host's ROCm into a program.
     if found.is_err() && (choice.preference == Preference::Clang || !matches!(toolkit, Some(Toolkit::Rocm(_)))) {
-        survey.wanted_clang = survey.wanted_clang.take().or(choice.clang.clone());
+        surveyor.found.wanted_clang = surveyor.found.wanted_clang.take().or(choice.clang.clone());
     }
     match found {
         Ok(clang) => {
             if !is_known_to_work(choice, &clang) {
-                survey.warnings.push(format!("this {name} is not known to build with clang {}", clang.version));
+                surveyor.found.warnings.push(format!("this {name} is not known to build with clang {}", clang.version));
             }
             return Ok(Some(clang));
         }
         Err(reason) if choice.preference == Preference::Clang => {
             let error = Error::host(format!("clang was asked for, but {reason}")).lacks(Lack::Program("clang"));
-            survey.needed_by::<()>(Purpose::Script, Err(error.help("install it, or use --set compiler=gcc")))?;
+            surveyor.needed_by::<()>(Purpose::Script, Err(error.help("install it, or use --set compiler=gcc")))?;
         }
         Err(reason) => {
             let saves = choice.saves.as_deref().unwrap_or("time");
-            survey.warnings.push(format!("{name} is built with gcc: clang would save {saves}, but {reason}"));
+            surveyor.found.warnings.push(format!("{name} is built with gcc: clang would save {saves}, but {reason}"));
         }
     }
     Ok(None)
@@ -169,7 +170,7 @@ fn chosen_clang(
 
 /// The newest clang that suits the source and works here, or the reason why there is none.
 fn suitable_clang(
-    survey: &Survey,
+    surveyor: &Surveyor,
     choice: &CompilerChoice,
     settings: &Variables,
     toolkit: Option<&Toolkit>,
@@ -187,7 +188,7 @@ fn suitable_clang(
 
     let mut first_fault = None;
     for clang in candidates {
-        match fault(survey, &clang, choice, settings, toolkit)? {
+        match fault(surveyor, &clang, choice, settings, toolkit)? {
             Some(fault) => first_fault.get_or_insert(format!("{} does not work here: {fault}", clang.cxx)),
             None => return Ok(Ok(clang)),
         };
@@ -196,7 +197,7 @@ fn suitable_clang(
 }
 
 fn fault(
-    survey: &Survey,
+    surveyor: &Surveyor,
     clang: &Clang,
     choice: &CompilerChoice,
     settings: &Variables,
@@ -204,12 +205,12 @@ fn fault(
 ) -> Result<Option<String>> {
     let toolchain = [programs::identity(&clang.program), toolkit.map(Toolkit::identity).unwrap_or_default()];
     // The probe refuses an OpenMP library in the home folder, but `install` copies that of a downloaded clang.
-    let is_downloaded = survey.request.toolchain().is_some_and(|own| clang.program.starts_with(&own.root));
+    let is_downloaded = surveyor.provisioned.toolchain.as_ref().is_some_and(|own| clang.program.starts_with(&own.root));
     let mut env = settings.clone();
     env.retain(|name, _| name != "HOME" || !is_downloaded);
     let prober = Prober {
-        results: survey.request.folders.cache.join(PROBE_RESULTS),
-        may_write: survey.purpose == Purpose::Build,
+        results: surveyor.request.folders.cache.join(PROBE_RESULTS),
+        may_write: surveyor.purpose == Purpose::Build,
         env: &env,
         toolchain: &toolchain.join("; "),
     };

@@ -1,13 +1,13 @@
 //! Settles which features are required, and tells upstream where their libraries may be.
 
-use super::survey::Survey;
+use super::surveyor::Surveyor;
 use crate::model::env::Variables;
 use crate::model::profile::Profile;
 
 /// `inherited` holds the variables that a build takes from the shell and from modules.
-pub fn settle(survey: &Survey, profile: &mut Profile, inherited: &Variables) {
+pub fn settle(surveyor: &Surveyor, profile: &mut Profile, inherited: &Variables) {
     for component in &mut profile.components {
-        let layers = [inherited, &profile.env, &component.env, &survey.request.env];
+        let layers = [inherited, &profile.env, &component.env, &surveyor.request.env];
         let env: Variables = layers.into_iter().flat_map(Clone::clone).collect();
         for feature in &mut component.features {
             feature.is_required &= !feature.is_switched_off(&env);
@@ -19,12 +19,12 @@ pub fn settle(survey: &Survey, profile: &mut Profile, inherited: &Variables) {
 }
 
 /// Says before the build what its wheels need not have.
-pub fn note_waived(survey: &mut Survey, profile: &Profile) {
+pub fn note_waived(surveyor: &mut Surveyor, profile: &Profile) {
     for component in profile.components.iter().filter(|component| component.compiles()) {
         for feature in component.features.iter().filter(|feature| !feature.is_required) {
             let Some(without) = &feature.without else { continue };
             let option = feature.option(true).map(|option| format!("; {option} requires it")).unwrap_or_default();
-            survey
+            surveyor
                 .warn(format!("{} may be built without {}, and then {without}{option}", component.name, feature.name));
         }
     }

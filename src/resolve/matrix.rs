@@ -1,6 +1,6 @@
-//! Turns a request with a matrix into one for each cell.
+//! Turns a draft with a matrix into one for each cell.
 
-use super::request::Request;
+use super::draft::Draft;
 use crate::error::{Error, Result};
 use crate::model::arch::Arch;
 use crate::model::component::fits_name;
@@ -13,12 +13,12 @@ const LONGEST_NAME_PART: usize = 32;
 pub struct Cell {
     /// `None` where there is no matrix.
     pub name: Option<String>,
-    pub request: Request,
+    pub draft: Draft,
 }
 
 /// `only` names the one cell to take.
-pub fn cells(request: &Request, only: Option<&str>) -> Result<Vec<Cell>> {
-    let axes = axes(request)?;
+pub fn cells(draft: &Draft, only: Option<&str>) -> Result<Vec<Cell>> {
+    let axes = axes(draft)?;
     if axes
         .iter()
         .try_fold(1_usize, |count, (_, values)| count.checked_mul(values.len()))
@@ -26,7 +26,7 @@ pub fn cells(request: &Request, only: Option<&str>) -> Result<Vec<Cell>> {
     {
         return Err(Error::input(format!("a matrix can have {MOST_CELLS} cells")).help("give it fewer values"));
     }
-    let mut cells = vec![Cell { name: None, request: request.clone() }];
+    let mut cells = vec![Cell { name: None, draft: draft.clone() }];
     for (axis, values) in &axes {
         cells =
             cells.iter().flat_map(|cell| values.iter().map(|value| cell.with(axis, value))).collect::<Result<_>>()?;
@@ -41,17 +41,18 @@ pub fn cells(request: &Request, only: Option<&str>) -> Result<Vec<Cell>> {
             return Err(Error::input(format!("there is no cell `{only}`")).suggest(only, names));
         }
     }
-    for Cell { name, request } in &mut cells {
+    for Cell { name, draft } in &mut cells {
         if let Some(name) = name {
-            request.folders = request.folders.cell(name);
+            draft.request.folders = draft.request.folders.cell(name);
         }
     }
     Ok(cells)
 }
 
 /// The profile's axes, less those that an option settles, and then the command line's axes.
-fn axes(request: &Request) -> Result<Vec<(String, Vec<String>)>> {
-    let mut axes = request.profile_settings()?.matrix;
+fn axes(draft: &Draft) -> Result<Vec<(String, Vec<String>)>> {
+    let request = &draft.request;
+    let mut axes = draft.profile_settings()?.matrix;
     axes.retain(|(name, _)| match name.as_str() {
         _ if request.matrix.iter().any(|(given, _)| given == name) => false,
         "python" => request.python.is_none(),
@@ -74,27 +75,24 @@ fn axes(request: &Request) -> Result<Vec<(String, Vec<String>)>> {
 
 impl Cell {
     fn with(&self, axis: &str, value: &str) -> Result<Self> {
-        let mut request = self.request.clone();
+        let mut draft = self.draft.clone();
         let part = match axis {
             "python" => {
-                request.python = Some(value.to_owned());
+                draft.request.python = Some(value.to_owned());
                 format!("py{value}")
             }
             "arch" => {
-                request.arch = Some(value.to_owned());
+                draft.request.arch = Some(value.to_owned());
                 Arch::parse_some(value)?.iter().map(Arch::to_string).collect::<Vec<_>>().join("_")
             }
             variable => {
-                request.settings.insert(variable.to_owned(), value.to_owned());
-                request.profile_settings()?;
+                draft.request.settings.insert(variable.to_owned(), value.to_owned());
+                draft.profile_settings()?;
                 format!("{variable}_{value}")
             }
         };
         let part = folder_name(&part);
-        Ok(Self {
-            name: Some(self.name.as_ref().map_or_else(|| part.clone(), |name| format!("{name}-{part}"))),
-            request,
-        })
+        Ok(Self { name: Some(self.name.as_ref().map_or_else(|| part.clone(), |name| format!("{name}-{part}"))), draft })
     }
 }
 

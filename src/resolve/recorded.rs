@@ -16,6 +16,7 @@ use crate::toolchain::Toolkit;
 pub const TOOLKIT_VARIABLES: [[&str; 2]; 2] = [["ROCM_PATH", "ROCM_HOME"], ["CUDA_HOME", "CUDA_PATH"]];
 
 /// The profile and `--env` as a record holds them.
+#[derive(Clone)]
 pub struct Recorded {
     pub profile: Profile,
     pub overrides: Variables,

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use camino::Utf8PathBuf;
-use pep440_rs::VersionSpecifiers;
+use camino::{Utf8Path, Utf8PathBuf};
 
+use super::build_env::BuildEnv;
+use super::draft::BuildKind;
 use super::recorded::Recorded;
+use super::request::Switches;
 use crate::error::Error;
 use crate::event::Events;
 use crate::host::modules::Modules;
@@ -19,9 +21,11 @@ use crate::model::digest::Digest;
 use crate::model::env::Variables;
 use crate::model::input::Input;
 use crate::model::profile::Profile;
-use crate::model::record::{Built, LockFile};
+use crate::model::record::{Built, LockFile, Pin};
 use crate::model::secrets::Secrets;
 use crate::model::server::Server;
+use crate::model::source::Source;
+use crate::profile::Package;
 use crate::source::Cache;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
@@ -29,10 +33,14 @@ use crate::toolchain::downloaded::Downloaded;
 use crate::toolchain::programs::Programs;
 use crate::workspace::layout::Folders;
 
+#[derive(Clone)]
 pub struct Resolved {
-    pub against: Option<Arc<Against>>,
-    /// The package's extras whose requirements go into that environment too.
-    pub extras: Option<String>,
+    /// Other modules ask [`Self::env`].
+    pub(super) against: Option<Arc<Against>>,
+    pub kind: BuildKind,
+    /// The package that the profile was chosen for.
+    pub package: Option<Package>,
+    pub(super) fetched: Option<(Source, Pin)>,
     pub profile: Profile,
     /// The variables of `--env`.
     pub overrides: Variables,
@@ -41,8 +49,6 @@ pub struct Resolved {
     pub lock: Option<LockFile>,
     /// What a lock or record pins, by component.
     pub pinned: BTreeMap<String, Built>,
-    /// Whether a record stands in for the profile.
-    pub is_reproduction: bool,
     pub switches: Switches,
     pub target: Target,
     pub budget: Budget,
@@ -58,9 +64,7 @@ pub struct Resolved {
     /// The compilers of each component, by its name.
     pub compilers: BTreeMap<String, Compilers>,
     pub programs: Programs,
-    pub provisioned: Arc<Provisioned>,
-    /// The versions of clang with which a component would build faster, if the host has none of them.
-    pub wanted_clang: Option<VersionSpecifiers>,
+    pub provisioned: Provisioned,
     /// The GPUs installed in this machine. Detected only when a check needs to run a kernel.
     pub gpus: Vec<Arch>,
     /// The shell's variables that are allowed into a build.
@@ -78,28 +82,13 @@ pub struct Provisioned {
     pub toolchain: Option<Downloaded>,
     /// Programs such as uv and ccache, which no record pins.
     pub helpers: Option<Downloaded>,
+    /// A downloaded interpreter to build for.
+    pub python: Option<Utf8PathBuf>,
     /// What a command that downloads nothing has found still to be downloaded.
     pub pending: Vec<String>,
 }
 
-/// The command line's switches that later stages act on.
-#[derive(Clone, Copy, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "these are switches")]
-pub struct Switches {
-    pub update: bool,
-    pub offline: bool,
-    pub keep_going: bool,
-    pub force: bool,
-    pub repair: bool,
-    pub provision: bool,
-    /// Whether the wheel goes into its environment without what it requires.
-    pub no_deps: bool,
-    /// Whether the package is built and installed in its own folder.
-    pub editable: bool,
-    /// Whether an editable build keeps debug information.
-    pub debug: bool,
-}
-
+#[derive(Clone)]
 pub struct Python {
     pub executable: Utf8PathBuf,
     pub version: String,
@@ -122,6 +111,32 @@ impl Resolved {
             .iter()
             .find(|component| component.name == name)
             .expect("steps are planned from the profile")
+    }
+
+    pub fn env(&self, component: &Component) -> BuildEnv<'_> {
+        match (&self.against, self.pinned.get(&component.name)) {
+            (Some(against), _) => BuildEnv::Over(against),
+            (None, Some(built)) if !built.against.is_empty() => BuildEnv::Restored(&built.against),
+            _ => BuildEnv::Own,
+        }
+    }
+
+    /// The state of a package's source that its profile was chosen by.
+    pub fn fetched(&self, component: &Component) -> Option<&Pin> {
+        self.fetched.as_ref().filter(|(source, _)| *source == component.source).map(|(_, pin)| pin)
+    }
+
+    /// The user's own folder, if the build is editable.
+    pub fn in_place<'a>(&self, component: &'a Component) -> Option<&'a Utf8Path> {
+        match (self.kind, &component.source) {
+            (BuildKind::Editable { .. }, Source::Path(folder)) => Some(folder),
+            _ => None,
+        }
+    }
+
+    /// The package's extras, whose requirements go into the user's environment too.
+    pub fn extras(&self) -> Option<&str> {
+        self.package.as_ref()?.extras.as_deref()
     }
 
     pub fn source_cache(&self, events: &Events) -> Cache {

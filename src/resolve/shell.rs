@@ -3,15 +3,15 @@
 use camino::Utf8Path;
 
 use super::request::Purpose;
-use super::survey::Survey;
+use super::surveyor::Surveyor;
 use crate::host;
 use crate::host::modules::Modules;
 use crate::model::env::Variables;
 
-pub fn allowed_variables(survey: &Survey) -> Variables {
-    let mut allowed = host::shell::allowed(&survey.exported);
+pub fn allowed_variables(surveyor: &Surveyor) -> Variables {
+    let mut allowed = host::shell::allowed(&surveyor.exported);
     // Inside `wheelkiln shell` the compiler wrappers are on PATH, and must not be taken for the compilers.
-    let components = survey.request.folders.components();
+    let components = surveyor.request.folders.components();
     for value in allowed.values_mut().filter(|value| value.contains(components.as_str())) {
         *value = value
             .split(':')
@@ -19,20 +19,20 @@ pub fn allowed_variables(survey: &Survey) -> Variables {
             .collect::<Vec<_>>()
             .join(":");
     }
-    if let Some(helpers) = survey.request.provisioned.as_ref().and_then(|provisioned| provisioned.helpers.as_ref()) {
+    if let Some(helpers) = &surveyor.provisioned.helpers {
         allowed.insert("PATH".into(), format!("{}:{}", allowed["PATH"], helpers.programs()));
     }
-    survey.request.toolchain().into_iter().for_each(|toolchain| toolchain.add_to(&mut allowed));
+    if let Some(toolchain) = &surveyor.provisioned.toolchain {
+        toolchain.add_to(&mut allowed);
+    }
     allowed
 }
 
-pub fn note_dropped_variables(survey: &Survey, modules: &Modules) {
-    let mut dropped = host::shell::dropped(&survey.exported);
-    dropped.retain(|name| !survey.request.env.contains_key(*name) && !modules.variables.contains_key(*name));
-    if !dropped.is_empty() && survey.purpose != Purpose::Fetch {
-        survey.events.note(format!(
-            "not passed from the shell to the build: {}; --env NAME=VALUE passes one",
-            dropped.join(", ")
-        ));
+pub fn note_dropped_variables(surveyor: &mut Surveyor, modules: &Modules) {
+    let mut dropped = host::shell::dropped(&surveyor.exported);
+    dropped.retain(|name| !surveyor.request.env.contains_key(*name) && !modules.variables.contains_key(*name));
+    if !dropped.is_empty() && surveyor.purpose != Purpose::Fetch {
+        let names = dropped.join(", ");
+        surveyor.note(format!("not passed from the shell to the build: {names}; --env NAME=VALUE passes one"));
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use camino::Utf8PathBuf;
+
 use super::resolved::Resolved;
 use crate::error::Result;
 use crate::model::component::Component;
@@ -15,6 +17,8 @@ use crate::sys::hashing::DigestCache;
 pub struct Sources {
     local: BTreeMap<String, Local>,
     projects: BTreeMap<String, Project>,
+    /// Wheels from the cache, which take the place of their components' builds.
+    pub cached: BTreeMap<String, Utf8PathBuf>,
 }
 
 /// The digests of a source that is on this machine.
@@ -26,6 +30,10 @@ pub struct Local {
 }
 
 impl Sources {
+    pub fn of_cached(component: &Component, wheel: Utf8PathBuf) -> Self {
+        Self { cached: [(component.name.clone(), wheel)].into(), ..Self::default() }
+    }
+
     pub fn read_local(build: &Resolved, digests: &DigestCache) -> Result<Self> {
         let mut sources = Self::default();
         for component in &build.profile.components {

@@ -1,56 +1,185 @@
-//! What the searches of the host share: the request, the user's shell, and the problems found so far.
+//! Searches the host for all that a build uses. A survey downloads nothing and prints nothing.
 
-use super::request::{Purpose, Request};
-use crate::error::{Error, Kind, Result};
+use std::collections::BTreeMap;
+
+use pep440_rs::Version;
+
+use super::draft::Draft;
+use super::request::Purpose;
+use super::resolved::{Provisioned, Resolved};
+use super::surveyor::{Observations, Surveyor};
+use super::template_facts::{self, Host};
+use super::{against, compatibility, compiler, default_torch, features, recorded, resources, shell, target, tools};
+use crate::error::{Error, Result};
 use crate::event::Events;
+use crate::host::{self, modules::Modules};
+use crate::index::PipSettings;
+use crate::model::arch::Target;
+use crate::model::digest::Digest;
 use crate::model::env::Variables;
+use crate::model::profile::Profile;
+use crate::model::record::Record;
+use crate::model::secrets::Secrets;
+use crate::model::versions::VERSIONS;
+use crate::sys::{env, files};
+use crate::toolchain::Toolkit;
+use crate::workspace::layout::COMPILER_CACHE;
 
-pub struct Survey<'a> {
-    pub request: &'a Request,
-    pub purpose: Purpose,
-    pub events: &'a Events,
-    /// The shell's variables that nothing has used yet.
-    pub exported: Variables,
-    pub problems: Vec<Error>,
-    pub warnings: Vec<String>,
-    pub wanted_clang: Option<pep440_rs::VersionSpecifiers>,
+pub struct Survey {
+    /// The build as it would be with the tools that were found.
+    pub build: Resolved,
+    pub found: Observations,
+    purpose: Purpose,
 }
 
-impl Survey<'_> {
-    /// Decides what follows if the host lacks something that a build, and the command `other`, cannot do without.
-    /// A build goes on to collect all of its problems, `other` fails at once, and a plan gives a note.
-    pub fn needed_by<T>(&mut self, other: Purpose, found: Result<T>) -> Result<Option<T>> {
-        match (found, self.purpose) {
-            (Ok(found), _) => return Ok(Some(found)),
-            (Err(error), _) if error.kind != Kind::Host => return Err(error),
-            (Err(error), Purpose::Build) => self.problems.push(error),
-            (Err(error), purpose) if purpose == other => return Err(error),
-            (Err(_), Purpose::Install | Purpose::Fetch) => {}
-            (Err(error), _) => self.events.note(format!("{error}, so a build would stop here")),
-        }
-        Ok(None)
-    }
-
-    /// The doctor reports a build's warnings. Other commands have no doctor, and give a note.
-    pub fn warn(&mut self, warning: String) {
-        match self.purpose {
-            Purpose::Build => self.warnings.push(warning),
-            Purpose::Install => {}
-            _ => self.events.note(warning),
+impl Survey {
+    /// Looks among the tools in `provisioned` first.
+    pub fn of(draft: &Draft, purpose: Purpose, provisioned: &Provisioned) -> Result<Self> {
+        let mut surveyor = Surveyor::new(draft, purpose, provisioned);
+        match search(&mut surveyor) {
+            Ok(build) => Ok(Self { build, found: surveyor.found, purpose }),
+            // A note may explain the error, as when a value was taken from the shell.
+            Err(error) => Err(surveyor.found.notes.iter().fold(error, Error::note)),
         }
     }
 
-    /// Like [`Self::take_exported`], but a value that `--env` gives comes first.
-    pub fn take_variable(&mut self, names: &[&str], option: &str) -> Option<String> {
-        names.iter().find_map(|name| self.request.env.get(*name).cloned()).or_else(|| self.take_exported(names, option))
-    }
+    /// Settles the build, and reports what the survey has to say of it.
+    pub fn resolve(self, draft: &Draft, provisioned: Provisioned, events: &Events) -> Result<Resolved> {
+        let before = &self.build.provisioned;
+        let has_new_tools =
+            provisioned.python != before.python || provisioned.toolchain.is_some() != before.toolchain.is_some();
+        // Downloaded tools are found like the host's own, on the search paths.
+        let Self { build, mut found, purpose } =
+            if has_new_tools { Self::of(draft, self.purpose, &provisioned)? } else { self };
 
-    /// Takes a variable that users are used to exporting, such as `MAX_JOBS`, as the option that it stands for.
-    pub fn take_exported(&mut self, names: &[&str], option: &str) -> Option<String> {
-        let (name, value) = names
-            .iter()
-            .find_map(|name| Some((name, self.exported.remove(*name).filter(|value| !value.trim().is_empty())?)))?;
-        self.events.note(format!("taking {name}={value} from the shell as {option}"));
-        Some(value)
+        // While a download is pending, the host's tools only stand in, and what is wrong with them does not count.
+        let goes_ahead = build.switches.force
+            || purpose == Purpose::Install
+            || draft.record.is_some()
+            || !provisioned.pending.is_empty();
+        let mut problems = found.take_problems(purpose);
+        for refusal in std::mem::take(&mut found.refusals) {
+            if goes_ahead {
+                found.warn(purpose, format!("going ahead, although {refusal}"));
+            } else {
+                problems = problems.and(Err(refusal.note("--force tries regardless")));
+            }
+        }
+        found.notes.into_iter().for_each(|note| events.note(note));
+        Ok(Resolved { provisioned, problems: problems?, warnings: found.warnings, ..build })
     }
+}
+
+/// The profile as far as the options alone fill it in. That tells where its sources are.
+pub fn outline(draft: &Draft) -> Result<Profile> {
+    let target = choose_target(&mut Surveyor::new(draft, Purpose::Fetch, &Provisioned::default()))?;
+    without_tools(draft, &target)
+}
+
+fn choose_target(surveyor: &mut Surveyor) -> Result<Target> {
+    let draft = surveyor.draft;
+    target::choose(surveyor, draft.profile.name(), &draft.profile_settings()?, against::default_gpu(draft)?)
+}
+
+fn without_tools(draft: &Draft, target: &Target) -> Result<Profile> {
+    let mut profile = fill(draft, target, None, "", &VERSIONS.fallback)?;
+    draft.narrow(&mut profile)?;
+    Ok(profile)
+}
+
+fn fill(draft: &Draft, target: &Target, toolkit: Option<&Toolkit>, python: &str, torch: &Version) -> Result<Profile> {
+    let host = Host { target, toolkit, python, torch, installed: draft.torch() };
+    draft.profile.fill(&draft.request.settings, &template_facts::of(&draft.profile, &draft.request.sources, &host))
+}
+
+fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
+    let Surveyor { draft, request, provisioned, .. } = *surveyor;
+    let exported = env::all();
+    let pip = PipSettings::read(&exported);
+    resources::temporary_folder(surveyor)?;
+    let shell = shell::allowed_variables(surveyor);
+    let modules = surveyor.needed_by(Purpose::Script, Modules::loaded(&exported))?.unwrap_or_default();
+    let inherited: Variables = shell.clone().into_iter().chain(modules.variables.clone()).collect();
+    let target = choose_target(surveyor)?;
+    let servers = resources::servers(surveyor)?;
+    let budget = resources::budget(surveyor)?.with_remote_jobs(servers.iter().map(|server| server.slots).sum());
+
+    // The profile decides which tools to look for, and their versions then fill it in.
+    let settings = draft.profile_settings()?;
+    let early = without_tools(draft, &target)?;
+    against::check_platform(draft, &early, target.gpu)?;
+    let given_python = draft.against.as_ref().map(|against| against.python()).or(provisioned.python.clone());
+    let wanted_python = given_python.map(String::from).or(request.python.clone()).or(settings.python.clone());
+    let interpreter = tools::interpreter(surveyor, wanted_python.as_deref())?;
+    let python = tools::describe(interpreter.clone(), wanted_python.as_deref());
+    let toolkit = tools::toolkit(surveyor, &early, &settings, target.gpu, interpreter.as_ref())?;
+    against::check_toolkit(surveyor, &early, toolkit.as_ref())?;
+    let combination = compatibility::combination(&target, toolkit.as_ref(), &python.version);
+    let with_torch = |torch: &Version| fill(draft, &target, toolkit.as_ref(), &python.version, torch);
+    let mut written = default_torch::fill(surveyor, &early, &combination, with_torch)?;
+    let lock = draft.lock()?;
+    draft.widen(&mut written, lock.as_ref());
+    compiler::choose(surveyor, &mut written, &inherited, lock.as_ref(), toolkit.as_ref())?;
+    features::settle(surveyor, &mut written, &inherited);
+
+    let given = [&exported, pip.options(), &request.env, &request.settings, &request.sources, &written.env];
+    let secrets =
+        Secrets::among(given.into_iter().chain(written.components.iter().map(|component| &component.env)).flatten());
+    let places = recorded::places(&request.folders.work, toolkit.as_ref());
+    let (mut profile, mut overrides) = (written.clone(), request.env.clone());
+    draft.narrow(&mut profile)?;
+    // A record keeps its sources, so that the same source from another place gives the same bytes.
+    let to_record = if draft.record.is_some() { written } else { profile.clone() };
+    let recorded = recorded::hide(to_record, overrides.clone(), &places, &secrets);
+    recorded::fill(&mut profile, &mut overrides, &places);
+
+    let mut compilers = BTreeMap::new();
+    for component in &mut profile.components {
+        if surveyor.purpose != Purpose::Install {
+            draft.check(component)?;
+        }
+        let layers = [&inherited, &profile.env, &component.env, &overrides];
+        let variables = layers.into_iter().flat_map(Clone::clone).collect();
+        let found = tools::compilers(surveyor, component, variables, toolkit.as_ref(), interpreter.as_ref())?;
+        compilers.insert(component.name.clone(), found);
+    }
+    compatibility::check_published(surveyor, &profile, target.gpu, &pip);
+    compatibility::check(surveyor, &profile, &combination, &compilers);
+    features::note_waived(surveyor, &profile);
+    target::note_overriding_variables(surveyor, &profile, &target);
+    shell::note_dropped_variables(surveyor, &modules);
+
+    let locked = lock.iter().flat_map(|lock| &lock.records).map(|record| &record.component);
+    let pinned = draft.record.as_deref().into_iter().flat_map(Record::all).chain(locked);
+    let runs_kernels = profile.components.iter().any(|component| component.check.kernel.is_some());
+    Ok(Resolved {
+        against: draft.against.clone(),
+        kind: draft.kind,
+        package: draft.profile.package.clone(),
+        fetched: draft.fetched.clone(),
+        pinned: pinned.map(|built| (built.recipe.name.clone(), built.clone())).collect(),
+        programs: tools::programs(surveyor, &shell["PATH"]),
+        gpus: if runs_kernels { host::gpus::find(target.gpu) } else { Vec::new() },
+        is_cache_read_only: !files::is_writable(&request.folders.cache.join(COMPILER_CACHE)),
+        folders: request.folders.clone(),
+        constraints: Some(pip.constraints()).filter(|lines| !lines.is_empty()).map(Digest::of_parts),
+        switches: request.switches,
+        provisioned: provisioned.clone(),
+        problems: Vec::new(),
+        warnings: Vec::new(),
+        profile,
+        overrides,
+        recorded,
+        lock,
+        target,
+        budget,
+        servers,
+        python,
+        pip,
+        toolkit,
+        compilers,
+        shell,
+        modules,
+        secrets,
+    })
 }

@@ -1,21 +1,21 @@
 //! The GPU targets: from the options, the shell, the profile, or this machine.
 
 use super::request::Purpose;
-use super::survey::Survey;
+use super::surveyor::Surveyor;
 use crate::error::{Error, Result};
 use crate::host;
 use crate::model::arch::{Arch, Gpu, Target};
-use crate::model::profile::{Profile, Settings};
+use crate::model::profile::{Profile, ProfileSettings};
 
-/// `default` is the back end where neither the profile nor a target names one.
-pub fn choose(survey: &mut Survey, name: &str, profile: &Settings, default: Option<Gpu>) -> Result<Target> {
-    if survey.request.arch.as_deref().is_some_and(|list| list.eq_ignore_ascii_case("cpu"))
+/// `default` is the GPU platform where neither the profile nor a target names one.
+pub fn choose(surveyor: &mut Surveyor, name: &str, profile: &ProfileSettings, default: Option<Gpu>) -> Result<Target> {
+    if surveyor.request.arch.as_deref().is_some_and(|list| list.eq_ignore_ascii_case("cpu"))
         && profile.gpu.is_none_or(|gpu| gpu == Gpu::None)
     {
         return Ok(Target { gpu: Gpu::None, arch: Vec::new() });
     }
-    let variables = if survey.request.record.is_some() { &[] } else { arch_variables(profile.gpu.or(default)) };
-    let mut arch = match survey.request.arch.clone().or_else(|| survey.take_variable(variables, "--arch")) {
+    let variables = if surveyor.draft.record.is_some() { &[] } else { arch_variables(profile.gpu.or(default)) };
+    let mut arch = match surveyor.request.arch.clone().or_else(|| surveyor.take_variable(variables, "--arch")) {
         Some(list) => Arch::parse_some(&list)?,
         None => profile.arch.clone(),
     };
@@ -24,28 +24,28 @@ pub fn choose(survey: &mut Survey, name: &str, profile: &Settings, default: Opti
         return Err(Error::input(format!("{other} is a target for {}, and {name} builds for {gpu}", other.gpu()))
             .help("choose targets that fit, or change `gpu` in the profile's [target]"));
     }
-    if arch.is_empty() && gpu != Gpu::None && survey.purpose != Purpose::Fetch {
+    // `fetch` often runs on a login node, whose GPU is not the job's. But the choice of a toolkit to download needs targets.
+    let downloads_tools = surveyor.request.switches.provision || !surveyor.request.tools.is_empty();
+    if arch.is_empty() && gpu != Gpu::None && (surveyor.purpose != Purpose::Fetch || downloads_tools) {
         arch = host::gpus::find(gpu);
-        if let Some(version) = host::gpus::amd_override(&survey.exported, None).filter(|_| gpu == Gpu::Rocm) {
+        if let Some(version) = host::gpus::amd_override(&surveyor.exported, None).filter(|_| gpu == Gpu::Rocm) {
             arch = if arch.is_empty() { Arch::parse_list(&version)? } else { arch };
-            survey
-                .events
-                .note(format!("{} makes the GPU run as {version}, so that is the target", host::gpus::OVERRIDE));
+            surveyor.note(format!("{} makes the GPU run as {version}, so that is the target", host::gpus::OVERRIDE));
         }
         let example = if gpu == Gpu::Rocm { "gfx90a" } else { "8.0" };
         let none = Error::host(format!("this machine has no GPU for {gpu} to take the target from"))
             .help(format!("name the targets, as in --arch {example}"));
-        survey.needed_by(Purpose::Script, arch.first().ok_or(none))?;
+        surveyor.needed_by(Purpose::Script, arch.first().ok_or(none))?;
     }
     Ok(Target { gpu, arch })
 }
 
-pub fn note_overriding_variables(survey: &Survey, profile: &Profile, target: &Target) {
+pub fn note_overriding_variables(surveyor: &mut Surveyor, profile: &Profile, target: &Target) {
     let (variables, arch) = (arch_variables(Some(target.gpu)), &target.arch);
-    let layers = profile.components.iter().map(|component| &component.env).chain([&profile.env, &survey.request.env]);
+    let layers = profile.components.iter().map(|component| &component.env).chain([&profile.env, &surveyor.request.env]);
     for (name, list) in layers.flatten().filter(|(name, _)| variables.contains(&name.as_str())) {
         if Arch::parse_list(list).ok().as_ref() != Some(arch) {
-            survey.events.note(format!("{name} is set to {list}, which wins over the build's own targets"));
+            surveyor.note(format!("{name} is set to {list}, which wins over the build's own targets"));
         }
     }
 }

@@ -9,9 +9,9 @@ use crate::model::against::{TORCH, Torch};
 use crate::model::arch::{Arch, Gpu, Target};
 use crate::model::env::Variables;
 use crate::model::places;
-use crate::model::profile::{Profile, Settings};
+use crate::model::profile::{Profile, ProfileSettings};
 use crate::model::versions::VERSIONS;
-use crate::profile::{Draft, Facts};
+use crate::profile::{Facts, RawProfile};
 use crate::toolchain::Toolkit;
 use crate::wheel;
 use crate::workspace::layout::Folders;
@@ -38,7 +38,7 @@ impl<'a> Host<'a> {
 
 /// Folders are placeholders here, so that the filled-in profile can go into a record.
 /// `sources` is what `--source` gives.
-pub fn of(draft: &Draft, sources: &Variables, host: &Host) -> Facts {
+pub fn of(raw: &RawProfile, sources: &Variables, host: &Host) -> Facts {
     let Host { target, toolkit, python, torch, installed } = *host;
     let installed = installed.and_then(|torch| torch.release.parse::<Version>().ok());
     let nowhere = Folders { work: places::WORK.into(), ..Folders::default() };
@@ -55,7 +55,7 @@ pub fn of(draft: &Draft, sources: &Variables, host: &Host) -> Facts {
     let version = toolkit.map(Toolkit::version).unwrap_or_default();
     let spelt = |spell: fn(&Arch) -> String| target.arch.iter().map(spell).collect::<Vec<_>>();
     let facts = [
-        ("component", Value::Object(draft.component_names().into_iter().map(folders).collect())),
+        ("component", Value::Object(raw.component_names().into_iter().map(folders).collect())),
         ("toolkit", json!({ "root": places::TOOLKIT, "version": version, "torch": torch.to_string() })),
         (
             "target",
@@ -73,21 +73,21 @@ pub fn of(draft: &Draft, sources: &Variables, host: &Host) -> Facts {
 }
 
 /// What a profile asks of the host, which is read before anything is known of it.
-pub fn settings(draft: &Draft, given: &Variables) -> Result<Settings> {
-    draft.settings(given, &of(draft, &Variables::new(), &Host::unknown(&Target { gpu: Gpu::None, arch: Vec::new() })))
+pub fn settings(raw: &RawProfile, given: &Variables) -> Result<ProfileSettings> {
+    raw.settings(given, &of(raw, &Variables::new(), &Host::unknown(&Target { gpu: Gpu::None, arch: Vec::new() })))
 }
 
-/// The profile before its back end is known.
-pub fn for_cpu(draft: &Draft, given: &Variables, installed: Option<&Torch>) -> Result<Profile> {
+/// The profile before its GPU platform is known.
+pub fn for_cpu(raw: &RawProfile, given: &Variables, installed: Option<&Torch>) -> Result<Profile> {
     let target = Target { gpu: Gpu::None, arch: Vec::new() };
-    draft.fill(given, &of(draft, &Variables::new(), &Host { installed, ..Host::unknown(&target) }))
+    raw.fill(given, &of(raw, &Variables::new(), &Host { installed, ..Host::unknown(&target) }))
 }
 
 /// The profile with its own defaults, on no host in particular.
-pub fn without_host(draft: &Draft) -> Result<Profile> {
+pub fn without_host(raw: &RawProfile) -> Result<Profile> {
     let none = &Variables::new();
-    let Settings { gpu, arch, .. } = settings(draft, none)?;
-    draft.fill(none, &of(draft, none, &Host::unknown(&Target { gpu: gpu.unwrap_or(Gpu::None), arch })))
+    let ProfileSettings { gpu, arch, .. } = settings(raw, none)?;
+    raw.fill(none, &of(raw, none, &Host::unknown(&Target { gpu: gpu.unwrap_or(Gpu::None), arch })))
 }
 
 /// A local version, such as `rocm6.4.gfx803`.

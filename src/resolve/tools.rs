@@ -5,13 +5,13 @@ use camino::Utf8PathBuf;
 use super::compiler::names_compiler;
 use super::request::Purpose;
 use super::resolved::Python;
-use super::survey::Survey;
+use super::surveyor::Surveyor;
 use super::{against, recorded};
 use crate::error::Result;
 use crate::model::arch::Gpu;
 use crate::model::component::Component;
 use crate::model::env::Variables;
-use crate::model::profile::{Profile, Settings};
+use crate::model::profile::{Profile, ProfileSettings};
 use crate::model::tools::Tool;
 use crate::python::interpreter::{self, Interpreter};
 use crate::sys::{env, files, lock};
@@ -23,32 +23,18 @@ use crate::toolchain::programs::Programs;
 use crate::toolchain::rocm::{ProbeCache, Rocm};
 use crate::workspace::layout::{PROBE_RESULTS, PYTHONS};
 
-pub fn interpreter(survey: &mut Survey, wanted: Option<&str>) -> Result<Option<Interpreter>> {
-    let downloads = survey.request.folders.cache.join(PYTHONS);
-    let mut found = survey.request.interpreters.find(wanted, &downloads);
-    let may_download = !survey.request.switches.offline && !matches!(survey.purpose, Purpose::Plan | Purpose::Script);
-    if let Err(missing) = &found
-        && let Some(version) = wanted.filter(|wanted| may_download && interpreter::is_version(wanted))
-        && let Some(uv) = env::program("uv")
-    {
-        found = if survey.request.only_looks {
-            Err(missing.clone().note(format!("`wheelkiln fetch` and `build` will ask uv to download Python {version}")))
-        } else {
-            survey.events.note(format!("this host has no Python {version}, so uv is asked for it"));
-            match Interpreter::download(&uv, version, &downloads) {
-                Ok(()) => survey.request.interpreters.find(wanted, &downloads),
-                Err(error) if error.is_stop() => Err(error),
-                Err(error) => Err(missing.clone().note(error)),
-            }
-        };
+pub fn interpreter(surveyor: &mut Surveyor, wanted: Option<&str>) -> Result<Option<Interpreter>> {
+    let found = surveyor.draft.interpreters.find(wanted, &surveyor.request.folders.cache.join(PYTHONS));
+    if found.is_err() {
+        surveyor.found.absent_python = wanted.filter(|wanted| interpreter::is_version(wanted)).map(str::to_owned);
     }
-    let needs_it = if survey.purpose == Purpose::Install { Purpose::Install } else { Purpose::Fetch };
-    survey.needed_by(needs_it, found)
+    let needs_it = if surveyor.purpose == Purpose::Install { Purpose::Install } else { Purpose::Fetch };
+    surveyor.needed_by(needs_it, found)
 }
 
 /// `settings` are the component's variables, with all layers.
 pub fn compilers(
-    survey: &mut Survey,
+    surveyor: &mut Surveyor,
     component: &mut Component,
     mut settings: Variables,
     toolkit: Option<&Toolkit>,
@@ -61,14 +47,14 @@ pub fn compilers(
         && !names_compiler(&settings)
         && let Some(version) = cuda.newest_gcc.and_then(|newest| compilers::older_gcc(newest, &settings["PATH"]))
     {
-        survey.warnings.push(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));
+        surveyor.found.warnings.push(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));
         let chosen = [("CC".to_owned(), format!("gcc-{version}")), ("CXX".to_owned(), format!("g++-{version}"))];
         component.env.extend(chosen.clone());
         settings.extend(chosen);
     }
     let defaults = python.map_or(&[][..], |python| &python.compilers);
-    let found = Compilers::find(&settings, defaults, &survey.request.folders.components());
-    let mut found = survey.needed_by(Purpose::Build, found)?.unwrap_or_default();
+    let found = Compilers::find(&settings, defaults, &surveyor.request.folders.components());
+    let mut found = surveyor.needed_by(Purpose::Build, found)?.unwrap_or_default();
     // FindHIP takes a C++ compiler that is called clang++ for ROCm's own, and looks for HIP's tools beside it.
     if matches!(toolkit, Some(Toolkit::Rocm(_))) && !component.flags.is_empty() {
         found.call_cxx_plainly();
@@ -77,70 +63,70 @@ pub fn compilers(
 }
 
 pub fn toolkit(
-    survey: &mut Survey,
+    surveyor: &mut Surveyor,
     profile: &Profile,
-    settings: &Settings,
+    settings: &ProfileSettings,
     gpu: Gpu,
     python: Option<&Interpreter>,
 ) -> Result<Option<Toolkit>> {
     let compiles = profile.components.iter().any(Component::compiles);
     // A ready wheel is checked in the environment with its toolkit too.
-    if gpu == Gpu::None || (!compiles && survey.request.against.is_none()) {
+    if gpu == Gpu::None || (!compiles && surveyor.draft.against.is_none()) {
         return Ok(None);
     }
+    surveyor.found.needs_toolkit = true;
     let spellings = &recorded::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
-    let request = survey.request;
+    let request = surveyor.request;
     let set_in = |variables: &Variables| spellings.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
-    let downloaded = request.toolchain().and_then(Downloaded::toolkit);
+    let downloaded = surveyor.provisioned.toolchain.as_ref().and_then(Downloaded::toolkit);
     let named =
         downloaded.or(request.toolkit.clone()).or_else(|| set_in(&request.env)).or_else(|| set_in(&profile.env));
     let named = named
-        .or_else(|| survey.take_exported(spellings, "--toolkit").map(Into::into))
-        .or_else(|| profiles_toolkit(survey, settings))
+        .or_else(|| surveyor.take_exported(spellings, "--toolkit").map(Into::into))
+        .or_else(|| profiles_toolkit(surveyor, settings))
         .map(|root| files::resolve(&root))
         .transpose()?;
     let folder = &request.folders.cache.join(PROBE_RESULTS);
-    let cache = ProbeCache { folder, may_write: survey.purpose == Purpose::Build };
+    let cache = ProbeCache { folder, may_write: surveyor.purpose == Purpose::Build };
     let found = match gpu {
         Gpu::Rocm => {
             Rocm::find(named.as_deref(), python.map(|python| python.named.as_path()), cache).map(Toolkit::Rocm)
         }
         _ => Cuda::find(
             named.as_deref(),
-            against::toolkit_folders(request),
-            against::torch(request, profile).and_then(|torch| torch.toolkit),
+            against::toolkit_folders(surveyor.draft),
+            against::torch(surveyor.draft, profile).and_then(|torch| torch.toolkit),
         )
         .map(Toolkit::Cuda),
     };
-    survey.needed_by(Purpose::Script, found)
+    surveyor.needed_by(Purpose::Script, found)
 }
 
-fn profiles_toolkit(survey: &Survey, settings: &Settings) -> Option<Utf8PathBuf> {
+fn profiles_toolkit(surveyor: &mut Surveyor, settings: &ProfileSettings) -> Option<Utf8PathBuf> {
     let folder = settings.toolkit.as_ref()?;
-    if !folder.is_dir() && matches!(survey.purpose, Purpose::Build | Purpose::Plan) {
-        survey
-            .events
+    if !folder.is_dir() && matches!(surveyor.purpose, Purpose::Build | Purpose::Plan) {
+        surveyor
             .note(format!("the profile is for the toolkit in {folder}, which is not there, so another is looked for"));
     }
     folder.is_dir().then(|| folder.clone())
 }
 
-pub fn programs(survey: &Survey, search_path: &str) -> Programs {
+pub fn programs(surveyor: &mut Surveyor, search_path: &str) -> Programs {
     let mut programs = Programs::find(search_path);
     // With the compilers pinned, the record pins these too, as Python packages.
-    if survey.request.toolchain().is_some_and(|toolchain| toolchain.pins.uses(Tool::Gcc)) {
+    if surveyor.provisioned.toolchain.as_ref().is_some_and(|toolchain| toolchain.pins.uses(Tool::Gcc)) {
         (programs.cmake, programs.ninja) = (None, None);
     }
-    if !survey.request.compiler_cache {
+    if surveyor.request.switches.no_compiler_cache {
         programs.ccache = None;
-    } else if programs.ccache.is_none() && survey.purpose == Purpose::Build {
-        survey.events.note("ccache was not found, so a changed setting or a new work folder compiles every file again");
+    } else if programs.ccache.is_none() && surveyor.purpose == Purpose::Build {
+        surveyor.note("ccache was not found, so a changed setting or a new work folder compiles every file again");
     }
     // pip needs no translation of the site's settings, which a script must not hold.
-    programs.uv.take_if(|_| survey.purpose == Purpose::Script);
+    programs.uv.take_if(|_| surveyor.purpose == Purpose::Script);
     let uv_cache = env::var("UV_CACHE_DIR").map(Into::into).or_else(|| env::xdg_folder("XDG_CACHE_HOME", ".cache"));
     if programs.uv.take_if(|_| uv_cache.is_some_and(|folder| lock::lacks_flock(&folder))).is_some() {
-        survey.events.note("uv's cache is on a file system without flock, so pip is used");
+        surveyor.note("uv's cache is on a file system without flock, so pip is used");
     }
     programs
 }

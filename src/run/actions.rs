@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::carryover::Carryover;
 use super::command::Execution;
 use super::log::Log;
-use super::session::Session;
+use super::session::{FailedCheck, Session};
 use super::{gpu_check, records};
 use crate::error::{Error, Kind, Result};
 use crate::model::arch::Arch;
@@ -178,7 +178,9 @@ impl<'a> Performer<'a> {
                 .help("`wheelkiln verify` lists all of its faults"));
         }
         let build = self.session.build;
-        if let Some(pointer) = contents.lfs_pointers.first().filter(|_| !build.is_reproduction && !build.switches.force)
+        if let Some(pointer) = contents.lfs_pointers.first()
+            && self.session.failed_check == FailedCheck::Stops
+            && !build.switches.force
         {
             // The next run must unpack the source again, though its commit is the same.
             files::remove(build.folders.component(&self.step.id.component).source())?;

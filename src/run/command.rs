@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use camino::Utf8PathBuf;
 
+use super::imports::ImportWatch;
 use super::log::Log;
 use super::session::Session;
 use super::watch::Watch;
@@ -17,6 +18,8 @@ use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin, Variables};
 use crate::model::shell;
 use crate::model::step::{Arg, Command, Phase, StepId};
+use crate::python::IMPORTS_VARIABLE;
+use crate::resolve::BuildKind;
 use crate::sys::process::Process;
 use crate::sys::{env, offline, store};
 use crate::wheel;
@@ -64,12 +67,16 @@ impl Execution<'_> {
         let line = self.command.to_line(|word| shell::quote(build.secrets.mask(word)));
         self.log.say(format_args!("in {}: {}", self.command.cwd, line.replace('\n', "\\n")))?;
         let mut watch = Watch::new(self.session, self.step, self.log, back_end)?;
+        let list = self.command.env.as_ref().and_then(|env| env.values().remove(IMPORTS_VARIABLE));
+        let mut imports = list.map(|list| ImportWatch::start(build, self.step, list.as_ref())).transpose()?;
         let status =
             process.run_logged(&self.log.file, &workspace.claim.on_node, &build.folders.dirty(self.step), || {
-                self.session.check_running().and_then(|()| watch.catch_up())
+                self.session.check_running()?;
+                imports.iter_mut().try_for_each(ImportWatch::catch_up)?;
+                watch.catch_up()
             });
         // This is done after a stop too, so that no finished compile's figures are lost.
-        let rest = watch.finish();
+        let rest = watch.finish().and(imports.iter_mut().try_for_each(ImportWatch::catch_up));
         self.has_failed_job.set(watch.has_failed_job);
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(status) if status == 0 || self.command.may_fail => Ok(()),
@@ -93,7 +100,7 @@ impl Execution<'_> {
     /// The folder for the lists of what is read outside the work folder. An editable build always runs, so it needs none.
     fn reads(&self) -> Option<Utf8PathBuf> {
         let build = self.session.build;
-        (!build.switches.editable).then(|| build.folders.reads(self.step))
+        (build.kind == BuildKind::Wheel).then(|| build.folders.reads(self.step))
     }
 
     /// Adds what belongs to this run and is no part of the plan.

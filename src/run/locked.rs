@@ -8,7 +8,7 @@ use crate::model::record::{Built, LockFile, Record};
 use crate::model::step::Phase;
 use crate::plan::{self, Unit};
 use crate::resolve::Resolved;
-use crate::resolve::sources::Sources;
+use crate::resolve::Sources;
 use crate::wheel::publish;
 
 const MOST_SHOWN: usize = 30;

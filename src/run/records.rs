@@ -8,11 +8,13 @@ use crate::model::record::{self, Pin, Record};
 use crate::model::source::Source;
 use crate::model::step::{DraftRecord, Phase, StepId};
 use crate::python::packages;
+use crate::resolve::BuildEnv;
 use crate::source;
 use crate::sys::files;
 use crate::toolchain::programs;
 use crate::wheel::repack::Repack;
 use crate::wheel::{self, publish};
+use crate::workspace::reads;
 
 /// The record with the versions of this host's tools, which is all that is known before anything has run.
 pub fn with_toolchain(draft: &DraftRecord) -> Record {
@@ -36,6 +38,13 @@ pub fn gather(draft: &DraftRecord, session: &Session) -> Result<Record> {
     }
     if !draft.is_given && !matches!(record.component.recipe.source, Source::Published(_)) {
         record.component.packages = packages::in_environment(&dir.venv())?;
+    }
+    // A record that pins the build has already said which of the user's packages it used.
+    if let BuildEnv::Over(against) = session.build.env(&record.component.recipe)
+        && !session.build.pinned.contains_key(record.name())
+    {
+        let used = packages::owners(&against.sites, reads::of_build(folders, record.name())?.paths());
+        record.component.against.extend(against.packages.clone().into_iter().filter(|(name, _)| used.contains(name)));
     }
     if record.repair {
         record.component.repair_packages = packages::in_environment(&dir.repair().join("venv"))?;

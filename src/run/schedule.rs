@@ -1,55 +1,78 @@
-//! The order of a build's steps, once its sources are unpacked: whatever can fail quickly comes before any compile.
+//! The order of a build's steps: whatever can fail quickly comes before any compile.
 
 use std::sync::Mutex;
 
 use super::actions::Performer;
 use super::carryover::Carryover;
-use super::gate::Gate;
 use super::log::Log;
 use super::parallel::{self, Start};
-use super::session::Session;
+use super::session::{FailedCheck, Session};
 use super::{locked, runner};
-use crate::doctor;
-use crate::error::Result;
+use crate::doctor::{self, Gate};
+use crate::error::{Kind, Result};
 use crate::model::component::Component;
 use crate::model::input::Input;
 use crate::model::step::{Phase, Step};
 use crate::plan::{self, Unit};
-use crate::resolve::sources::Sources;
+use crate::resolve::{BuildKind, Sources};
 use crate::sys::files;
 use crate::sys::lock::hold;
 use crate::workspace::freshness::Freshness;
 use crate::workspace::journal::{Journal, State};
+use crate::workspace::layout::PACKAGES;
 
-pub struct Schedule<'a> {
-    pub session: &'a Session<'a>,
-    pub sources: &'a Sources,
-    pub steps: Vec<Step>,
-    pub gate: Mutex<Gate<'a>>,
+struct Schedule<'a> {
+    session: &'a Session<'a>,
+    sources: &'a Sources,
+    steps: Vec<Step>,
+    gate: Mutex<Gate<'a>>,
+}
+
+/// Every source comes first, so that a wrong ref or patch shows before hours of compiling.
+pub fn unpack(session: &Session) -> Result<Sources> {
+    let (build, digests) = (session.build, &session.fingerprints.digests);
+    if build.switches.offline {
+        // uv fails at a folder of links that is not there. With a read-only cache, uv may still not be needed.
+        let _ = std::fs::create_dir_all(build.folders.cache.join(PACKAGES));
+    }
+    if build.kind != BuildKind::Wheel {
+        return Sources::default().with_projects(build, digests, |_| false);
+    }
+    let sources = Sources::read_local(build, digests)?;
+    // The digests are saved now, so that a build that is stopped need not read its sources again.
+    session.fingerprints.save()?;
+    let steps = plan::steps(build, &sources)?;
+    parallel::each(session, &build.profile.components, Start::AtOnce, |component| {
+        let mut early =
+            steps.iter().filter(|step| step.id.component == component.name && step.id.phase <= Phase::Source);
+        early.try_for_each(|step| runner::bring_up_to_date(session, step))
+    })?;
+    sources.with_projects(build, digests, |_| true)
+}
+
+/// Runs all later steps. The doctor looks at each Python environment once it is made, and reports through `gate`.
+pub fn run<'a>(session: &'a Session<'a>, sources: &'a Sources, gate: Gate<'a>) -> Result<()> {
+    let build = session.build;
+    let schedule = Schedule { session, sources, steps: plan::steps(build, sources)?, gate: gate.into() };
+    parallel::each(session, &build.profile.components, Start::AtOnce, |component| {
+        let mut phases: Vec<_> = schedule.own(component).map(|step| step.id.phase).collect();
+        // An editable package is installed again only if its wheel has changed.
+        phases.extend(build.in_place(component).map(|_| Phase::Install));
+        Journal::keep_only(&build.folders, &component.name, &phases)?;
+        if component.needs.is_empty() { schedule.environment(component) } else { schedule.preflight(component) }
+    })?;
+    parallel::each(session, &build.profile.components, Start::AfterNeeds, |component| {
+        if !component.needs.is_empty() {
+            schedule.environment(component)?;
+        }
+        schedule.rest(component)
+    })?;
+    // The output folder may have been removed since the first wheels went there.
+    let mut publishing = schedule.steps.iter().filter(|step| step.id.phase == Phase::Publish);
+    publishing.try_for_each(|step| runner::restore(session, step))
 }
 
 impl Schedule<'_> {
-    pub fn run(&self) -> Result<()> {
-        let components = &self.session.build.profile.components;
-        parallel::each(self.session, components, Start::AtOnce, |component| {
-            Journal::keep_only(
-                &self.session.build.folders,
-                &component.name,
-                self.own(component).map(|step| step.id.phase),
-            )?;
-            if component.needs.is_empty() { self.environment(component) } else { self.preflight(component) }
-        })?;
-        parallel::each(self.session, components, Start::AfterNeeds, |component| {
-            if !component.needs.is_empty() {
-                self.environment(component)?;
-            }
-            self.rest(component)
-        })?;
-        // The output folder may have been removed since the first wheels went there.
-        let mut publishing = self.steps.iter().filter(|step| step.id.phase == Phase::Publish);
-        publishing.try_for_each(|step| runner::restore(self.session, step))
-    }
-
     fn own<'s>(&'s self, component: &'s Component) -> impl Iterator<Item = &'s Step> {
         self.steps.iter().filter(|step| step.id.component == component.name)
     }
@@ -111,7 +134,17 @@ impl Schedule<'_> {
     fn rest(&self, component: &Component) -> Result<()> {
         let unit = Unit::new(self.session.build, self.sources, component);
         for step in self.own(component).filter(|step| step.id.phase > Phase::Environment) {
-            runner::bring_up_to_date(self.session, step)?;
+            let is_only_reported =
+                step.id.phase == Phase::Check && self.session.failed_check == FailedCheck::IsReported;
+            match runner::bring_up_to_date(self.session, step) {
+                Err(error) if is_only_reported && error.kind == Kind::Failed => {
+                    let log = self.session.build.folders.log(&step.id);
+                    self.session
+                        .events
+                        .note(format!("{error}; the bytes are compared all the same, and the log is at {log}"));
+                }
+                outcome => outcome?,
+            }
             locked::check_after(self.session, &unit, step.id.phase)?;
         }
         Ok(())

@@ -12,6 +12,14 @@ use crate::workspace::Workspace;
 use crate::workspace::cache::CacheUse;
 use crate::workspace::fingerprint::Fingerprints;
 
+/// What follows when a wheel fails a check.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FailedCheck {
+    Stops,
+    /// For a wheel that exists already, and is built again only to be compared.
+    IsReported,
+}
+
 pub struct Session<'a> {
     pub build: &'a Resolved,
     pub events: &'a Events,
@@ -21,16 +29,14 @@ pub struct Session<'a> {
     pub node_scratch: Option<tempfile::TempDir>,
     /// Whether the build's own commands get no network.
     pub is_isolated: bool,
-    /// Fields are dropped in order, so the work folder stays locked until the governor has ended.
-    pub workspace: Workspace,
+    pub workspace: &'a Workspace,
+    pub failed_check: FailedCheck,
     _cache: CacheUse,
     is_halted: AtomicBool,
 }
 
 impl<'a> Session<'a> {
-    /// Waits for any other wheelkiln in the work folder.
-    pub fn open(build: &'a Resolved, events: &'a Events) -> Result<Self> {
-        let workspace = Workspace::open(&build.folders, events)?;
+    pub fn open(build: &'a Resolved, workspace: &'a Workspace, events: &'a Events) -> Result<Self> {
         let cache = CacheUse::begin(&build.folders)?;
         let fingerprints = Fingerprints::load(&build.folders, build.source_cache(events), build.switches.update)?;
         let costs = build.profile.components.iter().map(|component| (component.name.clone(), component.costs.clone()));
@@ -54,6 +60,7 @@ impl<'a> Session<'a> {
             governor,
             node_scratch,
             workspace,
+            failed_check: FailedCheck::Stops,
             _cache: cache,
             is_halted: AtomicBool::new(false),
         })

@@ -72,6 +72,17 @@ impl Observed {
         self.paths.iter().find(|(path, state)| State::of(path, digests) != *state).map(|(path, _)| path.as_path())
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Utf8Path> {
+        self.paths.iter().map(|(path, _)| path.as_path())
+    }
+
+    /// Gives each entry the path that `new_path` returns, and drops those that get none.
+    pub fn moved(self, new_path: impl Fn(&Utf8Path, &State) -> Option<Utf8PathBuf>) -> Self {
+        Self {
+            paths: self.paths.into_iter().filter_map(|(path, state)| Some((new_path(&path, &state)?, state))).collect(),
+        }
+    }
+
     pub fn forget_changed(&mut self, digests: &DigestCache) {
         self.paths.retain(|(path, state)| State::of(path, digests) == *state);
     }

@@ -5,11 +5,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::{result, result_json};
+use crate::build::Forecast;
 use crate::model::env::Environment;
 use crate::model::secrets::{Secrets, is_secret};
 use crate::model::shell::quote;
 use crate::model::step::{Action, Command, Step};
-use crate::run::Forecast;
 use crate::workspace::freshness::Freshness;
 
 pub fn print_json(Forecast { build, steps, .. }: &Forecast) {

@@ -94,8 +94,8 @@ impl Journal {
     }
 
     /// Forgets the steps that the component no longer has.
-    pub fn keep_only(folders: &Folders, component: &str, phases: impl Iterator<Item = Phase>) -> Result<()> {
-        let (mut journal, phases) = (Self::load(folders, component)?, phases.collect::<Vec<_>>());
+    pub fn keep_only(folders: &Folders, component: &str, phases: &[Phase]) -> Result<()> {
+        let mut journal = Self::load(folders, component)?;
         journal.steps.retain(|phase, _| phases.contains(phase));
         store::save(&folders.component(component).journal(), &journal)
     }

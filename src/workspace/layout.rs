@@ -187,6 +187,10 @@ places! {
     gitignore = ".gitignore",
     /// Which features the last check found on and off.
     features = "features.json",
+    /// What was read from a package's source to choose its profile.
+    package = "package.json",
+    /// The files from which the running command has imported modules.
+    imports = "imports.txt",
     journal = "journal.json",
     /// The last build's folder and environment, for `wheelkiln shell`.
     shell = "shell.json",

@@ -12,6 +12,7 @@ pub mod layout;
 pub mod reads;
 pub mod rollback;
 pub mod tree;
+pub mod wheels;
 
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,6 @@ use serde::{Deserialize, Serialize};
 use self::layout::Folders;
 use crate::error::{Error, Result};
 use crate::event::Events;
-
 use crate::sys::claim::Claim;
 use crate::sys::files::{self, PARTIAL_PREFIX};
 use crate::sys::store;
@@ -99,6 +99,27 @@ impl Workspace {
             let _ = std::fs::remove_dir(&folders.work);
         }
         Ok(())
+    }
+}
+
+/// A command's one lock on its work folder. It is taken at the first need, so that a refused build leaves no folder behind.
+pub struct WorkLock {
+    folders: Folders,
+    held: Option<Workspace>,
+}
+
+impl WorkLock {
+    pub fn new(folders: &Folders) -> Self {
+        Self { folders: folders.clone(), held: None }
+    }
+
+    pub fn take(&mut self, events: &Events) -> Result<&Workspace> {
+        let workspace = self.held.take().map_or_else(|| Workspace::open(&self.folders, events), Ok)?;
+        Ok(self.held.insert(workspace))
+    }
+
+    pub fn remove_folder(self, events: &Events) -> Result<()> {
+        self.held.map_or(Ok(()), |workspace| workspace.remove(events))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a step read outside the work folder, which is a part of its fingerprint as cargo's dep-info is.
 //!
-//! Launchers list the headers and libraries of each compile and link. This module adds what the step's own commands
+//! Launchers list the headers and libraries of each compile and link, and the run lists imported modules. This module adds what the step's own commands
 //! name, and compares it all with today's files.
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -9,7 +9,7 @@ use super::freshness::Freshness;
 use super::layout::Folders;
 use crate::error::Result;
 use crate::model::env::{Origin, Variables, is_input};
-use crate::model::step::{Arg, Command, Step, StepId};
+use crate::model::step::{Arg, Command, Phase, Step, StepId};
 use crate::sys::hashing::DigestCache;
 use crate::sys::observed::{Observed, State};
 use crate::sys::{env, files, store};
@@ -39,6 +39,12 @@ pub struct Named {
 /// The first file or folder that is no longer as the step found it.
 pub fn first_change(folders: &Folders, step: &StepId, digests: &DigestCache) -> Result<Option<Utf8PathBuf>> {
     Ok(load(&lists(folders, step))?.first_change(digests).map(Utf8Path::to_owned))
+}
+
+/// All that the steps which run a component's own code have read.
+pub fn of_build(folders: &Folders, component: &str) -> Result<Observed> {
+    let step = |phase| StepId { component: component.to_owned(), phase };
+    load(&[Phase::Prepare, Phase::Build].map(|phase| lists(folders, &step(phase))).concat())
 }
 
 impl Named {

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 10] = [
     &["model", "event", "error"],
     &["sys", "index"],
     &["profile", "host", "toolchain", "source", "python", "wheel", "diagnose"],
-    &["workspace", "compile", "provision"],
+    &["workspace", "compile"],
     &["resolve"],
     &["doctor", "plan"],
-    &["run", "reproduce", "slurm"],
+    &["provision", "run"],
+    &["build", "install", "slurm"],
+    &["add", "reproduce"],
     &["ui", "cli"],
 ];
 /// The modules in these layers do not import each other.
-const INDEPENDENT: [usize; 2] = [2, 3];
+const INDEPENDENT: [usize; 5] = [2, 3, 6, 7, 8];
 
 /// What each file imports. Files go by their module paths, such as `plan::venv`.
 type Imports = BTreeMap<String, BTreeSet<String>>;
@@ -91,7 +93,7 @@ fn no_import_goes_against_the_layers() {
             by_module.entry(top(&file).into()).or_default().insert(top(other).into());
         }
     }
-    assert!(by_module["cli"].contains("run"), "no import was read");
+    assert!(by_module["cli"].contains("build"), "no import was read");
     assert_eq!(circles(by_module), [""; 0], "these modules import each other in a circle");
 }
 

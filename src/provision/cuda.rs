@@ -5,7 +5,6 @@ use pep440_rs::Version;
 use crate::error::{Error, Result};
 use crate::model::against::TORCH;
 use crate::model::arch::Arch;
-use crate::model::component::Component;
 use crate::model::providers::PROVIDERS;
 use crate::model::versions::{Aspect, Combination, VERSIONS};
 use crate::resolve::Resolved;
@@ -21,8 +20,8 @@ pub struct Needs<'a> {
 impl<'a> Needs<'a> {
     pub fn of(build: &'a Resolved) -> Self {
         let components = &build.profile.components;
-        let installed = build.against.as_ref().and_then(|against| against.torch.as_ref());
-        if let Some(torch) = installed.filter(|_| components.iter().any(Component::extends_torch)) {
+        let extension = components.iter().find(|component| component.extends_torch());
+        if let Some(torch) = extension.and_then(|component| build.env(component).torch()) {
             let of_torch = torch.toolkit.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
             return Self { build, torch: torch.release.parse().ok(), of_torch };
         }

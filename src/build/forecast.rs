@@ -1,13 +1,14 @@
 //! What a build would do now, and why. Nothing here changes the work folder.
 
+use super::flow;
 use crate::doctor::{self, Findings};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::step::{Phase, Step};
 use crate::plan;
-use crate::resolve::request::{Purpose, Request};
-use crate::resolve::sources::Sources;
-use crate::resolve::{Resolved, resolve};
+use crate::provision::Mode;
+use crate::resolve::{Draft, Purpose, Resolved, Sources};
+use crate::workspace::WorkLock;
 use crate::workspace::fingerprint::Fingerprints;
 use crate::workspace::freshness::Freshness;
 
@@ -18,8 +19,9 @@ pub struct Forecast {
 }
 
 /// Needs neither the network nor a toolkit.
-pub fn forecast(request: &Request, purpose: Purpose, events: &Events) -> Result<Forecast> {
-    let build = resolve(&super::sources::look_at(request, events)?, purpose, events)?;
+pub fn forecast(draft: Draft, purpose: Purpose, events: &Events) -> Result<Forecast> {
+    let mut lock = WorkLock::new(&draft.request.folders);
+    let build = flow::resolve(draft, purpose, Mode::Look, &mut lock, events)?;
     if purpose == Purpose::Script && (build.provisioned.toolchain.is_some() || !build.provisioned.pending.is_empty()) {
         return Err(Error::input("a script has no launcher to keep a downloaded toolchain's path out of the wheel")
             .help("leave out --provision, --tool and the profile's [toolchain]"));
@@ -37,9 +39,8 @@ pub fn forecast(request: &Request, purpose: Purpose, events: &Events) -> Result<
 }
 
 /// Examines the host, and what the work folder already holds of the sources and environments.
-pub fn examine(request: &Request, events: &Events) -> Result<(Resolved, Findings)> {
-    let Forecast { build, sources, steps } =
-        forecast(&Request { only_looks: true, ..request.clone() }, Purpose::Build, events)?;
+pub fn examine(draft: Draft, events: &Events) -> Result<(Resolved, Findings)> {
+    let Forecast { build, sources, steps } = forecast(draft, Purpose::Build, events)?;
     let mut findings = doctor::examine(&build, &sources)?;
     for component in
         build.profile.components.iter().filter(|component| is_fresh(&steps, &component.name, Phase::Environment))

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::wheels::Wheels;
 use crate::error::Result;
-use crate::plan::install::{PREFIXES, Part, Preload};
 use crate::resolve::Resolved;
 use crate::sys::{env, files};
 use crate::toolchain::Toolkit;
@@ -15,13 +15,28 @@ use crate::toolchain::downloaded::Downloaded;
 use crate::wheel::library::Library;
 use crate::wheel::{self, inspect};
 
+/// Where an environment keeps the private prefixes.
+pub const PREFIXES: &str = "wheelkiln";
 /// A conda prefix holds these beside its toolkit, and a process must not get a second copy of them.
 const COMPILER_LIBRARIES: [&str; 4] = ["libstdc++.", "libgcc_s.", "libgomp.", "libomp."];
 
-/// `in_place` are the folders in which an editable build has left its libraries.
-pub fn find(build: &Resolved, parts: &[Part], in_place: &[Utf8PathBuf]) -> Result<Preload> {
+/// The libraries that the wheels need and the loader would not find.
+#[derive(Default)]
+pub struct Preload {
+    /// The wheels' top modules.
+    pub modules: Vec<String>,
+    /// In loading order. A prefix's libraries are named from the environment's top, and a toolkit's by their full paths.
+    pub libraries: Vec<Utf8PathBuf>,
+    /// What the environment gets of a downloaded toolchain, which may be removed: each file or folder with its place there.
+    pub files: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
+    pub folders: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
+    /// Whether the wheels need a library of the GPU's driver that this host lacks.
+    pub needs_stubs: bool,
+}
+
+pub fn find(build: &Resolved, wheels: &[Wheels]) -> Result<Preload> {
     let mut search = Search::default();
-    for name in parts.iter().rev().filter(|part| part.has_prefix).map(|part| &part.component.name) {
+    for name in wheels.iter().rev().filter(|wheels| wheels.has_prefix).map(|wheels| &wheels.component.name) {
         let prefix = build.folders.component(name).prefix();
         for folder in ["lib*", "*/lib"].iter().flat_map(|pattern| files::matching(&prefix, pattern)) {
             let installed = Utf8Path::new(PREFIXES).join(name).join(folder.strip_prefix(&prefix).unwrap_or(&folder));
@@ -29,23 +44,32 @@ pub fn find(build: &Resolved, parts: &[Part], in_place: &[Utf8PathBuf]) -> Resul
         }
     }
     // An extension of the environment's torch gets the GPU's runtime from that torch.
-    let has_runtime = build.against.is_some() && parts.iter().all(|part| part.component.extends_torch());
-    let of_toolkit = build.toolkit.iter().filter(|_| !has_runtime).flat_map(Toolkit::run_time_libraries);
-    search.folders.extend(of_toolkit.map(|folder| (folder.clone(), folder)));
+    let has_runtime =
+        wheels.iter().all(|own| own.component.extends_torch() && build.env(own.component).torch().is_some());
+    if !has_runtime {
+        let of_toolkit = build.toolkit.iter().flat_map(Toolkit::run_time_libraries);
+        search.folders.extend(of_toolkit.map(|folder| (folder.clone(), folder)));
+    }
     search.downloaded = build.provisioned.toolchain.iter().flat_map(Downloaded::own_libraries).collect();
     search.downloaded.retain(|_, path| !has_runtime || !is_cudas(path));
     let stubs = if let Some(Toolkit::Cuda(cuda)) = &build.toolkit { &cuda.stubs[..] } else { &[] };
-    let may_need_any = !search.folders.is_empty() || !search.downloaded.is_empty() || !stubs.is_empty();
+    if search.folders.is_empty() && search.downloaded.is_empty() && stubs.is_empty() {
+        return Ok(Preload::default());
+    }
     let (mut modules, mut needed) = (Vec::new(), Vec::new());
-    for (wheel, _) in parts.iter().flat_map(|part| &part.wheels).filter(|_| may_need_any) {
+    for wheel in wheels.iter().flat_map(|wheels| &wheels.paths) {
         for library in inspect::inspect(wheel, &env::temporary_folder()?)?.libraries.into_values() {
             search.seen.extend(library.soname);
             needed.extend(library.needed);
         }
         modules.extend(wheel::top_modules(wheel)?);
     }
-    for folder in in_place.iter().filter(|_| may_need_any) {
-        for path in libraries_below(folder) {
+    // An editable build leaves its libraries in the project or in its build folder.
+    let in_place = |Wheels { component, .. }: &Wheels| {
+        Some([component.project_in(build.in_place(component)?), build.folders.component(&component.name).build()])
+    };
+    for folder in wheels.iter().filter_map(in_place).flatten() {
+        for path in libraries_below(&folder) {
             needed.extend(Library::needed_by(fs_err::File::open(folder.join(&path))?.into_file()));
             // Any folder on the way may be the top package.
             modules.extend(path.iter().filter_map(|part| part.split('.').next()).map(str::to_owned));

@@ -1,6 +1,6 @@
 //! Reports each of the doctor's findings once, and stops the build at a problem.
 
-use crate::doctor::Findings;
+use super::findings::Findings;
 use crate::error::Result;
 use crate::event::Events;
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use pep440_rs::Version;
+use pep440_rs::{Version, VersionSpecifiers};
 
-use super::findings::Findings;
-use super::{compiles, cuda};
+use super::cuda;
+use super::pip::ROCM_INDEX_VARIABLE;
+use crate::doctor::{Findings, compiles};
 use crate::error::{Error, Lack, Result};
 use crate::host;
 use crate::model::against::TORCH;
@@ -14,9 +15,8 @@ use crate::model::component::Component;
 use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::model::tools::{Tool, ToolRequest, Tools};
-use crate::provision::ROCM_INDEX_VARIABLE;
 use crate::python::interpreter::minor_version;
-use crate::resolve::Resolved;
+use crate::resolve::{Resolved, Survey};
 use crate::sys::env;
 use crate::toolchain::{Toolkit, compilers};
 
@@ -33,17 +33,20 @@ pub struct Asked {
 }
 
 struct Choice<'a> {
+    /// The build with the host's tools. Each that a download replaces is taken out, so that no probe tries it.
     build: Resolved,
+    /// The versions of clang with which the build would be faster.
+    fast_clang: Option<VersionSpecifiers>,
     asked: &'a Asked,
     wanted: ToolRequest,
     /// The version of CUDA to download.
     cuda: Option<Version>,
 }
 
-/// `build` was resolved with the host's own tools.
-pub fn wanted(build: Resolved, asked: &Asked) -> Result<ToolRequest> {
-    let mut choice = Choice { build, asked, wanted: ToolRequest::default(), cuda: None };
-    if choice.compiled().next().is_some() || choice.build.against.is_some() {
+pub fn wanted(survey: &Survey, asked: &Asked) -> Result<ToolRequest> {
+    let (build, fast_clang) = (survey.build.clone(), survey.found.wanted_clang.clone());
+    let mut choice = Choice { build, asked, fast_clang, wanted: ToolRequest::default(), cuda: None };
+    if survey.found.needs_toolkit {
         match choice.build.target.gpu {
             Gpu::Cuda => choice.choose_cuda()?,
             Gpu::Rocm => choice.rocm()?,
@@ -85,9 +88,10 @@ impl Choice<'_> {
         if named.is_none() && (!self.asked.provision || self.build.toolkit.is_some() || self.asked.keeps_toolkit) {
             return Ok(());
         }
-        let of_environment = self.build.against.as_ref().and_then(|against| {
-            let of_torch = || Some(Version::new(<[u32; 2]>::from(against.torch.as_ref()?.toolkit?).map(u64::from)));
-            against.packages.get("rocm").and_then(|version| version.parse().ok()).or_else(of_torch)
+        let of_environment = self.build.profile.components.first().and_then(|component| {
+            let env = self.build.env(component);
+            let of_torch = || Some(Version::new(<[u32; 2]>::from(env.torch()?.toolkit?).map(u64::from)));
+            env.packages().get("rocm").and_then(|version| version.parse().ok()).or_else(of_torch)
         });
         let version = named.or(of_environment.as_ref()).map(|version| Version::new(version.release()));
         let processors: BTreeSet<_> = self.build.target.arch.iter().map(Arch::processor).collect();
@@ -114,7 +118,7 @@ impl Choice<'_> {
         // Where the host has none, this is the name that was looked for.
         let absent =
             python.executable.as_str().strip_prefix("python").filter(|_| python.headers.is_none() && provision);
-        let named = self.asked.tools.get(&Tool::Python).filter(|_| self.build.against.is_none());
+        let named = self.asked.tools.get(&Tool::Python);
         let lacks_headers = python.headers.as_ref().is_some_and(|folder| !folder.join("Python.h").exists());
         if let Some(version) = named.map(Version::to_string).or(absent.map(str::to_owned)) {
             self.wanted.usage.tools.insert(Tool::Python);
@@ -134,7 +138,7 @@ impl Choice<'_> {
             self.compiled().flat_map(|component| compiles::libraries(&self.build, component)).collect();
         let is_part = |name: &String| PROVIDERS.cuda.libraries.contains(name);
         let is_named = [Tool::Gcc, Tool::Clang, Tool::Glibc].iter().any(|tool| tools.contains_key(tool));
-        let fast_clang = self.build.wanted_clang.clone().filter(|_| provision && !tools.contains_key(&Tool::Gcc));
+        let fast_clang = self.fast_clang.clone().filter(|_| provision && !tools.contains_key(&Tool::Gcc));
         let is_unsuited = (provision || self.cuda.is_some()) && !self.host_compiler_suits();
         let mut downloads_gcc = is_named || fast_clang.is_some() || is_unsuited;
 

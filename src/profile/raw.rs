@@ -10,20 +10,20 @@ use super::{document, sections};
 use crate::error::{Error, Result};
 use crate::model::component::Component;
 use crate::model::env::Variables;
-use crate::model::profile::{Profile, Settings};
+use crate::model::profile::{Profile, ProfileSettings};
 use crate::model::record::Record;
 
 #[derive(Default)]
-pub struct Draft {
+pub struct RawProfile {
     /// `None` for a record or a project with no profile, which have no variables.
     document: Option<Node>,
     /// With a document, only the profile's name is filled in.
-    ready: (Settings, Profile),
+    ready: (ProfileSettings, Profile),
     /// The package that the document was chosen for.
     pub package: Option<Package>,
 }
 
-impl Draft {
+impl RawProfile {
     /// Reads what the `PROFILE` argument names.
     pub fn load(argument: Option<&str>) -> Result<Self> {
         let argument = argument.unwrap_or(if Utf8Path::new(DEFAULT_FILE).exists() { DEFAULT_FILE } else { "hello" });
@@ -36,31 +36,26 @@ impl Draft {
         };
         Ok(Self {
             document,
-            ready: (Settings::default(), Profile { name, components, ..Profile::default() }),
+            ready: (ProfileSettings::default(), Profile { name, components, ..Profile::default() }),
             package: None,
         })
-    }
-
-    /// Like [`Self::load`], but what is no profile is a package, which is built against an environment.
-    pub fn load_against(argument: Option<&str>, has_torch: bool) -> Result<Self> {
-        match argument.filter(|argument| !matches!(locator::profile(argument), Ok(Named::Profile(_)))) {
-            Some(spec) => Self::of_package(Package::parse(spec)?, has_torch),
-            None => Self::load(argument),
-        }
     }
 
     pub fn of_package(package: Package, has_torch: bool) -> Result<Self> {
         let profile = Profile { name: package.name.clone(), ..Profile::default() };
         Ok(Self {
             document: Some(package.document(has_torch)?),
-            ready: (Settings::default(), profile),
+            ready: (ProfileSettings::default(), profile),
             package: Some(package),
         })
     }
 
     pub fn of_record(record: &Record) -> Self {
-        let settings =
-            Settings { gpu: Some(record.target.gpu), arch: record.target.arch.clone(), ..Settings::default() };
+        let settings = ProfileSettings {
+            gpu: Some(record.target.gpu),
+            arch: record.target.arch.clone(),
+            ..ProfileSettings::default()
+        };
         let components = record.all().map(|built| built.recipe.clone()).collect();
         let (name, env) = (record.name().to_owned(), record.env.clone());
         Self {
@@ -96,7 +91,7 @@ impl Draft {
     }
 
     /// `given` holds the variables of `--set`.
-    pub fn settings(&self, given: &Variables, facts: &Facts) -> Result<Settings> {
+    pub fn settings(&self, given: &Variables, facts: &Facts) -> Result<ProfileSettings> {
         match (&self.document, self.ready.1.components.first().filter(|_| !given.is_empty())) {
             (Some(root), _) => sections::settings(root, &variables::read(root.get("vars"), given, facts)?),
             (None, Some(Component { source, .. })) => {

@@ -1,0 +1,16 @@
+//! The stages from a draft to a resolved build, in their order.
+
+use super::package;
+use crate::error::Result;
+use crate::event::Events;
+use crate::provision::{Mode, Provisioner};
+use crate::resolve::{Draft, Purpose, Resolved, Survey};
+use crate::workspace::WorkLock;
+
+pub fn resolve(draft: Draft, purpose: Purpose, mode: Mode, lock: &mut WorkLock, events: &Events) -> Result<Resolved> {
+    let provisioner = Provisioner::start(&draft, mode, events)?;
+    let draft = package::read(draft, &provisioner.found, mode, lock, events)?;
+    let mut survey = Survey::of(&draft, purpose, &provisioner.found)?;
+    let provisioned = provisioner.complete(&draft, &mut survey)?;
+    survey.resolve(&draft, provisioned, events)
+}

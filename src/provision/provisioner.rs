@@ -1,0 +1,246 @@
+//! Gives a build its downloaded tools: first the helpers, which fetching a source may need, then Python and the toolchain.
+
+use super::choice::{self, Asked};
+use super::prefix;
+use super::store::Store;
+use crate::error::{Error, Lack, Result};
+use crate::event::Events;
+use crate::index::PipSettings;
+use crate::model::component::Component;
+use crate::model::tools::{HELPERS, Tool, ToolRequest, Toolchain};
+use crate::python::interpreter::Interpreter;
+use crate::resolve::{self, Draft, Provisioned, Survey, Switches};
+use crate::source::Cache;
+use crate::sys::env;
+use crate::toolchain::downloaded::Downloaded;
+use crate::workspace::cache::CacheUse;
+use crate::workspace::layout::{Folders, PYTHONS, TOOLCHAINS};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Download,
+    /// Takes what the cache has, and says what is still to be downloaded.
+    Look,
+}
+
+pub struct Provisioner {
+    pub found: Provisioned,
+    asked: Asked,
+    /// The toolchain of the record or the lock.
+    pinned: Option<Toolchain>,
+    store: Store,
+    folders: Folders,
+    switches: Switches,
+    mode: Mode,
+}
+
+impl Provisioner {
+    /// Downloads the helpers, if the build has any toolchain.
+    pub fn start(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
+        let mut own = Self::new(draft, mode, events)?;
+        own.pinned = match &draft.record {
+            Some(record) if draft.request.tools.is_empty() => record.provisioned.clone(),
+            _ => locked(draft, &own.asked)?,
+        };
+        if let Some(pins) = &own.pinned
+            && !own.is_asked()
+            && prefix::find(&own.store, pins).is_none()
+        {
+            let name = draft.profile.name();
+            return Err(Error::host(format!("{name} was built with tools that the cache does not have: {pins}"))
+                .lacks(Lack::Toolchain)
+                .help("give --provision, which downloads exactly those"));
+        }
+        if own.is_asked() || own.pinned.is_some() {
+            own.download_helpers(draft)?;
+        }
+        Ok(own)
+    }
+
+    /// For `install`, which copies the libraries that the wheels need from the toolchain that built them.
+    pub fn restore(draft: &Draft, pins: Option<&Toolchain>, events: &Events) -> Result<Self> {
+        let mut own = Self::new(draft, Mode::Download, events)?;
+        // The build's options need not be repeated, so any uv that was downloaded will do.
+        own.use_helpers(prefix::with_program(&own.store, "uv"));
+        if own.is_asked() && own.found.helpers.is_none() {
+            own.download_helpers(draft)?;
+        }
+        if let Some(pins) = pins {
+            own.found.toolchain = if own.is_asked() { own.install(pins)? } else { prefix::find(&own.store, pins) };
+            if own.found.toolchain.is_none() {
+                events.note(format!(
+                    "the cache no longer has {pins}; if a wheel lacks a library of theirs, give --provision"
+                ));
+            }
+        }
+        Ok(own)
+    }
+
+    fn new(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
+        let (folders, switches) = (draft.request.folders.clone(), draft.request.switches);
+        let files = Cache {
+            root: folders.cache.join(TOOLCHAINS),
+            offline: switches.offline,
+            git: "git".into(),
+            pip: PipSettings::read(&env::all()),
+            events: events.clone(),
+        };
+        let store = Store { files, uv: "uv".into(), python: draft.against.as_ref().map(|against| against.python()) };
+        Ok(Self { found: Provisioned::default(), asked: asked(draft)?, pinned: None, store, folders, switches, mode })
+    }
+
+    /// Downloads the toolchain that is pinned, or else the one that the survey calls for.
+    pub fn complete(mut self, draft: &Draft, survey: &mut Survey) -> Result<Provisioned> {
+        let mut wanted = ToolRequest::default();
+        if self.pinned.is_none() && self.is_asked() {
+            wanted = choice::wanted(survey, &self.asked)?;
+            for tool in draft.request.tools.keys().filter(|tool| !wanted.usage.tools.contains(tool)) {
+                self.store
+                    .note(format!("this build does not use {tool}, so it is not downloaded; --arch names GPU targets"));
+            }
+        }
+        let has_python = self.pinned.as_ref().map_or(&wanted.usage, |pins| &pins.usage).tools.contains(&Tool::Python);
+        if !has_python {
+            self.download_python(draft, survey)?;
+        }
+        self.found.toolchain = match self.pinned.take() {
+            Some(pins) => self.install(&pins)?,
+            None => self.obtain(&wanted)?,
+        };
+        if has_python {
+            self.found.python = self.found.toolchain.as_ref().map(Downloaded::python);
+        }
+        if !self.found.pending.is_empty() {
+            self.store.note(format!("`fetch` or `build` will download: {}", self.found.pending.join("; ")));
+            self.store.note("until then, nothing is known of whether those tools exist and work".into());
+        }
+        Ok(self.found)
+    }
+
+    /// Gets the version of Python that the survey has not found, for a build whose toolchain has none.
+    pub fn download_python(&mut self, draft: &Draft, survey: &mut Survey) -> Result<()> {
+        let Some(version) = survey.found.absent_python.clone() else { return Ok(()) };
+        // A record names the very patch level, and conda-forge has all of those.
+        if draft.record.is_some() && self.switches.provision {
+            let wanted = ToolRequest { conda: [format!("python={version}")].into(), ..ToolRequest::default() };
+            self.found.python = self.obtain(&wanted)?.as_ref().map(Downloaded::python);
+            self.store.python.clone_from(&self.found.python);
+            return Ok(());
+        }
+        let Some(uv) = env::program("uv").filter(|_| !self.switches.offline) else { return Ok(()) };
+        let mut outcome = format!("`wheelkiln fetch` and `build` will ask uv to download Python {version}");
+        if self.mode == Mode::Download {
+            self.store.note(format!("this host has no Python {version}, so uv is asked for it"));
+            let folder = self.folders.cache.join(PYTHONS);
+            let downloaded = Interpreter::download(&uv, &version, &folder);
+            match downloaded.and_then(|()| draft.interpreters.find(Some(&version), &folder)) {
+                Ok(python) => self.found.python = Some(python.executable),
+                Err(error) if error.is_stop() => return Err(error),
+                Err(error) => outcome = error.to_string(),
+            }
+        }
+        for (error, _) in survey.found.lacks.iter_mut().filter(|(error, _)| error.lack == Some(Lack::Python)) {
+            *error = error.clone().note(&outcome);
+        }
+        Ok(())
+    }
+
+    fn is_asked(&self) -> bool {
+        self.asked.provision || !self.asked.tools.is_empty()
+    }
+
+    /// uv comes with any toolchain, since Debian's Python cannot make an environment, and pip's differ from host to host.
+    fn download_helpers(&mut self, draft: &Draft) -> Result<()> {
+        let mut wanted = ToolRequest::default();
+        for name in HELPERS.into_iter().filter(|name| env::program(name).is_none()) {
+            let is_needed = name != "git" || resolve::outline(draft)?.components.iter().any(Component::needs_git);
+            if name == "uv" || (self.switches.provision && is_needed) {
+                wanted.conda.insert(name.to_owned());
+            }
+        }
+        let helpers = self.obtain(&wanted)?;
+        self.use_helpers(helpers);
+        Ok(())
+    }
+
+    fn use_helpers(&mut self, helpers: Option<Downloaded>) {
+        if let Some(uv) = helpers.as_ref().map(|helpers| helpers.programs().join("uv")).filter(|uv| uv.exists()) {
+            self.store.uv = uv;
+        }
+        self.found.helpers = helpers;
+    }
+
+    fn obtain(&mut self, wanted: &ToolRequest) -> Result<Option<Downloaded>> {
+        if wanted.is_empty() {
+            return Ok(None);
+        }
+        let update = self.switches.update && self.mode == Mode::Download;
+        let pins = match prefix::solved(&self.store, wanted)?.filter(|_| !update) {
+            Some(pins) => pins,
+            None if self.mode == Mode::Look => {
+                self.found.pending.push(wanted.to_string());
+                return Ok(None);
+            }
+            None => CacheUse::begin(&self.folders).and_then(|_in_use| prefix::solve(&self.store, wanted, update))?,
+        };
+        self.install(&pins)
+    }
+
+    fn install(&mut self, pins: &Toolchain) -> Result<Option<Downloaded>> {
+        match prefix::find(&self.store, pins) {
+            None if self.mode == Mode::Look => {
+                self.found.pending.push(pins.to_string());
+                Ok(None)
+            }
+            None => CacheUse::begin(&self.folders).and_then(|_in_use| prefix::install(&self.store, pins)).map(Some),
+            found => Ok(found),
+        }
+    }
+}
+
+/// `--tool` comes before the profile's table, and so do `--toolkit` and `--python`.
+fn asked(draft: &Draft) -> Result<Asked> {
+    let request = &draft.request;
+    let (settings, provision) = (draft.profile_settings()?, request.switches.provision);
+    let is_toolkit = |tool: &Tool| matches!(tool, Tool::Cuda | Tool::Rocm);
+    if let Some(tool) = request.tools.keys().find(|tool| is_toolkit(tool) && request.toolkit.is_some()) {
+        return Err(
+            Error::input(format!("--tool {tool} and --toolkit both choose the toolkit")).help("leave one of them out")
+        );
+    }
+    if request.tools.contains_key(&Tool::Python)
+        && (request.against.is_some() || (request.python.is_some() && draft.record.is_none()))
+    {
+        return Err(Error::input("--tool python cannot replace the Python of --python or of an environment")
+            .help("leave it out"));
+    }
+    let mut tools = settings.tools;
+    tools.retain(|tool, _| {
+        let is_replaced = match tool {
+            Tool::Cuda | Tool::Rocm => request.toolkit.is_some(),
+            Tool::Python => request.python.is_some() || request.against.is_some(),
+            _ => false,
+        };
+        !is_replaced && (provision || !settings.tools_are_optional)
+    });
+    tools.extend(request.tools.clone());
+    Ok(Asked { tools, provision, keeps_toolkit: request.toolkit.is_some() })
+}
+
+/// What the lock pins, if the build is held to one. A named tool that it does not have is a drift.
+fn locked(draft: &Draft, asked: &Asked) -> Result<Option<Toolchain>> {
+    let Some(lock) = draft.lock()? else { return Ok(None) };
+    let record = draft.profile.component_names().into_iter().find_map(|name| lock.record(name));
+    let Some(record) = record else { return Ok(None) };
+    for (tool, named) in asked.tools.iter().filter(|(tool, _)| tool.gpu().is_none_or(|gpu| gpu == record.target.gpu)) {
+        let own = record.provisioned.as_ref().filter(|pins| pins.uses(*tool)).and_then(|pins| pins.version(*tool));
+        if !own.as_ref().is_some_and(|own| own.release().iter().zip(named.release()).all(|(own, named)| own == named)) {
+            let own = own.map_or("no downloaded one".to_owned(), |version| version.to_string());
+            return Err(Error::failed(format!(
+                "this build has drifted from its lock: {tool} is {named}, and the lock has {own}"
+            ))
+            .help("undo the change, or build without --locked to write a new lock"));
+        }
+    }
+    Ok(record.provisioned.clone())
+}

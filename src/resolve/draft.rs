@@ -1,0 +1,157 @@
+//! A request with the profile that it names, before the host has been looked at.
+
+use std::sync::Arc;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::request::Request;
+use super::template_facts;
+use crate::error::{Error, Result};
+use crate::model::against::{Against, TORCH, Torch};
+use crate::model::component::Component;
+use crate::model::profile::{Profile, ProfileSettings};
+use crate::model::record::{LockFile, Pin, Record, migrate};
+use crate::model::source::Source;
+use crate::profile::{self, Located, Package, RawProfile};
+use crate::python::environment;
+use crate::python::interpreter::Interpreters;
+use crate::source::folder;
+use crate::sys::env;
+use crate::wheel::{self, publish};
+
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub request: Request,
+    pub profile: Arc<RawProfile>,
+    /// The user's environment, if the build is against one.
+    pub against: Option<Arc<Against>>,
+    pub kind: BuildKind,
+    /// The record to reproduce, which pins sources and packages.
+    pub record: Option<Box<Record>>,
+    /// A package's remote source, with the state that was fetched to choose its profile.
+    pub fetched: Option<(Source, Pin)>,
+    pub interpreters: Interpreters,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum BuildKind {
+    #[default]
+    Wheel,
+    /// The package is built and installed in its own folder, with debug information if `debug` is set.
+    Editable { debug: bool },
+}
+
+impl Draft {
+    /// Examines the environment that the request names. The draft has no profile yet.
+    pub fn new(request: Request) -> Result<Self> {
+        let against = request.against.as_deref().map(environment::examine).transpose()?;
+        Ok(Self { request, against: against.map(Arc::new), ..Self::default() })
+    }
+
+    /// Reads what the `PROFILE` argument names. Against an environment, whatever is not a profile is a package.
+    pub fn with_profile(self, argument: Option<&str>) -> Result<Self> {
+        match argument {
+            Some(spec) if self.against.is_some() && !profile::names_profile(spec) => {
+                self.with_package(Package::parse(spec)?)
+            }
+            _ => Ok(Self { profile: RawProfile::load(argument)?.into(), ..self }),
+        }
+    }
+
+    pub fn with_package(self, package: Package) -> Result<Self> {
+        Ok(Self { profile: RawProfile::of_package(package, self.torch().is_some())?.into(), ..self })
+    }
+
+    pub fn with_record(self, record: Record) -> Self {
+        Self { profile: RawProfile::of_record(&record).into(), record: Some(record.into()), ..self }
+    }
+
+    pub fn profile_settings(&self) -> Result<ProfileSettings> {
+        template_facts::settings(&self.profile, &self.request.settings)
+    }
+
+    pub fn torch(&self) -> Option<&Torch> {
+        self.against.as_ref()?.torch.as_ref()
+    }
+
+    /// The lock that `--locked` holds the build to.
+    pub fn lock(&self) -> Result<Option<LockFile>> {
+        if !self.request.switches.locked {
+            return Ok(None);
+        }
+        let path = self.request.folders.out.join(publish::LOCK);
+        let lock = publish::read_lock(&path)?.ok_or_else(|| {
+            Error::input(format!("--locked needs {path}")).help("build once without it, or put a lock there")
+        })?;
+        Ok(Some(lock))
+    }
+
+    /// Puts `--source` and `--only` over the profile.
+    pub fn narrow(&self, profile: &mut Profile) -> Result<()> {
+        for (name, place) in &self.request.sources {
+            let (component, Located { mut source, subfolder }) =
+                (profile.component_mut(name)?, profile::locate(place)?);
+            // The project's own folder may be given, as it was to the build that a record is of.
+            if let (Source::Path(path), Some(inside), None) = (&mut source, &component.subfolder, &subfolder)
+                && path.ends_with(inside)
+                && !path.join(inside).exists()
+            {
+                inside.iter().for_each(|_| _ = path.pop());
+            }
+            (component.source, component.subfolder) = (source, subfolder.or(component.subfolder.take()));
+        }
+        // The environment's torch stands for the published one.
+        let is_replaced = |component: &Component| {
+            self.torch().is_some() && component.name == TORCH && matches!(component.source, Source::Published(_))
+        };
+        if profile.components.extract_if(.., |component| is_replaced(component)).count() > 0 {
+            profile.components.iter_mut().for_each(|component| component.needs.retain(|need| need != TORCH));
+        }
+        if self.request.only.is_empty() { Ok(()) } else { profile.keep_only(&self.request.only) }
+    }
+
+    /// Gives a folder that has no profile the git checkout around it, since pip builds in place and so sees all of that.
+    pub fn widen(&self, profile: &mut Profile, lock: Option<&LockFile>) {
+        if self.profile.is_written() || self.record.is_some() || !self.request.sources.is_empty() {
+            return;
+        }
+        for component in &mut profile.components {
+            let is_locked_alone = lock
+                .and_then(|lock| lock.record(&component.name))
+                .is_some_and(|locked| migrate::lacks_checkout(&locked.component));
+            let Source::Path(folder) = &component.source else { continue };
+            let is_too_much = |top: &Utf8PathBuf| {
+                self.request.folders.all().contains(&top.as_path()) || *top == env::expand_home("~")
+            };
+            if let Some(top) = folder::enclosing_checkout(folder).filter(|top| !is_too_much(top) && !is_locked_alone) {
+                component.subfolder = component.project_in(folder).strip_prefix(&top).ok().map(Utf8Path::to_owned);
+                component.source = Source::Path(top);
+            }
+        }
+    }
+
+    /// Fails if the component cannot be built from where its source is, in these folders.
+    pub fn check(&self, component: &Component) -> Result<()> {
+        let (name, work) = (&component.name, &self.request.folders.work);
+        match &component.source {
+            Source::Path(path) if !path.exists() => Err(Error::input(format!("the source of {name} is not at {path}"))
+                .help(format!(
+                    "correct its `path`, which starts at the profile's folder, or give --source {name}=PATH"
+                ))),
+            Source::Path(path)
+                if path.starts_with(self.request.folders.components())
+                    || self.request.folders.all().contains(&path.as_path()) =>
+            {
+                Err(Error::input(format!("the source of {name} is in a folder that wheelkiln writes to: {path}"))
+                    .help("copy it elsewhere, or choose other folders with --work, --out and --cache"))
+            }
+            Source::Path(path) if component.source.is_wheel() && path.is_file() => wheel::check_shape(path),
+            _ if !component.allow_spaces && component.has_tree() && work.as_str().contains(char::is_whitespace) => {
+                Err(Error::input(format!("{name} cannot be built in a folder with spaces in its path"))
+                    .note(format!("the work folder is {work}"))
+                    .help("choose another with --work DIR; the wheels can still go anywhere"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -24,7 +24,7 @@
 //! - No job starves. After `patience` other starts it outranks every newer job, and once it is the head, at most
 //!   `patience` jobs are backfilled past it.
 //!
-//! `scripts/bench DIR replay` shows what a change does to the time of a real build's trace.
+//! `scripts/bench/run DIR replay` shows what a change does to the time of a real build's trace.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};

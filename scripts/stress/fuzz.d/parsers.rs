@@ -7,22 +7,22 @@
 use std::io::Cursor;
 use std::sync::LazyLock;
 
-#[path = "../../src/diagnose/mod.rs"]
+#[path = "../../../src/diagnose/mod.rs"]
 mod diagnose;
-#[path = "../../src/error.rs"]
+#[path = "../../../src/error.rs"]
 mod error;
-#[path = "../../src/model"]
+#[path = "../../../src/model"]
 mod model {
     pub mod env;
     pub mod make;
     pub mod system;
     pub mod text;
 }
-#[path = "../../src/sys"]
+#[path = "../../../src/sys"]
 mod sys {
     pub mod threads;
 }
-#[path = "../../src/wheel"]
+#[path = "../../../src/wheel"]
 mod wheel {
     pub mod bundle;
     pub mod fatbin;
@@ -30,7 +30,7 @@ mod wheel {
     pub mod section;
 }
 
-static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("scripts/fuzz sets it"));
+static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("scripts/stress/fuzz sets it"));
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let section = wheel::section::Section { file: &mut Cursor::new(data), start: 0, length: data.len() as u64 };

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The builds of scripts/real-builds that use `wheelkiln add`. The peer is pip, with the variables that an expert gives it.
+# The builds of scripts/real/builds that use `wheelkiln add`. The peer is pip, with the variables that an expert gives it.
 
 # A CUDA with no libraries: their headers come with torch.
 need_nvcc() {

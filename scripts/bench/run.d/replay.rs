@@ -5,18 +5,18 @@
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 #![expect(clippy::cast_precision_loss, clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a model")]
 
-#[path = "../../src/error.rs"]
+#[path = "../../../src/error.rs"]
 mod error;
-#[path = "../../src/run/estimate.rs"]
+#[path = "../../../src/run/estimate.rs"]
 mod estimate;
-#[path = "../../src/compile/governor/peaks.rs"]
+#[path = "../../../src/compile/governor/peaks.rs"]
 mod peaks;
-#[path = "../../src/model"]
+#[path = "../../../src/model"]
 mod model {
     pub mod budget;
     pub mod costs;
 }
-#[path = "../../src/compile/governor/policy.rs"]
+#[path = "../../../src/compile/governor/policy.rs"]
 mod policy;
 
 use std::collections::BTreeSet;

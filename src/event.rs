@@ -1,5 +1,6 @@
 //! What a run tells the outside. `--json` prints these as they are, so their fields are public interface.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 use camino::Utf8PathBuf;
@@ -75,6 +76,15 @@ pub enum Event {
         component: String,
         path: Utf8PathBuf,
         sha256: Digest,
+    },
+    /// What a component's wheels were found to hold, once the build has ended.
+    Made {
+        component: String,
+        wheels: Vec<String>,
+        /// The targets with machine code. `None` if that was not checked.
+        gpu_code: Option<Vec<String>>,
+        /// Whether each feature is on.
+        features: BTreeMap<String, bool>,
     },
     /// What follows, up to the next such event, is of this cell of a matrix.
     Cell {

@@ -18,20 +18,21 @@ pub fn entries(build: &Resolved, against: &Against) -> Option<CachedWheels> {
     let [component] = &build.profile.components[..] else { return None };
     let source = build.fetched(component)?;
     let draft = plan::record::draft(build, &Unit::new(build, &Sources::default(), component));
-    let Record { component: built, provisioned, .. } = records::with_toolchain(&draft);
+    let Record { component: recorded, provisioned, .. } = records::with_toolchain(&draft);
     let mut search_paths = build.shell.clone();
     search_paths.retain(|name, _| !shell::is_incidental(name));
     let key = WheelKey {
         format: KEY_FORMAT,
         source,
         // The same source may be named in many ways.
-        recipe: Component { source: Source::Embedded(Vec::new()), ..built.recipe },
+        recipe: Component { source: Source::Embedded(Vec::new()), ..recorded.recipe },
         variables: [&build.profile.env, &component.env, &build.overrides],
         target: &build.target,
         repair: build.switches.repair,
-        compilers: built.toolchain,
+        compilers: recorded.toolchain,
         toolchain: provisioned,
-        requirements: built.against,
+        requirements: recorded.against,
+        hooks: against.hooks_except(&component.name),
         torch: against.torch.as_ref().map(|torch| torch.digest.as_str()),
         python_abi: &against.abi,
         search_paths,
@@ -50,5 +51,5 @@ pub fn keep(entries: &CachedWheels, build: &Resolved, against: &Against) -> Resu
         entries.clear()?;
     }
     let packages = publish::read_record(&folder)?.component.against;
-    entries.keep(wheel, against, packages, reads::of_build(&build.folders, name)?)
+    entries.insert(wheel, against, packages, reads::of_build(&build.folders, name)?)
 }

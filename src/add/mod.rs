@@ -5,7 +5,7 @@ mod spec;
 
 use std::sync::Arc;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::spec::Spec;
 use crate::build;
@@ -25,7 +25,7 @@ use crate::wheel;
 use crate::workspace::WorkLock;
 use crate::workspace::layout::ADDED;
 
-/// One package on its way into an environment.
+/// Builds and installs one package.
 pub struct Addition {
     pub draft: Draft,
     against: Arc<Against>,
@@ -33,7 +33,7 @@ pub struct Addition {
     owns_work: bool,
 }
 
-/// The folders that the user named. The others are in the cache, so that nothing is left in the current folder.
+/// `--work` and `--out`, if they were given. They default to the cache, so that nothing is left in the current folder.
 pub struct NamedFolders {
     pub work: Option<Utf8PathBuf>,
     pub out: Option<Utf8PathBuf>,
@@ -47,16 +47,12 @@ impl Addition {
         package: Package,
         kind: BuildKind,
     ) -> Result<Self> {
-        let usual = env::xdg_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("wheelkiln"));
-        let mut caches = [request.folders.cache.clone()].into_iter().chain(usual).map(|cache| cache.join(ADDED));
-        let top = caches.find(|folder| files::is_writable(folder)).ok_or_else(|| {
-            Error::host(format!("{} cannot be written to", request.folders.cache))
-                .help("name other folders with --cache DIR")
-        })?;
-        let id = Digest::of_parts([against.root.as_str(), &package.place()]);
-        let own = top.join(format!("{}-{}", package.name, id.short()));
-        request.folders.work = named.work.clone().unwrap_or_else(|| own.join("work"));
-        request.folders.out = named.out.clone().unwrap_or_else(|| own.join("out"));
+        let folder = |named: &Option<Utf8PathBuf>, name: &str| match named {
+            Some(folder) => Ok(folder.clone()),
+            None => package_folder(&request.folders.cache, &against, &package).map(|folder| folder.join(name)),
+        };
+        (request.folders.work, request.folders.out) = (folder(&named.work, "work")?, folder(&named.out, "out")?);
+        // An editable build has folders of its own, as a matrix cell does.
         if kind != BuildKind::Wheel {
             request.folders = request.folders.cell("editable");
         }
@@ -72,11 +68,11 @@ impl Addition {
         refuse_torch(draft.profile.name())?;
         if let Some(site) = against.sites.first().filter(|site| !files::is_writable(site)) {
             return Err(Error::host(format!("{site} cannot be written to"))
-                .help("`python -m venv --system-site-packages DIR` makes an environment of your own over it; `build --against` only builds"));
+                .help("`python -m venv --system-site-packages DIR` makes a writable environment that sees its packages; `build --against` only builds"));
         }
         let mut lock = WorkLock::new(&draft.request.folders);
         let build = &build::resolve(draft, Purpose::Build, Mode::Download, &mut lock, events)?;
-        check(build, &against)?;
+        check_installable(build, &against)?;
 
         let entries = cache::entries(build, &against);
         let cached = match &entries {
@@ -87,7 +83,7 @@ impl Addition {
         let session = if let Some(wheel) = cached {
             let name = &component.name;
             events.note(format!(
-                "{name} was built before from the same inputs, so that wheel is taken; --update builds it again"
+                "{name} was built before from the same inputs, so that wheel is reused; --update builds it again"
             ));
             let session = Session::open(build, lock.take(events)?, events)?;
             build::from_cache(&session, component, wheel).map(|()| session)?
@@ -109,13 +105,24 @@ impl Addition {
             .try_for_each(|path| refuse_torch(wheel::name_and_version(path).0))?;
         install::install(&session, &wheels, &against.root)?;
         drop(session);
-        // A folder's next build compiles only what has changed, and needs the work folder for that.
+        // A local source has no cached wheel. Its work folder stays, so that the next build is incremental.
         if owns_work && entries.is_some() { lock.remove_folder(events) } else { Ok(()) }
     }
 }
 
-fn check(build: &Resolved, against: &Against) -> Result<()> {
-    let declared_name = build.package.as_ref().and_then(|package| package.traits.as_ref()?.name.as_deref());
+/// A shared cache may be read-only, and the user's own then serves.
+fn package_folder(cache: &Utf8Path, against: &Against, package: &Package) -> Result<Utf8PathBuf> {
+    let default_cache = env::xdg_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("wheelkiln"));
+    let mut roots = [cache.to_owned()].into_iter().chain(default_cache).map(|cache| cache.join(ADDED));
+    let root = roots.find(|folder| files::is_writable(folder)).ok_or_else(|| {
+        Error::host(format!("{cache} cannot be written to")).help("choose a writable cache with --cache DIR")
+    })?;
+    let id = Digest::of_parts([against.root.as_str(), &package.place()]);
+    Ok(root.join(format!("{}-{}", package.name, id.short())))
+}
+
+fn check_installable(build: &Resolved, against: &Against) -> Result<()> {
+    let declared_name = build.package.as_ref().and_then(|package| package.facts.as_ref()?.name.as_deref());
     declared_name.map_or(Ok(()), refuse_torch)?;
     if build.programs.uv.is_none() && !against.packages.contains_key("pip") {
         return Err(Error::host(format!("{} has no pip, and there is no uv on PATH", against.root))
@@ -125,7 +132,7 @@ fn check(build: &Resolved, against: &Against) -> Result<()> {
 }
 
 fn compile<'a>(build: &'a Resolved, lock: &'a mut WorkLock, events: &'a Events) -> Result<Session<'a>> {
-    let gate = build::admit(build, events)?;
+    let gate = build::examine_host(build, events)?;
     let session = Session::open(build, lock.take(events)?, events)?;
     let component = build.component(&build.profile.name);
     let dir = build.folders.component(&component.name);
@@ -135,12 +142,12 @@ fn compile<'a>(build: &'a Resolved, lock: &'a mut WorkLock, events: &'a Events) 
     let outcome = build::from_source(&session, gate).map_err(|error| {
         let folders = format!("--work {} --out {}", build.folders.work, build.folders.out);
         if error.kind == Kind::Failed {
-            error.note(format!("`wheelkiln shell` and `logs` need {folders}"))
+            error.note(format!("to inspect this build, give `wheelkiln shell` or `logs`: {folders}"))
         } else {
             error
         }
     });
-    // An editor needs the commands most when a file does not compile.
+    // An editor needs `compile_commands.json` most when a file does not compile.
     let written =
         build.in_place(component).map(|source| database::write(&dir.commands(), &component.project_in(source)));
     outcome.and(written.unwrap_or(Ok(()))).map(|()| session)

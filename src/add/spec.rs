@@ -4,7 +4,7 @@ use camino::Utf8Path;
 
 use crate::error::{Error, Result};
 use crate::model::against::{Against, TORCH};
-use crate::model::requirement::{self, Line};
+use crate::model::requirement::{self, Line, Requirement};
 use crate::profile::Package;
 
 pub struct Spec {
@@ -42,10 +42,24 @@ impl Spec {
         requirement::lines(&bytes).into_iter().map(parse).collect()
     }
 
+    /// Packages are added one by one, so a second requirement would silently replace what the first has chosen.
+    pub fn refuse_conflicts(specs: &[Self], against: &Against) -> Result<()> {
+        let wanted: Vec<_> = specs.iter().filter(|spec| spec.reason_to_skip(against).is_none()).collect();
+        for (index, spec) in wanted.iter().enumerate() {
+            let conflicts = |other: &&&Self| spec.package.is_other_version_of(&other.package);
+            if let Some(other) = wanted[..index].iter().find(conflicts) {
+                return Err(Error::input(format!("`{}` and `{}` name the same package", other.text, spec.text))
+                    .help("write them as one requirement, with a comma between the versions"));
+            }
+        }
+        Ok(())
+    }
+
     pub fn reason_to_skip(&self, against: &Against) -> Option<&'static str> {
         if self.is_from_file && self.package.name == TORCH {
             return Some("`add` builds against the environment's torch");
         }
-        against.is_excluded(&self.text).then_some("its marker is false here")
+        let applies = Requirement::parse(&self.text).condition().evaluate(&against.markers, &[]);
+        (!applies).then_some("its marker is false here")
     }
 }

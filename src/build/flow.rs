@@ -8,9 +8,9 @@ use crate::resolve::{Draft, Purpose, Resolved, Survey};
 use crate::workspace::WorkLock;
 
 pub fn resolve(draft: Draft, purpose: Purpose, mode: Mode, lock: &mut WorkLock, events: &Events) -> Result<Resolved> {
-    let provisioner = Provisioner::start(&draft, mode, events)?;
-    let draft = package::read(draft, &provisioner.found, mode, lock, events)?;
-    let mut survey = Survey::of(&draft, purpose, &provisioner.found)?;
-    let provisioned = provisioner.complete(&draft, &mut survey)?;
-    survey.resolve(&draft, provisioned, events)
+    let provisioner = Provisioner::with_helpers(&draft, mode, events)?;
+    let draft = package::read(draft, &provisioner.tools, mode, lock, events)?;
+    let mut survey = Survey::of(&draft, purpose, &provisioner.tools)?;
+    let tools = provisioner.obtain_toolchain(&draft, &mut survey)?;
+    survey.resolve(&draft, tools, events)
 }

@@ -21,7 +21,7 @@ pub struct Forecast {
 /// Needs neither the network nor a toolkit.
 pub fn forecast(draft: Draft, purpose: Purpose, events: &Events) -> Result<Forecast> {
     let mut lock = WorkLock::new(&draft.request.folders);
-    let build = flow::resolve(draft, purpose, Mode::Look, &mut lock, events)?;
+    let build = flow::resolve(draft, purpose, Mode::DryRun, &mut lock, events)?;
     if purpose == Purpose::Script && (build.provisioned.toolchain.is_some() || !build.provisioned.pending.is_empty()) {
         return Err(Error::input("a script has no launcher to keep a downloaded toolchain's path out of the wheel")
             .help("leave out --provision, --tool and the profile's [toolchain]"));

@@ -29,14 +29,14 @@ use crate::workspace::{WorkLock, Workspace, journal};
 pub fn build(draft: Draft, failed_check: FailedCheck, events: &Events) -> Result<()> {
     let mut lock = WorkLock::new(&draft.request.folders);
     let build = resolve(draft, Purpose::Build, Mode::Download, &mut lock, events)?;
-    let gate = admit(&build, events)?;
+    let gate = examine_host(&build, events)?;
     let mut session = Session::open(&build, lock.take(events)?, events)?;
     session.failed_check = failed_check;
     from_source(&session, gate)
 }
 
-/// Refuses a build that cannot succeed, before anything is fetched.
-pub fn admit<'a>(build: &Resolved, events: &'a Events) -> Result<Gate<'a>> {
+/// Refuses a build that cannot succeed, before any step runs.
+pub fn examine_host<'a>(build: &Resolved, events: &'a Events) -> Result<Gate<'a>> {
     Workspace::check(&build.folders)?;
     let mut gate = Gate::new(doctor::examine(build, &Sources::default())?, build.switches.force, events);
     gate.pass()?;

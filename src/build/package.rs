@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::event::Events;
 use crate::index::PipSettings;
-use crate::model::against::Traits;
+use crate::model::against::PackageFacts;
 use crate::model::component::Component;
 use crate::model::record::{Pin, RELEASE};
 use crate::model::source::Source;
@@ -17,23 +17,23 @@ use crate::sys::{env, files, hashing, store};
 use crate::workspace::WorkLock;
 use crate::workspace::cache::CacheUse;
 
-/// The work folder keeps this, so that a rerun stays with the same commit or file, and need not unpack it.
+/// Saved in the work folder, so that a rerun uses the same commit or archive without unpacking it again.
 #[derive(Serialize, Deserialize)]
-struct Reading {
+struct InspectedSource {
     release: String,
     address: String,
     pin: Pin,
-    traits: Traits,
+    facts: PackageFacts,
 }
 
-/// With [`Mode::Look`] nothing is fetched, so the profile stays a guess unless the source has been read before.
-pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, lock: &mut WorkLock, events: &Events) -> Result<Draft> {
+/// With [`Mode::DryRun`] nothing is fetched, so unless the source has been read before, the package's name alone chooses the profile.
+pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkLock, events: &Events) -> Result<Draft> {
     let Some(package) = draft.profile.package.clone() else { return Ok(draft) };
     let component = resolve::outline(&draft)?.component_mut(&package.name)?.clone();
     let address = match &component.source {
         Source::Path(folder) if folder.is_dir() => {
-            let traits = extension::read(folder, &component.project_in(folder));
-            return draft.with_package(package.with_traits(traits));
+            let facts = extension::read(folder, &component.project_in(folder));
+            return draft.with_package(package.with_facts(facts));
         }
         _ if !component.has_tree() => return Ok(draft),
         Source::Remote(remote) => remote.key(),
@@ -41,33 +41,42 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, lock: &mut WorkLock, 
     };
     let address = format!("{address} {}", component.project_in(".".as_ref()));
     if mode == Mode::Download {
-        lock.take(events)?;
+        work_lock.take(events)?;
     }
     let path = draft.request.folders.component(&package.name).package();
-    let mut reading = store::load::<Reading>(&path)?.filter(|last| last.address == address);
+    let mut inspected = store::load::<InspectedSource>(&path)?.filter(|last| last.address == address);
     if mode == Mode::Download {
-        let last = reading.filter(|_| !draft.request.switches.update);
-        let (pin, traits) = fetch_and_read(&draft, &component, last, &source_cache(&draft, tools, events))?;
-        let new = Reading { release: RELEASE.into(), address, pin, traits };
+        let last = if draft.request.switches.update { None } else { inspected };
+        let (pin, facts) = fetch_and_read(&draft, &component, last, &source_cache(&draft, tools, events))?;
+        let new = InspectedSource { release: RELEASE.into(), address, pin, facts };
         store::save(&path, &new)?;
-        reading = Some(new);
+        inspected = Some(new);
     }
-    let Some(Reading { pin, traits, .. }) = reading else { return Ok(draft) };
+    let Some(InspectedSource { pin, facts, .. }) = inspected else { return Ok(draft) };
     let fetched = matches!(component.source, Source::Remote(_)).then_some((component.source, pin));
-    Draft { fetched, ..draft }.with_package(package.with_traits(traits))
+    Draft { fetched, ..draft }.with_package(package.with_facts(facts))
 }
 
-fn fetch_and_read(draft: &Draft, component: &Component, last: Option<Reading>, cache: &Cache) -> Result<(Pin, Traits)> {
+fn fetch_and_read(
+    draft: &Draft,
+    component: &Component,
+    last: Option<InspectedSource>,
+    cache: &Cache,
+) -> Result<(Pin, PackageFacts)> {
     let _in_use = CacheUse::begin(&draft.request.folders)?;
-    let lock = draft.lock()?;
-    let locked = lock.as_ref().and_then(|lock| lock.record(&component.name)).map(|record| &record.component.source);
+    // A lock of another version is refused later, and its pin must not be saved for this one.
+    let lockfile = draft.lock()?;
+    let locked =
+        lockfile.as_ref().and_then(|lockfile| lockfile.record(&component.name)).map(|record| &record.component);
+    let locked = locked.filter(|built| built.recipe.source.to_string() == component.source.to_string());
+    let locked = locked.map(|built| &built.source);
     let state = match (&component.source, locked.or(last.as_ref().map(|last| &last.pin))) {
         (Source::Remote(remote), Some(pin)) => source::fetch_recorded(cache, remote, pin)?,
         (Source::Remote(remote), None) => source::fetch(cache, remote, None)?,
         (archive, _) => hashing::file(archive.to_string().as_ref())?.to_string(),
     };
     if let Some(last) = last.filter(|last| last.pin.state == state && last.release == RELEASE) {
-        return Ok((last.pin, last.traits));
+        return Ok((last.pin, last.facts));
     }
 
     let tree = draft.request.folders.component(&component.name).scratch().join("source");
@@ -80,8 +89,8 @@ fn fetch_and_read(draft: &Draft, component: &Component, last: Option<Reading>, c
         source::unpack_file(component.source.to_string().as_ref(), &tree)?;
         Pin { state, ..Pin::default() }
     };
-    let traits = extension::read(&tree, &project);
-    files::remove(tree).map(|()| (pin, traits))
+    let facts = extension::read(&tree, &project);
+    files::remove(tree).map(|()| (pin, facts))
 }
 
 fn source_cache(draft: &Draft, tools: &Provisioned, events: &Events) -> Cache {
@@ -89,6 +98,7 @@ fn source_cache(draft: &Draft, tools: &Provisioned, events: &Events) -> Cache {
     Cache {
         root: draft.request.folders.cache.clone(),
         offline: draft.request.switches.offline,
+        update: draft.request.switches.update,
         git: env::program("git").or(downloaded_git).unwrap_or("git".into()),
         pip: PipSettings::read(&env::all()),
         events: events.clone(),

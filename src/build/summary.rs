@@ -1,33 +1,34 @@
 //! What a build says at its end.
 
+use crate::event::Event;
+use crate::model::arch::Gpu;
+use crate::model::component::GpuCode;
 use crate::plan::Unit;
 use crate::python;
 use crate::resolve::Sources;
 use crate::run::Session;
-use crate::wheel::publish;
+use crate::wheel::{self, publish};
 
-pub fn report(session: &Session, sources: &Sources) {
-    let build = session.build;
-    let last = build.profile.components.last().map(|last| Unit::new(build, sources, last));
-    if let Some(Unit { component, dir, .. }) = last.filter(|last| last.installs() && !last.has_wheels()) {
-        session.events.note(format!("{} makes no wheel; its files are in {}", component.name, dir.prefix()));
-    }
-    note_features(session);
-    note_other_wheels(session);
-}
-
-fn note_features(Session { build, events, .. }: &Session) {
-    for component in build.profile.components.iter().filter(|component| !component.features.is_empty()) {
-        let found = python::found_features(&build.folders.component(&component.name).features());
-        let list = |is_on| {
-            let names = component.features.iter().map(|feature| feature.name.as_str());
-            let names: Vec<_> = names.filter(|name| found.get(*name) == Some(&is_on)).collect();
-            if names.is_empty() { "none".to_owned() } else { names.join(", ") }
-        };
-        if !found.is_empty() {
-            events.note(format!("features of {}: on: {}; off: {}", component.name, list(true), list(false)));
+pub fn report(session @ Session { build, events, .. }: &Session, sources: &Sources) {
+    for component in &build.profile.components {
+        let dir = build.folders.component(&component.name);
+        let wheels: Vec<_> = wheel::list(&dir.wheels()).iter().map(|path| wheel::file_name(path).to_owned()).collect();
+        let mut features = python::found_features(&dir.features());
+        features.retain(|name, _| component.features.iter().any(|feature| feature.name == *name));
+        let mut gpu_code = None;
+        if build.target.gpu != Gpu::None && component.check.gpu_code != GpuCode::Unchecked {
+            gpu_code =
+                std::fs::read_to_string(dir.gpu_code()).ok().map(|text| text.lines().map(str::to_owned).collect());
+        }
+        if !wheels.is_empty() && build.in_place(component).is_none() {
+            events.send(Event::Made { component: component.name.clone(), wheels, gpu_code, features });
         }
     }
+    let last = build.profile.components.last().map(|last| Unit::new(build, sources, last));
+    if let Some(Unit { component, dir, .. }) = last.filter(|last| last.installs() && !last.has_wheels()) {
+        events.note(format!("{} makes no wheel; its files are in {}", component.name, dir.prefix()));
+    }
+    note_other_wheels(session);
 }
 
 /// A wheel of a component that the profile has lost cannot be told from another profile's, so it stays and is named.

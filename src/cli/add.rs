@@ -21,7 +21,7 @@ pub struct Add {
     #[arg(short, long, value_name = "FOLDER", conflicts_with_all = ["repair", "locked", "source"])]
     editable: Vec<String>,
     /// Keep debug information in an editable build
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     debug: bool,
     /// Add each line of this file
     #[arg(short, long = "requirement", value_name = "FILE", value_parser = path)]
@@ -30,7 +30,7 @@ pub struct Add {
     #[arg(long, value_name = "VENV", value_parser = path, conflicts_with_all = ["against", "python"])]
     into: Option<Utf8PathBuf>,
     /// Install nothing that the package requires
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     no_deps: bool,
     #[command(flatten)]
     options: BuildOptions,
@@ -56,15 +56,17 @@ impl Add {
         }
 
         let mut added = Vec::new();
-        for spec in specs {
+        for spec in &specs {
             // The packages that were added before are part of the environment now.
             let against = environment::examine(&root)?;
+            Spec::refuse_conflicts(&specs, &against)?;
             if let Some(reason) = spec.reason_to_skip(&against) {
                 ui::message(format_args!("note: `{}` is passed over, since {reason}", spec.text));
                 continue;
             }
             let kind = if spec.is_editable { BuildKind::Editable { debug: self.debug } } else { BuildKind::Wheel };
-            let addition = Addition::new(request.clone(), &global.named_folders()?, against, spec.package, kind)?;
+            let addition =
+                Addition::new(request.clone(), &global.named_folders()?, against, spec.package.clone(), kind)?;
             cells::load_modules(&addition.draft)?;
             let folders = addition.draft.request.folders.clone();
             match follow_to_end(global, &folders, |_| {}, |events| addition.run(events)) {
@@ -73,7 +75,7 @@ impl Add {
                 }
                 outcome => outcome?,
             }
-            added.push(spec.text);
+            added.push(spec.text.as_str());
         }
         Ok(())
     }

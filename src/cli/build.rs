@@ -22,7 +22,7 @@ pub struct Build {
     #[command(flatten)]
     selection: Selection,
     /// In a Slurm job, requeue it on USR1 or preemption, for up to this many tries in all
-    #[arg(long, value_name = "TRIES")]
+    #[arg(long, value_name = "TRIES", hide_short_help = true)]
     requeue: Option<NonZeroU32>,
 }
 

@@ -42,13 +42,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Build a package against the active environment's torch, for this machine's GPU, and install it
+    /// Build a package for your torch and your GPU, and install it
     #[command(after_help = "Example: wheelkiln add flash-attn")]
     Add(add::Add),
-    /// Check the host, fetch, prepare, compile and verify, and publish the wheels
+    /// Build and check the wheels of a profile or a project
     #[command(after_help = "Example: wheelkiln build pytorch-rocm --arch gfx803")]
     Build(build::Build),
-    /// Show each step with its commands and environment, and why it would run
+    /// Show each step and why it would run; -v adds its commands and variables
     #[command(after_help = "Example: wheelkiln plan pytorch-rocm --arch gfx803 --script > build.sh")]
     Plan(plan::Plan),
     /// Say whether this host can build it, and what to install or change
@@ -62,7 +62,7 @@ enum Command {
         after_help = "Example: wheelkiln submit pytorch-rocm --arch gfx90a -p compile -t 2:00:00 -c 32 --mem 64G"
     )]
     Submit(submit::Submit),
-    /// Put the built wheels and the run-time packages in an environment, and check it
+    /// Put the built wheels in an environment, and check it
     #[command(after_help = "Example: wheelkiln install pytorch-rocm --into venv")]
     Install(install::Install),
     /// Build a wheel again from its record, and compare the bytes
@@ -83,7 +83,7 @@ enum Command {
     /// Print a step's log
     #[command(after_help = "Example: wheelkiln logs torch build --follow")]
     Logs(logs::Logs),
-    /// Open a shell in a component's build tree, with its build's environment
+    /// Open a shell in a component's build tree
     #[command(after_help = "Example: wheelkiln shell torch -- ninja -C build c10")]
     Shell(shell::Shell),
     /// Remove the work folder; wheels and logs stay

@@ -18,28 +18,28 @@ use crate::workspace::layout::Folders;
 
 /// Options that every command takes.
 #[derive(Args)]
-#[command(next_help_heading = "Folders and output")]
+#[command(next_help_heading = "Output and folders")]
 pub struct Global {
     /// Where wheels and logs go [default: artifacts]
-    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_OUT", value_parser = path)]
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_OUT", value_parser = path, hide_short_help = true)]
     out: Option<Utf8PathBuf>,
     /// Where sources are built [default: .wheelkiln]
-    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_WORK", value_parser = path)]
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_WORK", value_parser = path, hide_short_help = true)]
     work: Option<Utf8PathBuf>,
     /// The cache that builds share [default: ~/.cache/wheelkiln]
-    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_CACHE", value_parser = path)]
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_CACHE", value_parser = path, hide_short_help = true)]
     cache: Option<Utf8PathBuf>,
     /// One cell of a matrix
-    #[arg(long, global = true, value_name = "NAME", value_parser = cell)]
+    #[arg(long, global = true, value_name = "NAME", value_parser = cell, hide_short_help = true)]
     pub cell: Option<String>,
     /// Print JSON on standard output
-    #[arg(long, global = true)]
+    #[arg(long, global = true, hide_short_help = true)]
     pub json: bool,
-    /// Show the tools' own output too
+    /// Show every step, and the tools' own output
     #[arg(short, long, global = true)]
     verbose: bool,
     /// Show only results and errors
-    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    #[arg(short, long, global = true, conflicts_with = "verbose", hide_short_help = true)]
     quiet: bool,
 }
 
@@ -76,7 +76,7 @@ impl Global {
 /// What to build, and how.
 #[derive(Args)]
 pub struct Selection {
-    /// A built-in name, a TOML file, or a project's folder, sdist or git URL[@REF] [default: ./wheelkiln.toml, else hello]
+    /// A built-in name, a TOML file, a folder, an sdist or URL[@REF] [default: ./wheelkiln.toml, else hello]
     profile: Option<String>,
     #[command(flatten)]
     options: BuildOptions,
@@ -92,19 +92,19 @@ pub struct BuildOptions {
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
     /// Build once for each value of python, arch or a variable
-    #[arg(long, value_name = "NAME=VALUE,...", value_parser = pair)]
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = pair, hide_short_help = true)]
     matrix: Vec<(String, String)>,
     /// Only this component and what it needs
-    #[arg(long, value_name = "COMPONENT")]
+    #[arg(long, value_name = "COMPONENT", hide_short_help = true)]
     only: Vec<String>,
     /// Resolve branches and tags again
-    #[arg(long, conflicts_with_all = ["offline", "locked"])]
+    #[arg(long, conflicts_with_all = ["offline", "locked"], hide_short_help = true)]
     update: bool,
     /// Take sources and packages as wheelkiln.lock pins them, and fail on any drift from it
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     locked: bool,
     /// Make manylinux wheels with auditwheel
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     repair: bool,
     #[command(flatten)]
     pub host: HostOptions,
@@ -115,49 +115,49 @@ pub struct BuildOptions {
 #[expect(clippy::struct_excessive_bools, reason = "these are switches")]
 pub struct HostOptions {
     /// Build against this environment's Python, torch and other packages
-    #[arg(long, value_name = "VENV", value_parser = path, conflicts_with = "python")]
+    #[arg(long, value_name = "VENV", value_parser = path, conflicts_with = "python", hide_short_help = true)]
     pub against: Option<Utf8PathBuf>,
     /// The interpreter to build for
-    #[arg(long, value_name = "VERSION|PATH", value_parser = |text: &str| path(text).map(String::from))]
+    #[arg(long, value_name = "VERSION|PATH", value_parser = |text: &str| path(text).map(String::from), hide_short_help = true)]
     python: Option<String>,
     /// The folder of ROCm or CUDA [default: searched for]
-    #[arg(long, value_name = "DIR", value_parser = path)]
+    #[arg(long, value_name = "DIR", value_parser = path, hide_short_help = true)]
     toolkit: Option<Utf8PathBuf>,
     /// Download this version of gcc, clang, glibc, cuda, cudnn, nccl, rocm or python, and build with it
-    #[arg(long, value_name = "NAME=VERSION", value_parser = pair, value_delimiter = ',')]
+    #[arg(long, value_name = "NAME=VERSION", value_parser = pair, value_delimiter = ',', hide_short_help = true)]
     tool: Vec<(String, String)>,
-    /// Download the compilers, toolkit and libraries that this host lacks
+    /// Download the tools and libraries that this host lacks
     #[arg(long)]
     provision: bool,
     /// Load this module, with Lmod or Environment Modules
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     module: Vec<String>,
     /// Give the build steps an environment variable, over the profile's; with no value, this shell's
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, hide_short_help = true)]
     env: Vec<(String, String)>,
     /// Take a component's source from a folder, an archive, a ready wheel or a git URL
-    #[arg(long, value_name = "COMPONENT=PATH|URL[@REF]", value_parser = pair)]
+    #[arg(long, value_name = "COMPONENT=PATH|URL[@REF]", value_parser = pair, hide_short_help = true)]
     source: Vec<(String, String)>,
-    /// Compiles at the same time [default: the cores that this process may use]
+    /// Compiles at the same time [default: all cores]
     #[arg(short, long, value_name = "N", value_parser = count)]
     jobs: Option<NonZeroUsize>,
     /// The memory that the compiles may hold together, such as 16G [default: what this process is allowed]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, hide_short_help = true)]
     memory: Option<u64>,
     /// Send C and C++ compiles to these servers too, written as in `DISTCC_HOSTS`
-    #[arg(long, value_name = "HOSTS")]
+    #[arg(long, value_name = "HOSTS", hide_short_help = true)]
     distcc: Option<String>,
     /// Use no network
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     offline: bool,
     /// Do not use ccache
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     no_compiler_cache: bool,
     /// Let ninja and make continue past a failed file, so that one pass shows every fault
-    #[arg(short, long)]
+    #[arg(short, long, hide_short_help = true)]
     keep_going: bool,
     /// Build even though the doctor finds problems
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     force: bool,
 }
 

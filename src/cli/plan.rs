@@ -44,8 +44,11 @@ impl Plan {
         }
         cells::each(global, matrix::cells(&draft, global.cell.as_deref())?, |draft| {
             let forecast = follow_notes(global, move |events| build::forecast(draft, Purpose::Plan, events))?;
-            let print = if global.json { ui::plan::print_json } else { ui::plan::print };
-            print(&forecast);
+            if global.json {
+                ui::plan::print_json(&forecast);
+            } else {
+                ui::plan::print(&forecast, global.style().verbose);
+            }
             Ok(())
         })
     }

@@ -35,7 +35,7 @@ pub struct Reproduce {
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
     /// The profile that built the wheel, for a variant [default: the closest of ./wheelkiln.toml and the built-in ones]
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     profile: Option<String>,
     #[command(flatten)]
     host: HostOptions,

@@ -35,7 +35,7 @@ struct JobOptions {
     #[arg(short, long)]
     partition: Option<String>,
     /// The account to charge
-    #[arg(short = 'A', long)]
+    #[arg(short = 'A', long, hide_short_help = true)]
     account: Option<String>,
     /// The time limit of one try, as sbatch reads it
     #[arg(short, long)]
@@ -47,7 +47,7 @@ struct JobOptions {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     mem: Option<u64>,
     /// How often the job may run, requeued at each time limit
-    #[arg(long, value_name = "N", default_value = "10")]
+    #[arg(long, value_name = "N", default_value = "10", hide_short_help = true)]
     tries: NonZeroU32,
     /// Print the job script, and fetch and submit nothing
     #[arg(long)]

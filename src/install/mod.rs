@@ -53,9 +53,9 @@ pub fn from_lock(mut draft: Draft, venv: &Utf8Path, events: &Events) -> Result<(
     request.tools.remove(&Tool::Python);
 
     let mut provisioner = Provisioner::restore(&draft, record.and_then(|record| record.provisioned.as_ref()), events)?;
-    let mut survey = Survey::of(&draft, Purpose::Install, &provisioner.found)?;
+    let mut survey = Survey::of(&draft, Purpose::Install, &provisioner.tools)?;
     provisioner.download_python(&draft, &mut survey)?;
-    let build = survey.resolve(&draft, provisioner.found, events)?;
+    let build = survey.resolve(&draft, provisioner.tools, events)?;
     let workspace = Workspace::open(&build.folders, events)?;
     let session = Session::open(&build, &workspace, events)?;
     let wheels = Wheels::published(&session)?;

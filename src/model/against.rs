@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::arch::Gpu;
 use super::compiler::Precompile;
-use super::requirement::Requirement;
 
 /// The name of torch as a package, as a component, and as the variable that holds its version.
 pub const TORCH: &str = "torch";
@@ -26,6 +25,8 @@ pub struct Against {
     pub packages: Installed,
     /// The folders of the packages that are installed in place, by normalised name.
     pub editable: BTreeMap<String, Utf8PathBuf>,
+    /// What takes part in a build without being imported by name: `.pth` files by file name, and build plugins by package.
+    pub hooks: BTreeMap<String, String>,
     pub markers: MarkerEnvironment,
     pub torch: Option<Torch>,
 }
@@ -46,15 +47,17 @@ impl Against {
         self.root.join("bin/python")
     }
 
-    /// Whether `spec` has a marker that is false here.
-    pub fn is_excluded(&self, spec: &str) -> bool {
-        !Requirement::parse(spec).condition().evaluate(&self.markers, &[])
+    /// The hooks as text, without those that installing `package` itself adds.
+    pub fn hooks_except(&self, package: &str) -> Vec<String> {
+        let own = format!("-{}-", package.replace(['_', '.'], "-").to_lowercase());
+        let is_own = |name: &str| format!("-{}-", name.replace(['_', '.'], "-").to_lowercase()).contains(&own);
+        self.hooks.iter().filter(|(name, _)| !is_own(name)).map(|(name, text)| format!("{name} {text}")).collect()
     }
 }
 
 /// What a package's source tells of how to build it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Traits {
+pub struct PackageFacts {
     pub name: Option<String>,
     pub extends_torch: bool,
     pub has_kernels: bool,

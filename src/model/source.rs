@@ -3,7 +3,7 @@
 use std::fmt;
 
 use camino::Utf8PathBuf;
-use pep440_rs::{Operator, Version, VersionSpecifiers};
+use pep440_rs::{Operator, Version, VersionSpecifier, VersionSpecifiers};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::digest::Digest;
@@ -80,13 +80,16 @@ impl WantedVersion {
         }
     }
 
-    /// As in pip, only an exact version gets a pre-release or a yanked file.
+    /// As in pip, a pre-release must be asked for, and only an exact version gets a yanked file.
     pub fn admits(&self, version: &Version, is_yanked: bool) -> bool {
         match self {
             Self::Exact(exact) => exact.parse().as_ref() == Ok(version),
-            _ if is_yanked || version.any_prerelease() => false,
-            Self::Range(range) => range.parse::<VersionSpecifiers>().is_ok_and(|range| range.contains(version)),
-            Self::Newest => true,
+            _ if is_yanked => false,
+            Self::Range(range) => range.parse::<VersionSpecifiers>().is_ok_and(|range| {
+                range.contains(version)
+                    && (!version.any_prerelease() || range.iter().any(VersionSpecifier::any_prerelease))
+            }),
+            Self::Newest => !version.any_prerelease(),
         }
     }
 }
@@ -219,5 +222,28 @@ impl Builder {
     /// Whether this builder may install into a prefix, and so need not make a wheel.
     pub fn installs(self) -> bool {
         matches!(self, Self::Cmake | Self::Script)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pre_release_or_a_yanked_file_must_be_asked_for() {
+        let cases = [
+            ("", "2.0", false, true),
+            ("", "2.0rc1", false, false),
+            (">=2.0rc1", "2.0rc2", false, true),
+            ("<2", "2.0", false, false),
+            ("==1.*", "1.5", false, true),
+            ("==1.*", "1.5", true, false),
+            ("==2.0rc1", "2.0.0rc1", true, true),
+        ];
+        for (specifiers, version, is_yanked, expected) in cases {
+            let wanted = WantedVersion::of_specifiers(&specifiers.parse().unwrap());
+            assert_eq!(wanted.admits(&version.parse().unwrap(), is_yanked), expected, "{specifiers} {version}");
+            assert_eq!(WantedVersion::from(Option::from(wanted.clone())), wanted);
+        }
     }
 }

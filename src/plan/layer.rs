@@ -33,7 +33,7 @@ pub fn declared(unit: &Unit, requires: &[String]) -> Installed {
     packages
 }
 
-/// For a step whose result depends on every package below the layer, as an installer's does. The package itself is left out.
+/// Every package below the layer, except the one that is built.
 pub fn all_packages(unit: &Unit) -> Inputs {
     let mut packages = unit.env.packages().clone();
     let own = installed_in_place(unit);
@@ -41,16 +41,23 @@ pub fn all_packages(unit: &Unit) -> Inputs {
     inputs(unit, &packages)
 }
 
-pub fn inputs(unit: &Unit, packages: &Installed) -> Inputs {
-    let of_torch = unit.env.torch().map(|torch| torch.digest.clone());
-    let digest = Digest::of_parts([record::to_json(packages)].into_iter().chain(of_torch)).to_string();
-    match unit.env {
-        BuildEnv::Own => Inputs::new(),
-        BuildEnv::Over(against) => {
-            [(Input::UsersPackages, digest), (Input::UsersEnvironment, against.root.to_string())].into()
-        }
-        BuildEnv::Restored(_) => [(Input::UsersPackages, digest)].into(),
+/// For an editable build, whose build folder must outlive the packages that come and go around it.
+pub fn declared_packages(unit: &Unit, requires: &[String]) -> Inputs {
+    inputs(unit, &declared(unit, requires))
+}
+
+fn inputs(unit: &Unit, packages: &Installed) -> Inputs {
+    let mut inputs = Inputs::new();
+    let mut parts = vec![record::to_json(packages)];
+    if let BuildEnv::Over(against) = unit.env {
+        inputs.insert(Input::UsersEnvironment, against.root.to_string());
+        parts.extend(against.torch.iter().map(|torch| torch.digest.clone()));
+        parts.extend(against.hooks_except(installed_in_place(unit).unwrap_or(&unit.component.name)));
     }
+    if unit.env.is_layer() {
+        inputs.insert(Input::UsersPackages, Digest::of_parts(parts).to_string());
+    }
+    inputs
 }
 
 /// The name under which the environment has an editable install of this very folder.
@@ -61,13 +68,20 @@ pub fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
 }
 
 /// Gives a build the user's programs, and has it list what it imports, since no project declares all of that.
-pub fn expose(unit: &Unit, env: &mut Environment) -> Option<Action> {
-    let BuildEnv::Over(against) = unit.env else { return None };
-    let folder = unit.dir.helpers().join("observe");
+pub fn expose(unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<Action> {
+    let BuildEnv::Over(against) = unit.env else { return Vec::new() };
+    let (folder, list) = (unit.dir.helpers().join("observe"), unit.dir.imports());
     env.append("PATH", against.root.join("bin"));
     env.prepend("PYTHONPATH", &folder);
-    env.set(IMPORTS_VARIABLE, unit.dir.imports(), Origin::Wheelkiln);
-    Some(Action::write(folder.join("sitecustomize.py"), OBSERVE_MODULE))
+    env.set(IMPORTS_VARIABLE, list.as_str(), Origin::Wheelkiln);
+    // A JSON string is also a Python literal.
+    let module = format!("{OBSERVE_MODULE}\n\nstart({})\n", serde_json::json!(list));
+    vec![
+        Action::write(folder.join("sitecustomize.py"), &module),
+        Action::write(installer.site().join("wheelkiln_observe.py"), module),
+        // It comes after the layer's own .pth file, which runs those of the user's environment.
+        Action::write(installer.site().join("zz_wheelkiln_observe.pth"), "import wheelkiln_observe\n"),
+    ]
 }
 
 /// Stands in for the user's environment in a reproduction that has none.
@@ -114,9 +128,10 @@ fn script(installer: &Installer) -> Command {
 
 /// Where torch's own dependencies have the headers of the CUDA libraries, if the toolkit lacks them.
 pub fn header_folders(build: &Resolved, unit: &Unit) -> Vec<Utf8PathBuf> {
-    let known = &KNOWN.package[TORCH].extensions;
     let lacks_them = matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if !cuda.has_libraries);
-    let folders =
-        known.cuda_folders.iter().filter(|_| lacks_them && unit.component.extends_torch() && unit.env.is_layer());
-    folders.map(|folder| unit.dir.against().join("0").join(folder)).collect()
+    if !lacks_them || !unit.component.extends_torch() || !unit.env.is_layer() {
+        return Vec::new();
+    }
+    let folders = &KNOWN.package[TORCH].extensions.cuda_folders;
+    folders.iter().map(|folder| unit.dir.against().join("0").join(folder)).collect()
 }

@@ -45,7 +45,7 @@ pub fn step(build: &Resolved, unit: &Unit, draft: DraftRecord, repair: Option<(&
     }
     if component.has_tree() {
         step.input(Input::Compiler, &unit.compilers.identity);
-        // The record names those of the user's packages that the build was seen to use.
+        // The record has the versions of the user's packages that the build was seen to use.
         step.inputs.extend(layer::all_packages(unit));
         unit.follow(&mut step, Input::Packages, Phase::Environment);
     }

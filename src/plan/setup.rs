@@ -2,6 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::installer::Installer;
 use super::unit::Unit;
 use super::{environment, layer, venv};
 use crate::compile::wrapper::{ANCHOR_HEADER, InPlace, TRACER_FLAG, TRACER_PROGRAM, Wrapper};
@@ -38,7 +39,11 @@ impl Setup {
             env.append("CPATH", folder);
         }
         let mut inputs = environment::inputs(&env, &build.modules);
-        inputs.extend(layer::inputs(unit, &layer::declared(unit, &venv::requirements(build, unit))));
+        // A package may also be used in ways that are not seen, as through a native program, and a needless run is cheap.
+        inputs.extend(match unit.in_place {
+            None => layer::all_packages(unit),
+            Some(_) => layer::declared_packages(unit, &venv::requirements(build, unit)),
+        });
         inputs
             .extend(build.provisioned.toolchain.iter().map(|toolchain| (Input::Toolchain, toolchain.root.to_string())));
         let enforced = Some(unit.component.enforced).filter(|enforced| !enforced.is_empty());
@@ -46,7 +51,7 @@ impl Setup {
         inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
         inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
         let mut actions = actions(build, unit, layout);
-        actions.extend(layer::expose(unit, &mut env));
+        actions.extend(layer::expose(unit, &Installer::new(build, &dir.0, dir.venv()), &mut env));
         Self { env, actions, inputs }
     }
 

@@ -6,7 +6,7 @@ use super::locator::{self, Located};
 use super::node::{File, Node, Value};
 use super::{builtin, document};
 use crate::error::{Error, Result};
-use crate::model::against::Traits;
+use crate::model::against::PackageFacts;
 use crate::model::component::{Component, fits_name, normalise};
 use crate::model::env::EPOCH_VARIABLE;
 use crate::model::requirement::{Requirement, Supplier};
@@ -23,7 +23,7 @@ pub struct Package {
     /// The extras whose requirements are installed too, between commas.
     pub extras: Option<String>,
     /// `None` until the source has been read.
-    pub traits: Option<Traits>,
+    pub facts: Option<PackageFacts>,
 }
 
 impl Package {
@@ -55,17 +55,28 @@ impl Package {
     }
 
     pub fn at(located: Located) -> Self {
-        Self { name: normalise(&locator::component_name(&located.source)), located, extras: None, traits: None }
+        Self { name: normalise(&locator::component_name(&located.source)), located, extras: None, facts: None }
     }
 
-    pub fn with_traits(self, traits: Traits) -> Self {
-        Self { traits: Some(traits), ..self }
+    pub fn with_facts(self, facts: PackageFacts) -> Self {
+        Self { facts: Some(facts), ..self }
     }
 
     /// Where it comes from, however that was spelt.
     pub fn place(&self) -> String {
         let Located { source, subfolder } = &self.located;
         subfolder.as_ref().map_or_else(|| source.to_string(), |subfolder| format!("{source}#{subfolder}"))
+    }
+
+    /// Whether both come from the index under one name, with different versions.
+    pub fn is_other_version_of(&self, other: &Self) -> bool {
+        match (&self.located.source, &other.located.source) {
+            (
+                Source::Remote(Remote::Sdist { name, version }),
+                Source::Remote(Remote::Sdist { name: same, version: own }),
+            ) => name == same && version != own,
+            _ => false,
+        }
     }
 
     pub fn is_folder(&self) -> bool {
@@ -75,8 +86,8 @@ impl Package {
     /// Until the source tells, a package is taken to extend torch wherever there is one.
     pub(super) fn document(&self, has_torch: bool) -> Result<Node> {
         let mut names =
-            self.traits.iter().filter_map(|traits| traits.name.as_deref()).map(normalise).chain([self.name.clone()]);
-        let extends_torch = self.traits.as_ref().map_or(has_torch, |traits| traits.extends_torch);
+            self.facts.iter().filter_map(|facts| facts.name.as_deref()).map(normalise).chain([self.name.clone()]);
+        let extends_torch = self.facts.as_ref().map_or(has_torch, |facts| facts.extends_torch);
         let general = || File::Builtin(format!("packages/{}", if extends_torch { "torch-extension" } else { "any" }));
         let mut root = document::load(&names.find_map(|name| own_file(&name)).unwrap_or_else(general))?;
         if let Value::Table(sections) = &mut root.value {
@@ -99,11 +110,11 @@ impl Package {
         if !is_bare_name || matches!(component.source, Source::Published(_)) {
             (component.source, component.subfolder) = (self.located.source.clone(), self.located.subfolder.clone());
         }
-        if self.traits.as_ref().is_some_and(|traits| traits.no_simd_with_epoch) {
+        if self.facts.as_ref().is_some_and(|facts| facts.no_simd_with_epoch) {
             component.env.entry(EPOCH_VARIABLE.to_owned()).or_default();
         }
         if component.precompile.is_empty() && component.extends_torch() {
-            component.precompile.extend(self.traits.as_ref().and_then(|traits| traits.precompile.clone()));
+            component.precompile.extend(self.facts.as_ref().and_then(|facts| facts.precompile.clone()));
         }
     }
 }

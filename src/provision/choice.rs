@@ -98,9 +98,11 @@ impl Choice<'_> {
         let too_old =
             processors.iter().find(|name| (name.len(), name.as_str()) < (OLDEST_AMD_TARGET.len(), OLDEST_AMD_TARGET));
         let has_index = env::var(ROCM_INDEX_VARIABLE).is_some() || PROVIDERS.rocm_index(version.as_ref()).is_some();
-        let absent = too_old
-            .map(|name| format!("for {name}"))
-            .or(version.as_ref().filter(|_| !has_index).map(Version::to_string));
+        let absent = match (too_old, &version) {
+            (Some(name), _) => Some(format!("for {name}")),
+            (None, Some(version)) if !has_index => Some(version.to_string()),
+            _ => None,
+        };
         if let Some(what) = absent {
             return Err(Error::input(format!("AMD's wheels have no ROCm {what}"))
                 .help("install one, and name its folder with --toolkit"));
@@ -115,9 +117,9 @@ impl Choice<'_> {
 
     fn python(&mut self) {
         let (python, provision) = (&self.build.python, self.asked.provision);
-        // Where the host has none, this is the name that was looked for.
-        let absent =
-            python.executable.as_str().strip_prefix("python").filter(|_| python.headers.is_none() && provision);
+        // Where the host has none, the executable is the name that was looked for.
+        let is_absent = provision && python.headers.is_none();
+        let absent = if is_absent { python.executable.as_str().strip_prefix("python") } else { None };
         let named = self.asked.tools.get(&Tool::Python);
         let lacks_headers = python.headers.as_ref().is_some_and(|folder| !folder.join("Python.h").exists());
         if let Some(version) = named.map(Version::to_string).or(absent.map(str::to_owned)) {
@@ -138,7 +140,7 @@ impl Choice<'_> {
             self.compiled().flat_map(|component| compiles::libraries(&self.build, component)).collect();
         let is_part = |name: &String| PROVIDERS.cuda.libraries.contains(name);
         let is_named = [Tool::Gcc, Tool::Clang, Tool::Glibc].iter().any(|tool| tools.contains_key(tool));
-        let fast_clang = self.fast_clang.clone().filter(|_| provision && !tools.contains_key(&Tool::Gcc));
+        let fast_clang = if provision && !tools.contains_key(&Tool::Gcc) { self.fast_clang.clone() } else { None };
         let is_unsuited = (provision || self.cuda.is_some()) && !self.host_compiler_suits();
         let mut downloads_gcc = is_named || fast_clang.is_some() || is_unsuited;
 
@@ -276,7 +278,8 @@ impl Choice<'_> {
         let packages = libraries.iter().filter_map(|name| system::named(name)?.conda.as_deref());
         let mut specs: BTreeSet<_> = packages.flat_map(str::split_whitespace).map(str::to_owned).collect();
         let mut needs_cuda = libraries.iter().any(|name| table.libraries.contains(name));
-        for tool in [Tool::Cudnn, Tool::Nccl].into_iter().filter(|_| in_use.is_some()) {
+        let cuda_libraries: &[Tool] = if in_use.is_some() { &[Tool::Cudnn, Tool::Nccl] } else { &[] };
+        for &tool in cuda_libraries {
             needs_cuda |= specs.contains(&tool.package());
             if let Some(version) = self.asked.tools.get(&tool) {
                 specs.remove(&tool.package());
@@ -294,14 +297,15 @@ impl Choice<'_> {
                 self.wanted.pip = Some(format!("{}=={version}.*", table.pip));
             }
             Some(_) => {
-                self.wanted
-                    .conda
-                    .extend(table.conda.iter().chain(table.with_libraries.iter().filter(|_| needs_cuda)).cloned());
+                self.wanted.conda.extend(table.conda.clone());
+                if needs_cuda {
+                    self.wanted.conda.extend(table.with_libraries.clone());
+                }
                 needs_cuda = true;
             }
             None => {}
         }
-        if let Some(version) = in_use.filter(|_| needs_cuda) {
+        if needs_cuda && let Some(version) = in_use {
             self.add(Tool::Cuda, format!("={version}"));
         }
     }
@@ -309,8 +313,11 @@ impl Choice<'_> {
 
 /// `limit` is a version of CUDA, with the newest version of the compiler that it takes.
 fn refuse_newer(compiler: Tool, version: &Version, limit: Option<&(Version, u64)>) -> Result<()> {
-    limit.filter(|(_, newest)| version.release()[0] > *newest).map_or(Ok(()), |(cuda, newest)| {
-        Err(Error::input(format!("the nvcc of CUDA {cuda} takes {compiler} up to {newest}, and not {version}"))
-            .help(format!("give --tool {compiler}={newest}, or a later CUDA")))
-    })
+    match limit {
+        Some((cuda, newest)) if version.release()[0] > *newest => {
+            Err(Error::input(format!("the nvcc of CUDA {cuda} takes {compiler} up to {newest}, and not {version}"))
+                .help(format!("give --tool {compiler}={newest}, or a later CUDA")))
+        }
+        _ => Ok(()),
+    }
 }

@@ -27,7 +27,7 @@ impl<'a> Needs<'a> {
         }
         let torch = components.iter().find_map(|component| Some(component.compatibility.as_ref()?.torch.clone()));
         let is_ready = components.iter().any(|component| component.name == TORCH && !component.has_tree());
-        let of_torch = torch.as_ref().filter(|_| is_ready).map(|torch| PROVIDERS.cuda.of_torch(torch).clone());
+        let of_torch = if is_ready { torch.as_ref().map(|torch| PROVIDERS.cuda.of_torch(torch).clone()) } else { None };
         Self { build, torch, of_torch }
     }
 

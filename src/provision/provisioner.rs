@@ -1,4 +1,4 @@
-//! Gives a build its downloaded tools: first the helpers, which fetching a source may need, then Python and the toolchain.
+//! Gives a build its downloaded tools: first uv, git, make and ccache, which fetching may need, then Python and the toolchain.
 
 use super::choice::{self, Asked};
 use super::prefix;
@@ -19,12 +19,12 @@ use crate::workspace::layout::{Folders, PYTHONS, TOOLCHAINS};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Download,
-    /// Takes what the cache has, and says what is still to be downloaded.
-    Look,
+    /// Downloads nothing: uses the tools in the cache, and lists the rest as pending.
+    DryRun,
 }
 
 pub struct Provisioner {
-    pub found: Provisioned,
+    pub tools: Provisioned,
     asked: Asked,
     /// The toolchain of the record or the lock.
     pinned: Option<Toolchain>,
@@ -35,45 +35,49 @@ pub struct Provisioner {
 }
 
 impl Provisioner {
-    /// Downloads the helpers, if the build has any toolchain.
-    pub fn start(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
-        let mut own = Self::new(draft, mode, events)?;
-        own.pinned = match &draft.record {
+    /// Downloads the helper programs, if a toolchain is asked for or pinned. A pinned one must be cached or asked for.
+    pub fn with_helpers(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
+        let mut provisioner = Self::new(draft, mode, events)?;
+        provisioner.pinned = match &draft.record {
             Some(record) if draft.request.tools.is_empty() => record.provisioned.clone(),
-            _ => locked(draft, &own.asked)?,
+            _ => locked(draft, &provisioner.asked)?,
         };
-        if let Some(pins) = &own.pinned
-            && !own.is_asked()
-            && prefix::find(&own.store, pins).is_none()
+        if let Some(pins) = &provisioner.pinned
+            && !provisioner.is_download_requested()
+            && prefix::find(&provisioner.store, pins).is_none()
         {
             let name = draft.profile.name();
             return Err(Error::host(format!("{name} was built with tools that the cache does not have: {pins}"))
                 .lacks(Lack::Toolchain)
                 .help("give --provision, which downloads exactly those"));
         }
-        if own.is_asked() || own.pinned.is_some() {
-            own.download_helpers(draft)?;
+        if provisioner.is_download_requested() || provisioner.pinned.is_some() {
+            provisioner.download_helpers(draft)?;
         }
-        Ok(own)
+        Ok(provisioner)
     }
 
-    /// For `install`, which copies the libraries that the wheels need from the toolchain that built them.
+    /// Finds the toolchain that built the wheels, or downloads it if asked, so that `install` can copy its libraries.
     pub fn restore(draft: &Draft, pins: Option<&Toolchain>, events: &Events) -> Result<Self> {
-        let mut own = Self::new(draft, Mode::Download, events)?;
-        // The build's options need not be repeated, so any uv that was downloaded will do.
-        own.use_helpers(prefix::with_program(&own.store, "uv"));
-        if own.is_asked() && own.found.helpers.is_none() {
-            own.download_helpers(draft)?;
+        let mut provisioner = Self::new(draft, Mode::Download, events)?;
+        // `install` may be run without the build's `--provision`, so any uv in the cache will do.
+        provisioner.use_helpers(prefix::with_program(&provisioner.store, "uv"));
+        if provisioner.is_download_requested() && provisioner.tools.helpers.is_none() {
+            provisioner.download_helpers(draft)?;
         }
         if let Some(pins) = pins {
-            own.found.toolchain = if own.is_asked() { own.install(pins)? } else { prefix::find(&own.store, pins) };
-            if own.found.toolchain.is_none() {
+            provisioner.tools.toolchain = if provisioner.is_download_requested() {
+                provisioner.install(pins)?
+            } else {
+                prefix::find(&provisioner.store, pins)
+            };
+            if provisioner.tools.toolchain.is_none() {
                 events.note(format!(
-                    "the cache no longer has {pins}; if a wheel lacks a library of theirs, give --provision"
+                    "the cache no longer has {pins}; if a wheel lacks one of its libraries, give --provision"
                 ));
             }
         }
-        Ok(own)
+        Ok(provisioner)
     }
 
     fn new(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
@@ -81,60 +85,62 @@ impl Provisioner {
         let files = Cache {
             root: folders.cache.join(TOOLCHAINS),
             offline: switches.offline,
+            update: switches.update,
             git: "git".into(),
             pip: PipSettings::read(&env::all()),
             events: events.clone(),
         };
         let store = Store { files, uv: "uv".into(), python: draft.against.as_ref().map(|against| against.python()) };
-        Ok(Self { found: Provisioned::default(), asked: asked(draft)?, pinned: None, store, folders, switches, mode })
+        Ok(Self { tools: Provisioned::default(), asked: asked(draft)?, pinned: None, store, folders, switches, mode })
     }
 
     /// Downloads the toolchain that is pinned, or else the one that the survey calls for.
-    pub fn complete(mut self, draft: &Draft, survey: &mut Survey) -> Result<Provisioned> {
+    pub fn obtain_toolchain(mut self, draft: &Draft, survey: &mut Survey) -> Result<Provisioned> {
         let mut wanted = ToolRequest::default();
-        if self.pinned.is_none() && self.is_asked() {
+        if self.pinned.is_none() && self.is_download_requested() {
             wanted = choice::wanted(survey, &self.asked)?;
             for tool in draft.request.tools.keys().filter(|tool| !wanted.usage.tools.contains(tool)) {
                 self.store
                     .note(format!("this build does not use {tool}, so it is not downloaded; --arch names GPU targets"));
             }
         }
-        let has_python = self.pinned.as_ref().map_or(&wanted.usage, |pins| &pins.usage).tools.contains(&Tool::Python);
-        if !has_python {
+        let includes_python =
+            self.pinned.as_ref().map_or(&wanted.usage, |pins| &pins.usage).tools.contains(&Tool::Python);
+        if !includes_python {
             self.download_python(draft, survey)?;
         }
-        self.found.toolchain = match self.pinned.take() {
+        self.tools.toolchain = match self.pinned.take() {
             Some(pins) => self.install(&pins)?,
             None => self.obtain(&wanted)?,
         };
-        if has_python {
-            self.found.python = self.found.toolchain.as_ref().map(Downloaded::python);
+        if includes_python {
+            self.tools.python = self.tools.toolchain.as_ref().map(Downloaded::python);
         }
-        if !self.found.pending.is_empty() {
-            self.store.note(format!("`fetch` or `build` will download: {}", self.found.pending.join("; ")));
-            self.store.note("until then, nothing is known of whether those tools exist and work".into());
+        if !self.tools.pending.is_empty() {
+            self.store.note(format!("`fetch` or `build` will download: {}", self.tools.pending.join("; ")));
+            self.store.note("until then, those tools cannot be checked".into());
         }
-        Ok(self.found)
+        Ok(self.tools)
     }
 
     /// Gets the version of Python that the survey has not found, for a build whose toolchain has none.
     pub fn download_python(&mut self, draft: &Draft, survey: &mut Survey) -> Result<()> {
         let Some(version) = survey.found.absent_python.clone() else { return Ok(()) };
-        // A record names the very patch level, and conda-forge has all of those.
+        // A record names an exact patch version, and conda-forge has every one.
         if draft.record.is_some() && self.switches.provision {
             let wanted = ToolRequest { conda: [format!("python={version}")].into(), ..ToolRequest::default() };
-            self.found.python = self.obtain(&wanted)?.as_ref().map(Downloaded::python);
-            self.store.python.clone_from(&self.found.python);
+            self.tools.python = self.obtain(&wanted)?.as_ref().map(Downloaded::python);
+            self.store.python.clone_from(&self.tools.python);
             return Ok(());
         }
-        let Some(uv) = env::program("uv").filter(|_| !self.switches.offline) else { return Ok(()) };
+        let (Some(uv), false) = (env::program(self.store.uv.as_str()), self.switches.offline) else { return Ok(()) };
         let mut outcome = format!("`wheelkiln fetch` and `build` will ask uv to download Python {version}");
         if self.mode == Mode::Download {
             self.store.note(format!("this host has no Python {version}, so uv is asked for it"));
             let folder = self.folders.cache.join(PYTHONS);
             let downloaded = Interpreter::download(&uv, &version, &folder);
             match downloaded.and_then(|()| draft.interpreters.find(Some(&version), &folder)) {
-                Ok(python) => self.found.python = Some(python.executable),
+                Ok(python) => self.tools.python = Some(python.executable),
                 Err(error) if error.is_stop() => return Err(error),
                 Err(error) => outcome = error.to_string(),
             }
@@ -145,11 +151,11 @@ impl Provisioner {
         Ok(())
     }
 
-    fn is_asked(&self) -> bool {
+    fn is_download_requested(&self) -> bool {
         self.asked.provision || !self.asked.tools.is_empty()
     }
 
-    /// uv comes with any toolchain, since Debian's Python cannot make an environment, and pip's differ from host to host.
+    /// uv comes with any toolchain, since Debian's Python has no venv module, and pip's environments differ between hosts.
     fn download_helpers(&mut self, draft: &Draft) -> Result<()> {
         let mut wanted = ToolRequest::default();
         for name in HELPERS.into_iter().filter(|name| env::program(name).is_none()) {
@@ -167,7 +173,7 @@ impl Provisioner {
         if let Some(uv) = helpers.as_ref().map(|helpers| helpers.programs().join("uv")).filter(|uv| uv.exists()) {
             self.store.uv = uv;
         }
-        self.found.helpers = helpers;
+        self.tools.helpers = helpers;
     }
 
     fn obtain(&mut self, wanted: &ToolRequest) -> Result<Option<Downloaded>> {
@@ -175,21 +181,21 @@ impl Provisioner {
             return Ok(None);
         }
         let update = self.switches.update && self.mode == Mode::Download;
-        let pins = match prefix::solved(&self.store, wanted)?.filter(|_| !update) {
-            Some(pins) => pins,
-            None if self.mode == Mode::Look => {
-                self.found.pending.push(wanted.to_string());
+        let pins = match prefix::solved(&self.store, wanted)? {
+            Some(pins) if !update => pins,
+            _ if self.mode == Mode::DryRun => {
+                self.tools.pending.push(wanted.to_string());
                 return Ok(None);
             }
-            None => CacheUse::begin(&self.folders).and_then(|_in_use| prefix::solve(&self.store, wanted, update))?,
+            _ => CacheUse::begin(&self.folders).and_then(|_in_use| prefix::solve(&self.store, wanted, update))?,
         };
         self.install(&pins)
     }
 
     fn install(&mut self, pins: &Toolchain) -> Result<Option<Downloaded>> {
         match prefix::find(&self.store, pins) {
-            None if self.mode == Mode::Look => {
-                self.found.pending.push(pins.to_string());
+            None if self.mode == Mode::DryRun => {
+                self.tools.pending.push(pins.to_string());
                 Ok(None)
             }
             None => CacheUse::begin(&self.folders).and_then(|_in_use| prefix::install(&self.store, pins)).map(Some),
@@ -198,7 +204,7 @@ impl Provisioner {
     }
 }
 
-/// `--tool` comes before the profile's table, and so do `--toolkit` and `--python`.
+/// `--tool`, `--toolkit` and `--python` override the profile's `[toolchain]`.
 fn asked(draft: &Draft) -> Result<Asked> {
     let request = &draft.request;
     let (settings, provision) = (draft.profile_settings()?, request.switches.provision);
@@ -227,17 +233,20 @@ fn asked(draft: &Draft) -> Result<Asked> {
     Ok(Asked { tools, provision, keeps_toolkit: request.toolkit.is_some() })
 }
 
-/// What the lock pins, if the build is held to one. A named tool that it does not have is a drift.
+/// The lock's toolchain, under `--locked`. Fails if a requested tool is not in it, or has another version.
 fn locked(draft: &Draft, asked: &Asked) -> Result<Option<Toolchain>> {
     let Some(lock) = draft.lock()? else { return Ok(None) };
     let record = draft.profile.component_names().into_iter().find_map(|name| lock.record(name));
     let Some(record) = record else { return Ok(None) };
     for (tool, named) in asked.tools.iter().filter(|(tool, _)| tool.gpu().is_none_or(|gpu| gpu == record.target.gpu)) {
-        let own = record.provisioned.as_ref().filter(|pins| pins.uses(*tool)).and_then(|pins| pins.version(*tool));
-        if !own.as_ref().is_some_and(|own| own.release().iter().zip(named.release()).all(|(own, named)| own == named)) {
-            let own = own.map_or("no downloaded one".to_owned(), |version| version.to_string());
+        let locked = record.provisioned.as_ref().filter(|pins| pins.uses(*tool)).and_then(|pins| pins.version(*tool));
+        if !locked
+            .as_ref()
+            .is_some_and(|locked| locked.release().iter().zip(named.release()).all(|(locked, named)| locked == named))
+        {
+            let locked = locked.map_or("no downloaded one".to_owned(), |version| version.to_string());
             return Err(Error::failed(format!(
-                "this build has drifted from its lock: {tool} is {named}, and the lock has {own}"
+                "this build has drifted from its lock: {tool} is {named}, and the lock has {locked}"
             ))
             .help("undo the change, or build without --locked to write a new lock"));
         }

@@ -15,6 +15,11 @@ from pathlib import Path
 from typing import Any, Dict, Optional
 from urllib.parse import unquote, urlparse
 
+# Build back ends load the entry points of these groups by themselves.
+PLUGIN_GROUP = re.compile(r"^\[(setuptools|distutils|egg_info|hatch|pdm|poetry|scikit|cmake)", re.MULTILINE)
+# These change nothing that a build could find.
+HARMLESS_PTH = ("_virtualenv.", "distutils-precedence.", "wheelkiln_preload_")
+
 
 def files_digest(folder: Path) -> str:
     """The same for every copy of one wheel. A torch that was built in place has no RECORD to go by."""
@@ -66,16 +71,20 @@ def main() -> None:
     sites = list(dict.fromkeys([sysconfig.get_path("platlib"), *filter(sys.path.__contains__, site.getsitepackages())]))
     packages: Dict[str, str] = {}
     editable: Dict[str, str] = {}
+    startup = [path for folder in sites for path in Path(folder).glob("*.pth")]
+    hooks = {path.name: path.read_text(errors="replace") for path in startup if not path.name.startswith(HARMLESS_PTH)}
     for package in importlib.metadata.distributions():
         metadata = package.metadata
         if metadata and metadata["Name"] and metadata["Version"]:
             name = re.sub(r"[-_.]+", "-", metadata["Name"]).lower()
             packages.setdefault(name, metadata["Version"])
+            if PLUGIN_GROUP.search(package.read_text("entry_points.txt") or ""):
+                hooks.setdefault(name, metadata["Version"])
             origin = json.loads(package.read_text("direct_url.json") or "{}")
             if origin.get("dir_info", {}).get("editable"):
                 editable[name] = unquote(urlparse(origin["url"]).path)
     facts = {"root": sys.prefix, "abi": sysconfig.get_config_var("SOABI"), "sites": sites, "markers": markers()}
-    print(json.dumps({**facts, "packages": packages, "editable": editable, "torch": torch()}))
+    print(json.dumps({**facts, "packages": packages, "editable": editable, "hooks": hooks, "torch": torch()}))
 
 
 if __name__ == "__main__":

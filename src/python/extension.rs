@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use camino::{Utf8Path, Utf8PathBuf};
 use regex::Regex;
 
-use crate::model::against::{TORCH, Traits};
+use crate::model::against::{PackageFacts, TORCH};
 use crate::model::compiler::Precompile;
 use crate::model::packages::{Extensions, KNOWN, Sign};
 use crate::sys::files;
@@ -17,7 +17,7 @@ const DEEPEST_INCLUDE: usize = 4;
 const NOT_COMPILED: [&str; 6] = ["benchmarks", "build", "examples", "test", "tests", "third_party"];
 
 /// `project` is in `source`, or is that folder.
-pub fn read(source: &Utf8Path, project: &Utf8Path) -> Traits {
+pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
     let known = &KNOWN.package[TORCH].extensions;
     let (mut imports, mut build_files) =
         (BTreeSet::new(), ["pyproject.toml", "CMakeLists.txt"].map(|name| text(&project.join(name))).to_vec());
@@ -42,7 +42,7 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> Traits {
                 .to_owned(),
         )
     };
-    Traits {
+    PackageFacts {
         name: of_sdist.or_else(declared),
         extends_torch,
         has_kernels: paths.iter().any(|path| matches!(path.extension(), Some("cu" | "hip"))),

@@ -26,8 +26,9 @@ pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");
 pub const FEATURES_SCRIPT: &str = include_str!("features.py");
 /// Makes an environment a layer over the user's.
 pub const LAYER_SCRIPT: &str = include_str!("layer.py");
-/// Lists what a build imports, in the file that [`IMPORTS_VARIABLE`] names.
+/// Lists what a build imports.
 pub const OBSERVE_MODULE: &str = include_str!("observe.py");
+/// Marks a command whose imports are listed, and names the list.
 pub const IMPORTS_VARIABLE: &str = "WHEELKILN_IMPORTS";
 /// Starts a line of a check's or a launcher's output that the user is to see.
 pub const NOTE_MARK: &str = "wheelkiln: note: ";

@@ -1,6 +1,7 @@
 """Lists the files from which a build imports modules, and the places where it looks for one in vain.
 
-It is on PYTHONPATH as `sitecustomize`, so that every Python that the build starts runs it.
+A .pth file starts it in the build's own environment, even under `python -I`. It is also on PYTHONPATH as
+`sitecustomize`, for the programs of the user's environment. wheelkiln appends a call of `start`.
 """
 
 import os
@@ -8,40 +9,51 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 
-LIST = os.environ.get("WHEELKILN_IMPORTS")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
-
-
-def note(paths: "list[str]") -> None:
-    paths = [path for path in paths if "-packages" in path or not path.startswith(STANDARD_LIBRARY)]
-    lines = os.fsencode("".join(path + "\n" for path in paths if os.path.isabs(path)))
-    if LIST and lines:
-        with open(LIST, "ab", buffering=0) as file:
-            file.write(lines)
 
 
 def normalise(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
 
 
-class Observer:
+def is_called_by(function: str) -> bool:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_name != function:
+        frame = frame.f_back
+    return frame.f_code.co_name == function
+
+
+class WheelkilnObserver:
+    def __init__(self, list_path: str) -> None:
+        self.list_path = list_path
+
+    def note(self, paths: "list[str]") -> None:
+        paths = [path for path in paths if "-packages" in path or not path.startswith(STANDARD_LIBRARY)]
+        lines = os.fsencode("".join(path + "\n" for path in paths if os.path.isabs(path)))
+        if lines:
+            with open(self.list_path, "ab", buffering=0) as file:
+                file.write(lines)
+
     def find_spec(self, name: str, path: "list[str] | None" = None, target: None = None) -> "ModuleSpec | None":
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:  # type: ignore[arg-type]
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec:
-                note([spec.origin or ""])
+                self.note([spec.origin or ""])
                 return spec
         last = name.rpartition(".")[2]
-        note([os.path.join(folder, last + ending) for folder in path or sys.path for ending in ("", ".py")])
+        self.note([os.path.join(folder, last + ending) for folder in path or sys.path for ending in ("", ".py")])
         return None
 
     def find_distributions(self, context: object = None) -> "list[None]":
-        """Notes the package whose metadata is asked for by name, and leaves the answer to the other finders."""
+        """Notes whose metadata is asked for, and leaves the answer to the other finders."""
         name = normalise(getattr(context, "name", None) or "")
+        # Every setuptools build lists the entry points, and wheelkiln compares the plugins among those itself.
+        if not name and not is_called_by("entry_points"):
+            self.note(sys.path)
         for folder in filter(os.path.isdir, sys.path if name else []):
             found = [entry for entry in os.listdir(folder) if normalise(entry.partition("-")[0]) == name]
             infos = [os.path.join(folder, entry, "METADATA") for entry in found if entry.endswith(".dist-info")]
-            note(infos or [os.path.join(folder, name), os.path.join(folder, name + ".py")])
+            self.note(infos or [os.path.join(folder, name), os.path.join(folder, name + ".py")])
         return []
 
 
@@ -51,5 +63,8 @@ def run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
-run_hidden_sitecustomize()
-sys.meta_path.insert(0, Observer())  # type: ignore[arg-type]
+def start(list_path: str) -> None:
+    if __name__ == "sitecustomize":
+        run_hidden_sitecustomize()
+    if all(type(finder).__name__ != WheelkilnObserver.__name__ for finder in sys.meta_path):
+        sys.meta_path.insert(0, WheelkilnObserver(list_path))  # type: ignore[arg-type]

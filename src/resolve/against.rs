@@ -27,7 +27,7 @@ pub fn default_gpu(draft: &Draft) -> Result<Option<Gpu>> {
     }
     let profile = template_facts::for_cpu(&draft.profile, &draft.request.settings, draft.torch())?;
     let of_machine = || {
-        draft.profile.package.as_ref()?.traits.as_ref().filter(|traits| traits.has_kernels)?;
+        draft.profile.package.as_ref()?.facts.as_ref().filter(|facts| facts.has_kernels)?;
         [Gpu::Cuda, Gpu::Rocm].into_iter().find(|gpu| !host::gpus::find(*gpu).is_empty())
     };
     Ok(torch(draft, &profile).map(|torch| torch.gpu).or_else(of_machine))
@@ -35,7 +35,7 @@ pub fn default_gpu(draft: &Draft) -> Result<Option<Gpu>> {
 
 pub fn check_platform(draft: &Draft, profile: &Profile, gpu: Gpu) -> Result<()> {
     // Until its source has been read, it is only a guess that a package extends torch.
-    let is_guess = draft.profile.package.as_ref().is_some_and(|package| package.traits.is_none());
+    let is_guess = draft.profile.package.as_ref().is_some_and(|package| package.facts.is_none());
     match torch(draft, profile).filter(|torch| gpu != Gpu::None && gpu != torch.gpu && !is_guess) {
         Some(torch) => Err(Error::input(format!(
             "the environment's torch {} is built for {}, and the targets are for {gpu}",

@@ -34,7 +34,7 @@ pub fn check(surveyor: &mut Surveyor, profile: &Profile, with: &Combination, com
             let how = if surveyor.draft.torch().is_some() { "install torch==" } else { "use --set torch=" };
             let help = way_out(torch, &conflict, &aspects(profile), &with, how);
             if conflict.is_certain && !may_differ {
-                surveyor.found.refusals.push(problem.help(help));
+                surveyor.found.version_conflicts.push(problem.help(help));
             } else {
                 let caveat = if may_differ { ", unless the given source differs from upstream's" } else { "" };
                 surveyor.warn(format!("{problem}{caveat}; if the build fails, {help}"));
@@ -54,7 +54,7 @@ pub fn check_published(surveyor: &mut Surveyor, profile: &Profile, gpu: Gpu, pip
     }
     let problem = Error::input("the package index's torch is built for CUDA, and gives an extension no AMD code");
     let help = "give a ROCm torch with --source torch=WHEEL, or its index in PIP_INDEX_URL";
-    surveyor.found.refusals.push(problem.help(help));
+    surveyor.found.version_conflicts.push(problem.help(help));
 }
 
 /// What must suit the torch, for any of the components.

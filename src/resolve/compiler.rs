@@ -30,7 +30,7 @@ pub fn choose(
     toolkit: Option<&Toolkit>,
 ) -> Result<()> {
     let mut narrowed = profile.clone();
-    surveyor.draft.narrow(&mut narrowed)?;
+    surveyor.draft.apply_source_and_only(&mut narrowed)?;
     let is_built = |name: &str| narrowed.components.iter().any(|other| other.name == name && other.compiles());
     let (mut exported, mut with_clang) = (None, Vec::new());
     for component in profile.components.iter_mut().filter(|component| is_built(&component.name)) {
@@ -92,7 +92,7 @@ fn reason_for_gcc(
         return locked.component.recipe.flags.is_empty().then(|| "the lock says".into());
     }
     // Hours of compiling must not be thrown away because clang has been installed.
-    if choice.clang.is_some() && LastBuild::load(&dir).ok().flatten().is_some_and(|last| !last.used_clang()) {
+    if choice.clang.is_some() && LastBuild::load(&dir).ok().flatten().is_some_and(|last| last.used_gcc_by_default()) {
         return Some("it was before in this work folder; --set compiler=clang starts again with clang".into());
     }
     let other = component.needs.iter().find(|need| choice.needs_openmp && !with_clang.contains(need))?;

@@ -87,7 +87,7 @@ impl Draft {
     }
 
     /// Puts `--source` and `--only` over the profile.
-    pub fn narrow(&self, profile: &mut Profile) -> Result<()> {
+    pub fn apply_source_and_only(&self, profile: &mut Profile) -> Result<()> {
         for (name, place) in &self.request.sources {
             let (component, Located { mut source, subfolder }) =
                 (profile.component_mut(name)?, profile::locate(place)?);
@@ -111,7 +111,7 @@ impl Draft {
     }
 
     /// Gives a folder that has no profile the git checkout around it, since pip builds in place and so sees all of that.
-    pub fn widen(&self, profile: &mut Profile, lock: Option<&LockFile>) {
+    pub fn use_enclosing_checkout(&self, profile: &mut Profile, lock: Option<&LockFile>) {
         if self.profile.is_written() || self.record.is_some() || !self.request.sources.is_empty() {
             return;
         }

@@ -31,7 +31,7 @@ pub fn places(work: &Utf8Path, toolkit: Option<&Toolkit>) -> Places {
     }
 }
 
-pub fn fill(profile: &mut Profile, overrides: &mut Variables, places: &Places) {
+pub fn substitute_paths(profile: &mut Profile, overrides: &mut Variables, places: &Places) {
     let fill = |text: &mut String, is_shell| *text = places.fill(text, is_shell);
     for component in &mut profile.components {
         component.change_texts(fill);
@@ -42,7 +42,7 @@ pub fn fill(profile: &mut Profile, overrides: &mut Variables, places: &Places) {
     profile.install.checks.iter_mut().for_each(|code| fill(code, true));
 }
 
-pub fn hide(mut profile: Profile, mut overrides: Variables, places: &Places, secrets: &Secrets) -> Recorded {
+pub fn redact(mut profile: Profile, mut overrides: Variables, places: &Places, secrets: &Secrets) -> Recorded {
     let hide = |text: &str| places.hide(&secrets.remove(text));
     let clean = |variables: &mut Variables| {
         variables.retain(|name, value| is_input(name) && !is_secret(name, value));

@@ -143,6 +143,7 @@ impl Resolved {
         Cache {
             root: self.folders.cache.clone(),
             offline: self.switches.offline,
+            update: self.switches.update,
             git: self.programs.git.clone().unwrap_or("git".into()),
             pip: self.pip.clone(),
             events: events.clone(),

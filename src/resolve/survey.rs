@@ -43,7 +43,7 @@ impl Survey {
         }
     }
 
-    /// Settles the build, and reports what the survey has to say of it.
+    /// Repeats the survey if tools were downloaded. Then gives its notes, and fails at what this command cannot do without.
     pub fn resolve(self, draft: &Draft, provisioned: Provisioned, events: &Events) -> Result<Resolved> {
         let before = &self.build.provisioned;
         let has_new_tools =
@@ -52,17 +52,17 @@ impl Survey {
         let Self { build, mut found, purpose } =
             if has_new_tools { Self::of(draft, self.purpose, &provisioned)? } else { self };
 
-        // While a download is pending, the host's tools only stand in, and what is wrong with them does not count.
+        // A version conflict is only a warning with `--force`, for wheels that exist already, and while a download is pending.
         let goes_ahead = build.switches.force
             || purpose == Purpose::Install
             || draft.record.is_some()
             || !provisioned.pending.is_empty();
         let mut problems = found.take_problems(purpose);
-        for refusal in std::mem::take(&mut found.refusals) {
+        for conflict in std::mem::take(&mut found.version_conflicts) {
             if goes_ahead {
-                found.warn(purpose, format!("going ahead, although {refusal}"));
+                found.warn(purpose, format!("going ahead, although {conflict}"));
             } else {
-                problems = problems.and(Err(refusal.note("--force tries regardless")));
+                problems = problems.and(Err(conflict.note("--force tries regardless")));
             }
         }
         found.notes.into_iter().for_each(|note| events.note(note));
@@ -70,7 +70,7 @@ impl Survey {
     }
 }
 
-/// The profile as far as the options alone fill it in. That tells where its sources are.
+/// The profile, filled in without looking for tools. That is enough to locate its sources.
 pub fn outline(draft: &Draft) -> Result<Profile> {
     let target = choose_target(&mut Surveyor::new(draft, Purpose::Fetch, &Provisioned::default()))?;
     without_tools(draft, &target)
@@ -83,7 +83,7 @@ fn choose_target(surveyor: &mut Surveyor) -> Result<Target> {
 
 fn without_tools(draft: &Draft, target: &Target) -> Result<Profile> {
     let mut profile = fill(draft, target, None, "", &VERSIONS.fallback)?;
-    draft.narrow(&mut profile)?;
+    draft.apply_source_and_only(&mut profile)?;
     Ok(profile)
 }
 
@@ -104,34 +104,35 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     let servers = resources::servers(surveyor)?;
     let budget = resources::budget(surveyor)?.with_remote_jobs(servers.iter().map(|server| server.slots).sum());
 
-    // The profile decides which tools to look for, and their versions then fill it in.
+    // The profile is filled in once to learn which tools to find, and again with their versions.
     let settings = draft.profile_settings()?;
-    let early = without_tools(draft, &target)?;
-    against::check_platform(draft, &early, target.gpu)?;
+    let outline = without_tools(draft, &target)?;
+    against::check_platform(draft, &outline, target.gpu)?;
     let given_python = draft.against.as_ref().map(|against| against.python()).or(provisioned.python.clone());
     let wanted_python = given_python.map(String::from).or(request.python.clone()).or(settings.python.clone());
     let interpreter = tools::interpreter(surveyor, wanted_python.as_deref())?;
     let python = tools::describe(interpreter.clone(), wanted_python.as_deref());
-    let toolkit = tools::toolkit(surveyor, &early, &settings, target.gpu, interpreter.as_ref())?;
-    against::check_toolkit(surveyor, &early, toolkit.as_ref())?;
+    let toolkit = tools::toolkit(surveyor, &outline, &settings, target.gpu, interpreter.as_ref())?;
+    against::check_toolkit(surveyor, &outline, toolkit.as_ref())?;
     let combination = compatibility::combination(&target, toolkit.as_ref(), &python.version);
     let with_torch = |torch: &Version| fill(draft, &target, toolkit.as_ref(), &python.version, torch);
-    let mut written = default_torch::fill(surveyor, &early, &combination, with_torch)?;
+    let mut before_options = default_torch::fill(surveyor, &outline, &combination, with_torch)?;
     let lock = draft.lock()?;
-    draft.widen(&mut written, lock.as_ref());
-    compiler::choose(surveyor, &mut written, &inherited, lock.as_ref(), toolkit.as_ref())?;
-    features::settle(surveyor, &mut written, &inherited);
+    draft.use_enclosing_checkout(&mut before_options, lock.as_ref());
+    compiler::choose(surveyor, &mut before_options, &inherited, lock.as_ref(), toolkit.as_ref())?;
+    features::settle(surveyor, &mut before_options, &inherited);
 
-    let given = [&exported, pip.options(), &request.env, &request.settings, &request.sources, &written.env];
-    let secrets =
-        Secrets::among(given.into_iter().chain(written.components.iter().map(|component| &component.env)).flatten());
+    let given = [&exported, pip.options(), &request.env, &request.settings, &request.sources, &before_options.env];
+    let secrets = Secrets::among(
+        given.into_iter().chain(before_options.components.iter().map(|component| &component.env)).flatten(),
+    );
     let places = recorded::places(&request.folders.work, toolkit.as_ref());
-    let (mut profile, mut overrides) = (written.clone(), request.env.clone());
-    draft.narrow(&mut profile)?;
-    // A record keeps its sources, so that the same source from another place gives the same bytes.
-    let to_record = if draft.record.is_some() { written } else { profile.clone() };
-    let recorded = recorded::hide(to_record, overrides.clone(), &places, &secrets);
-    recorded::fill(&mut profile, &mut overrides, &places);
+    let (mut profile, mut overrides) = (before_options.clone(), request.env.clone());
+    draft.apply_source_and_only(&mut profile)?;
+    // A reproduction records the original source and not that of `--source`, so that the bytes match.
+    let to_record = if draft.record.is_some() { before_options } else { profile.clone() };
+    let recorded = recorded::redact(to_record, overrides.clone(), &places, &secrets);
+    recorded::substitute_paths(&mut profile, &mut overrides, &places);
 
     let mut compilers = BTreeMap::new();
     for component in &mut profile.components {

@@ -28,7 +28,7 @@ pub struct Observations {
     /// What the host lacks, each with the command besides `build` that cannot do without it.
     pub lacks: Vec<(Error, Purpose)>,
     /// Combinations that are known not to build.
-    pub refusals: Vec<Error>,
+    pub version_conflicts: Vec<Error>,
     /// The version of Python that was asked for, if the host has none of it.
     pub absent_python: Option<String>,
     pub needs_toolkit: bool,

@@ -1,6 +1,7 @@
 //! Does what a step's actions say.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -18,6 +19,7 @@ use crate::source::folder::Snapshot;
 use crate::source::{self, edit};
 use crate::sys::files;
 use crate::sys::tree::Listing;
+use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
@@ -156,17 +158,21 @@ impl<'a> Performer<'a> {
 
     fn check_gpu_code(&self, wheels: &Utf8Path, arch: &[Arch], required: bool) -> Result<()> {
         let (build, name) = (self.session.build, &self.step.id.component);
-        let project = build.component(name).project_in(&build.folders.component(name).source());
+        let dir = build.folders.component(name);
+        let project = build.component(name).project_in(&dir.source());
+        let mut found = BTreeSet::new();
         for path in wheel::list(wheels) {
-            let notes = gpu_check::check(&path, arch, required, &project)?;
+            let (file, contents) = (wheel::file_name(&path), inspect(&path, &dir.0)?);
+            let notes = gpu_check::check(&path, &contents, arch, required, &project)?;
             if notes.is_empty() {
-                self.log.say(format_args!("{} holds code for every target", wheel::file_name(&path)))?;
+                self.log.say(format_args!("{file} holds code for every target"))?;
             }
             for note in notes {
                 self.session.events.note(note);
             }
+            found.extend(Coverage::of(file, &contents).machine_code.keys().map(|target| format!("{target}\n")));
         }
-        Ok(())
+        files::write(&dir.gpu_code(), String::from_iter(found), false)
     }
 
     fn check_wheel(&self, made: &Utf8Path, scratch: &Utf8Path) -> Result<()> {

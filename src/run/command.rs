@@ -14,6 +14,7 @@ use crate::compile::outside::Recorder;
 use crate::compile::wrapper::{OBJECTS_VARIABLE, READS_VARIABLE, SCANNER_VARIABLE, SOCKET_VARIABLE};
 use crate::diagnose::BackEndWatch;
 use crate::error::{Error, Result};
+use crate::model::compiler::Preference;
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin, Variables};
 use crate::model::shell;
@@ -60,7 +61,9 @@ impl Execution<'_> {
             let withheld: Vec<_> = secret.map(|(name, _)| name.to_owned()).collect();
             env.retain(|name, _| !withheld.contains(name));
             let toolkit = build.toolkit.as_ref().map(|toolkit| toolkit.root().to_owned());
-            let last = LastBuild { cwd: self.command.cwd.clone(), env, withheld, toolkit };
+            let choice = &build.component(&self.step.component).compiler;
+            let compiler_was_chosen = choice.as_ref().is_some_and(|choice| choice.preference != Preference::Auto);
+            let last = LastBuild { cwd: self.command.cwd.clone(), env, withheld, toolkit, compiler_was_chosen };
             store::save(&build.folders.component(&self.step.component).shell(), &last)?;
         }
         // The command is logged on one line, so that no line of a script can be taken for one of its messages.

@@ -7,7 +7,7 @@ use crate::model::arch::Arch;
 use crate::sys::files;
 use crate::wheel;
 use crate::wheel::coverage::Coverage;
-use crate::wheel::inspect::inspect;
+use crate::wheel::inspect::Contents;
 
 /// Kernels in such folders are no sign that the wheel should have any.
 const NOT_THE_PRODUCT: &[&str] = &[
@@ -28,10 +28,16 @@ const NOT_THE_PRODUCT: &[&str] = &[
 
 /// Returns notes on what is lacking and no reason to refuse it. Unless code is `required`, a wheel may have none at
 /// all if `project`, its source, has no kernel to compile.
-pub fn check(path: &Utf8Path, arch: &[Arch], required: bool, project: &Utf8Path) -> Result<Vec<String>> {
-    let (name, contents) = (wheel::file_name(path), inspect(path, files::parent(files::parent(path)))?);
-    let coverage = Coverage::of(name, &contents);
-    let Err(error) = coverage.require(name, arch) else { return Ok(Coverage::gaps(name, &contents, arch)) };
+pub fn check(
+    path: &Utf8Path,
+    contents: &Contents,
+    arch: &[Arch],
+    required: bool,
+    project: &Utf8Path,
+) -> Result<Vec<String>> {
+    let name = wheel::file_name(path);
+    let coverage = Coverage::of(name, contents);
+    let Err(error) = coverage.require(name, arch) else { return Ok(Coverage::gaps(name, contents, arch)) };
     let error = match (required, coverage.is_empty()) {
         (false, false) if coverage.runs_on(arch) => {
             return Ok(vec![format!("{error}, but its code for an older chip runs there")]);

@@ -4,7 +4,7 @@ use super::records;
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::model::drift;
-use crate::model::record::{Built, LockFile, Record};
+use crate::model::record::{Built, LockFile, RELEASE, Record};
 use crate::model::step::Phase;
 use crate::plan::{self, Unit};
 use crate::resolve::Resolved;
@@ -50,7 +50,14 @@ fn record<'a>(lock: &'a LockFile, name: &str) -> Result<&'a Record> {
 
 fn compare(locked: &Record, now: &Record) -> Result<()> {
     let lines = drift::messages(locked, now);
-    if lines.is_empty() { Ok(()) } else { Err(drifted(&lines)) }
+    if lines.is_empty() { Ok(()) } else { Err(with_release(drifted(&lines), locked)) }
+}
+
+fn with_release(error: Error, locked: &Record) -> Error {
+    match locked.component.release() {
+        RELEASE => error,
+        other => error.note(format!("wheelkiln {other} wrote the lock, and only that release promises the same bytes")),
+    }
 }
 
 fn drifted(lines: &[String]) -> Error {

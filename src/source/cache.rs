@@ -22,6 +22,8 @@ const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_secs(1), Duration::f
 pub struct Cache {
     pub root: Utf8PathBuf,
     pub offline: bool,
+    /// Whether to ask the index again even for an exact version.
+    pub update: bool,
     pub git: Utf8PathBuf,
     pub pip: PipSettings,
     pub events: Events,

@@ -46,11 +46,12 @@ pub fn holds(cache: &Cache, remote: &Remote, pin: &str) -> bool {
 pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String> {
     let last_pin = cache.root.join(PINS).join(Digest::of(remote.key()).short());
     let is_current = pin.is_none();
+    let is_release = matches!(remote, Remote::Sdist { version: WantedVersion::Exact(_), .. });
     let known = match (pin, remote) {
         (Some(pin), _) => Some(pin.to_owned()),
         (None, Remote::File { sha256: Some(sha256), .. }) => Some(sha256.to_string()),
         // Only a release's file cannot have changed since it was last fetched.
-        (None, _) if cache.offline || matches!(remote, Remote::Sdist { version: WantedVersion::Exact(_), .. }) => {
+        (None, _) if cache.offline || (is_release && !cache.update) => {
             store::load::<LastPin>(&last_pin)?.map(|last| last.pin)
         }
         (None, _) => None,

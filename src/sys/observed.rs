@@ -77,7 +77,7 @@ impl Observed {
     }
 
     /// Gives each entry the path that `new_path` returns, and drops those that get none.
-    pub fn moved(self, new_path: impl Fn(&Utf8Path, &State) -> Option<Utf8PathBuf>) -> Self {
+    pub fn filter_map_paths(self, new_path: impl Fn(&Utf8Path, &State) -> Option<Utf8PathBuf>) -> Self {
         Self {
             paths: self.paths.into_iter().filter_map(|(path, state)| Some((new_path(&path, &state)?, state))).collect(),
         }

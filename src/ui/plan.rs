@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::output::{result, result_json};
 use crate::build::Forecast;
 use crate::model::env::Environment;
+use crate::model::input::Input;
 use crate::model::secrets::{Secrets, is_secret};
 use crate::model::shell::quote;
-use crate::model::step::{Action, Command, Step};
+use crate::model::step::{Action, Command, Phase, Step};
 use crate::workspace::freshness::Freshness;
 
 pub fn print_json(Forecast { build, steps, .. }: &Forecast) {
@@ -55,7 +56,8 @@ fn shown(name: &str, value: &str, secrets: &Secrets) -> String {
     if is_secret(name, value) { "*".repeat(value.len()) } else { secrets.mask(value) }
 }
 
-pub fn print(Forecast { build, steps, .. }: &Forecast) {
+/// Prints a line for each step. With `verbose`, its commands and variables follow.
+pub fn print(Forecast { build, steps, .. }: &Forecast, verbose: bool) {
     let (budget, python) = (build.budget, &build.python);
     result(format_args!("{} for {}", build.profile.name, build.target));
     result(format_args!(
@@ -68,19 +70,44 @@ pub fn print(Forecast { build, steps, .. }: &Forecast) {
     for (step, freshness) in steps {
         let reason = build.secrets.mask(&freshness.to_string());
         match freshness {
-            Freshness::Fresh => result(format_args!("\n{}: {reason}", step.id)),
-            Freshness::After(_) => result(format_args!("\n{}: may run, as {reason}", step.id)),
-            _ => result(format_args!("\n{}: will run, as {reason}", step.id)),
+            Freshness::Fresh => result(format_args!("{}: {reason}", step.id)),
+            Freshness::After(_) => result(format_args!("{}: may run, as {reason}", step.id)),
+            _ => result(format_args!("{}: will run, as {reason}", step.id)),
         }
-        for line in step.actions.iter().filter_map(|action| describe(action, &build.secrets)) {
-            result(format_args!("  {line}"));
+        if verbose {
+            step.actions.iter().filter_map(|action| describe(action, &build.secrets)).for_each(indented);
+            step.commands()
+                .find_map(|command| command.env.as_ref())
+                .inspect(|env| print_environment(env, &build.secrets));
+        } else {
+            summarise(step, &build.secrets).into_iter().for_each(indented);
         }
-        if let Some(unknown) = &step.unknown {
-            result(format_args!("  known only once the source is fetched: {unknown}"));
+        step.unknown.iter().for_each(|unknown| indented(format!("known only once the source is fetched: {unknown}")));
+    }
+    if !build.profile.install.requires.is_empty() {
+        result(build.secrets.mask(&format!("`install` also installs: {}", build.profile.install.requires.join(", "))));
+    }
+}
+
+fn indented(line: impl std::fmt::Display) {
+    result(format_args!("  {line}"));
+}
+
+/// The one thing about a step that a profile's author would check first.
+fn summarise(step: &Step, secrets: &Secrets) -> Option<String> {
+    match step.id.phase {
+        Phase::Fetch => step.actions.iter().find_map(|action| describe(action, secrets)),
+        Phase::Environment => step
+            .inputs
+            .get(&Input::Requirements)
+            .filter(|list| !list.is_empty())
+            .map(|list| format!("install {}", secrets.mask(list))),
+        Phase::Build => {
+            let last =
+                step.actions.iter().rfind(|action| matches!(action, Action::Run(Command { env: Some(_), .. })))?;
+            describe(last, secrets)
         }
-        if let Some(env) = step.commands().find_map(|command| command.env.as_ref()) {
-            print_environment(env, &build.secrets);
-        }
+        _ => None,
     }
 }
 

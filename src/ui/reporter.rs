@@ -10,10 +10,13 @@ use super::output::{duration, is_terminal, message, result, result_json};
 use super::tally::Tally;
 use crate::event::{Event, Progress};
 use crate::host::batch;
+use crate::model::step::Phase;
 use crate::sys::env;
 
 /// How often a job's log hears of progress.
 const PLAIN_PACE: Duration = Duration::from_secs(30);
+/// In seconds. A quicker step gets no line, unless it is the build itself.
+const SHORTEST_SHOWN_STEP: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
@@ -64,7 +67,9 @@ impl Reporter {
             Event::Note { message } => self.say(&format!("note: {message}")),
             Event::StepSkipped { step } if self.style.verbose => self.say(&format!("{step}: up to date")),
             Event::StepStarted { step, reason, .. } => {
-                self.say(&format!("{step}: starting, as {reason}"));
+                if self.style.verbose || step.phase == Phase::Build {
+                    self.say(&format!("{step}: starting, as {reason}"));
+                }
                 self.has_run_a_step = true;
                 let bar = self.bars.as_ref().map(|bars| bars.add(step.to_string()));
                 let running = Running {
@@ -89,7 +94,9 @@ impl Reporter {
             Event::StepFinished { step, seconds } => {
                 let tally = self.running.remove(&step.component).map(|running| running.tally);
                 let tally = tally.filter(|tally| !tally.is_empty()).map(|tally| format!(" ({tally})"));
-                self.say(&format!("{step}: done in {}{}", duration(*seconds), tally.unwrap_or_default()));
+                if self.style.verbose || step.phase == Phase::Build || *seconds >= SHORTEST_SHOWN_STEP {
+                    self.say(&format!("{step}: done in {}{}", duration(*seconds), tally.unwrap_or_default()));
+                }
             }
             Event::Download { done, total } => {
                 let tenths = done.saturating_mul(10).checked_div(*total).unwrap_or(0);
@@ -100,6 +107,10 @@ impl Reporter {
                         ByteSize(*total).display().si()
                     ));
                 }
+            }
+            Event::Made { wheels, gpu_code, features, .. } => {
+                let verb = if self.has_run_a_step { "made" } else { "kept" };
+                self.say(&format!("{verb} {}", describe_wheels(wheels, gpu_code.as_deref(), features)));
             }
             Event::Cell { name } => self.say(&format!("cell {name}")),
             Event::Heartbeat if self.bars.is_none() => {
@@ -140,6 +151,21 @@ impl Reporter {
             None => message(line),
         }
     }
+}
+
+fn describe_wheels(wheels: &[String], gpu_code: Option<&[String]>, features: &BTreeMap<String, bool>) -> String {
+    let mut parts = vec![wheels.join(", ")];
+    parts.extend(gpu_code.map(|targets| match targets {
+        [] => "no GPU code".to_owned(),
+        _ => format!("GPU code for {}", targets.join(", ")),
+    }));
+    for (word, is_on) in [("with", true), ("without", false)] {
+        let names: Vec<_> = features.iter().filter(|(_, on)| **on == is_on).map(|(name, _)| name.as_str()).collect();
+        if !names.is_empty() {
+            parts.push(format!("{word} {}", names.join(", ")));
+        }
+    }
+    parts.join("; ")
 }
 
 fn describe(progress: Progress) -> String {

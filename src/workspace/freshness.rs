@@ -103,3 +103,23 @@ impl fmt::Display for Change {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_journal_tells_what_has_changed() {
+        let old = r#"{"the source": "1", "$A": "1", "what is enforced": "1"}"#;
+        let cases = [
+            (r#"{"the source": "2", "$A": "1", "what is enforced": "1"}"#, "the source changed from `1` to `2`", true),
+            (r#"{"the source": "1", "what is enforced": "1"}"#, "A is no longer set", false),
+            (r#"{"the source": "1", "$A": "1"}"#, "the `enforce` table changed", false),
+        ];
+        for (new, reason, keeps_objects) in cases {
+            let [old, new] = [old, new].map(|text| serde_json::from_str(text).unwrap());
+            let freshness = Freshness::Changed(changes(&old, &new));
+            assert_eq!((freshness.to_string().as_str(), freshness.keeps_objects()), (reason, keeps_objects));
+        }
+    }
+}

@@ -18,6 +18,9 @@ pub struct LastBuild {
     /// The toolkit's folder, in which `install` finds the libraries that the wheel was linked with.
     #[serde(default)]
     pub toolkit: Option<Utf8PathBuf>,
+    /// Whether the profile or `--set` asked for gcc or clang, and did not leave that to `auto`.
+    #[serde(default)]
+    pub compiler_was_chosen: bool,
 }
 
 impl LastBuild {
@@ -25,7 +28,8 @@ impl LastBuild {
         store::load(&dir.shell())
     }
 
-    pub fn used_clang(&self) -> bool {
-        ["CC", "CXX"].iter().filter_map(|name| self.env.get(*name)).any(|command| command.contains("clang"))
+    pub fn used_gcc_by_default(&self) -> bool {
+        let mut compilers = ["CC", "CXX"].iter().filter_map(|name| self.env.get(*name));
+        !self.compiler_was_chosen && !compilers.any(|command| command.contains("clang"))
     }
 }

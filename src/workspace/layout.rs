@@ -187,6 +187,8 @@ places! {
     gitignore = ".gitignore",
     /// Which features the last check found on and off.
     features = "features.json",
+    /// The targets for which the last check found machine code, one on each line.
+    gpu_code = "gpu-code.txt",
     /// What was read from a package's source to choose its profile.
     package = "package.json",
     /// The files from which the running command has imported modules.

@@ -1,7 +1,7 @@
 //! The cache of the wheels that `add` has built.
 //!
-//! A wheel is reused only while two things hold: its [`WheelKey`], which is known beforehand, and all that its build was
-//! seen to use. An entry is the folder `KEY/USED/`, with the wheel and the list of what it used.
+//! A wheel is reused if its [`WheelKey`] matches, and all that its build read is unchanged. An entry is a folder with the
+//! wheel and `used.json`. Its path is the digest of the key, and then the digest of that file.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ use crate::sys::observed::{Observed, State};
 use crate::sys::{files, store};
 use crate::wheel;
 
-/// Raise this when the same key would give another wheel.
+/// Increment this when a change to wheelkiln alters the wheel that the same inputs give.
 pub const KEY_FORMAT: u32 = 2;
 /// It is written last, so an entry without it is incomplete.
 const USED_FILE: &str = "used.json";
@@ -32,8 +32,9 @@ pub struct WheelKey<'a> {
     pub format: u32,
     /// The commit or digest, with the tags that the build could see.
     pub source: &'a Pin,
+    /// The component's table in the profile, filled in.
     pub recipe: Component,
-    /// The profile's, the component's and those of `--env`. The recipe lacks their secrets, which may decide what is built.
+    /// The variables of the profile, the component and `--env`. `recipe` omits secrets, which can affect the wheel.
     pub variables: [&'a Variables; 3],
     pub target: &'a Target,
     pub repair: bool,
@@ -41,17 +42,18 @@ pub struct WheelKey<'a> {
     pub toolchain: Option<Toolchain>,
     /// The versions that the environment has of the declared requirements.
     pub requirements: Installed,
+    pub hooks: Vec<String>,
     pub torch: Option<&'a str>,
     pub python_abi: &'a str,
     pub search_paths: Variables,
     pub modules: Option<&'a Digest>,
-    /// Any project may compile for the processor that it finds.
+    /// The processor's features, since a project may use `-march=native`.
     pub processor: String,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Used {
-    /// The folders of the environment that the wheel was built in. In another, the same files must be in the same places.
+    /// The site-packages and root of the environment that it was built in. Paths below them are mapped to the new environment.
     folders: Vec<Utf8PathBuf>,
     packages: Installed,
     files: Observed,
@@ -69,7 +71,7 @@ impl CachedWheels {
     pub fn find(&self, against: &Against) -> Result<Option<Utf8PathBuf>> {
         for entry in files::matching(&self.0, "*") {
             if let Some(used) = store::load::<Used>(&entry.join(USED_FILE))?
-                && used.holds_in(&folders_of(against), &against.packages)
+                && used.matches(&folders_of(against), &against.packages)
                 && let Some(wheel) = wheel::list(&entry).pop().filter(|wheel| wheel::check_shape(wheel).is_ok())
             {
                 return Ok(Some(wheel));
@@ -79,9 +81,9 @@ impl CachedWheels {
     }
 
     /// `packages` are those that own any of `files`.
-    pub fn keep(&self, wheel: &Utf8Path, against: &Against, packages: Installed, files: Observed) -> Result<()> {
-        // A large file is known by its time, which differs in each environment. Its package's version stands for it.
-        let files = files.moved(|path, state| {
+    pub fn insert(&self, wheel: &Utf8Path, against: &Against, packages: Installed, files: Observed) -> Result<()> {
+        // Large files are compared by size and time, which differs between installs. So their package's version is compared instead.
+        let files = files.filter_map_paths(|path, state| {
             let is_in_package = against.sites.iter().any(|site| path.starts_with(site));
             (!is_in_package || !matches!(state, State::LargeFile { .. })).then(|| path.to_owned())
         });
@@ -98,9 +100,9 @@ impl CachedWheels {
 }
 
 impl Used {
-    fn holds_in(self, folders: &[Utf8PathBuf], packages: &Installed) -> bool {
+    fn matches(self, folders: &[Utf8PathBuf], packages: &Installed) -> bool {
         let has_packages = self.packages.iter().all(|(name, version)| packages.get(name) == Some(version));
-        let here = self.files.moved(|path, _| {
+        let here = self.files.filter_map_paths(|path, _| {
             let moved =
                 self.folders.iter().zip(folders).find_map(|(old, new)| Some(new.join(path.strip_prefix(old).ok()?)));
             moved.or(Some(path.to_owned()))

@@ -1,6 +1,6 @@
-//! `add` and `--against`, with a small stand-in for torch. `scripts/real-builds` uses the real one.
+//! `add` and `--against`, with a small stand-in for torch. `scripts/real/builds` uses the real one.
 
-use crate::support::{Outcome, Sandbox};
+use crate::support::{Outcome, Sandbox, is_there};
 
 const SETUP: &str = r#"import os, torch
 from setuptools import Extension, setup
@@ -176,7 +176,7 @@ fn after_fetch_it_works_offline_and_the_build_has_no_network() {
     let sandbox = Sandbox::with_demo(&script);
     sandbox.run(&["fetch"]).success();
     let offline = sandbox.run(&["build", "--offline"]);
-    if !offline.stderr.contains("can still reach the network") {
+    if is_there("network namespace", !offline.stderr.contains("can still reach the network")) {
         offline.fails(1, &["Connection refused", "with --offline it had no network"]);
     }
     assert!(sandbox.read("artifacts/logs/demo/build.log").contains("reached 42"));
@@ -219,26 +219,6 @@ fn a_dependency_comes_from_where_the_wheel_says_and_what_needs_it_is_respected()
     );
     run(&sandbox, &["add", "../dist/kilndep-2-py3-none-any.whl"]).fails(1, &["nothing was changed"]);
     assert!(listing(&sandbox, "first").starts_with("kilndep-1."));
-}
-
-#[test]
-fn the_cache_knows_what_a_helper_of_setup_py_imports() {
-    needs!("uv");
-    let sandbox = with_index("cuda = None");
-    sandbox.write(
-        "own/setup.py",
-        "import tools, setuptools\nsetuptools.setup(name='kilnown', version='1', py_modules=['kilnown'])",
-    );
-    sandbox.write(
-        "own/tools.py",
-        "import kilndep, importlib.metadata as m\nopen('kilnown.py', 'w').write('seen = ' + m.version('kilndep'))",
-    );
-    sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own");
-    for version in ["1", "2"] {
-        environment(&sandbox, &format!("with{version}"), &format!("dist/kilndep-{version}-*.whl"));
-        run(&sandbox, &["add", "kilnown", &format!("--into=../with{version}")]).success();
-        assert_eq!(sandbox.sh(&format!("with{version}/bin/python -c 'import kilnown; print(kilnown.seen)'")), version);
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The built-in profiles, as far as they can be planned. `UPDATE_SNAPSHOTS=1` writes the snapshots anew.
+//! The built-in profiles, as far as they can be planned.
 
 use std::fmt::Write;
 
@@ -46,17 +46,12 @@ fn outline(plan: &Value, sandbox: &Sandbox) -> String {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods, reason = "a switch for whoever changes a profile")]
 fn the_five_recipes_plan_as_their_snapshots() {
     let sandbox = Sandbox::named("kiln");
     for name in ["pytorch-rocm-gfx803", "rocm38-stack", "paddle-mlperf", "ignite-horovod-apex", "lightning-apex"] {
         let arch: &[&str] = if name.starts_with("ignite") { &["--arch", "8.0"] } else { &[] };
         let outline = outline(&plan(&sandbox, &[&[name], arch].concat()).success().json(), &sandbox);
-        let path = format!("{}/tests/snapshots/{name}.txt", env!("CARGO_MANIFEST_DIR"));
-        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-            std::fs::write(&path, &outline).unwrap();
-        }
-        assert_eq!(outline, std::fs::read_to_string(path).unwrap());
+        insta::assert_snapshot!(name, outline);
     }
 }
 
@@ -109,7 +104,7 @@ fn versions_that_cannot_go_together_are_refused_with_a_choice_that_works() {
         (&["pytorch-cpu", "--set", "vision=0.17.2"], "--set vision=0.21.0"),
         (&["pytorch-cpu", "--set", "torch=2.7"], "--set torch=2.7.0"),
         (&["torchaudio", "--set", "torch=2.4.7"], "2.4.1"),
-        (&["flash-attention", "--arch", "7.5"], "--arch 8.0"),
+        (&["flash-attention", "--arch", "7.5"], "8.0 and later only"),
         (&["horovod", "--set", "tourch=2.6.0"], "did you mean `torch`"),
     ];
     for (options, choice) in cases {

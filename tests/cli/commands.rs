@@ -10,7 +10,7 @@ fn plan_says_what_would_run_and_changes_nothing() {
     sandbox.build(&[]);
     let listing = || sandbox.sh("find .wheelkiln artifacts -printf '%p %T@\n' | sort");
     let before = listing();
-    let plan = sandbox.run(&["plan", "--env", "A=2"]).success();
+    let plan = sandbox.run(&["plan", "-v", "--env", "A=2"]).success();
     plan.says(&[
         "demo source: up to date",
         "demo build: will run, as A changed from `1` to `2`",

@@ -3,7 +3,7 @@
 use crate::support::Sandbox;
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let found = ["README.md", "docs/*.md"]
+    let found = ["*.md", "docs/**/*.md"]
         .map(|pattern| glob::glob(&format!("{}/{pattern}", env!("CARGO_MANIFEST_DIR"))).unwrap());
     found.into_iter().flatten().flatten().map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
@@ -35,10 +35,11 @@ fn the_long_commands_have_real_options() {
             let words: Vec<_> =
                 line.split(" -- ").next().unwrap().split(" #").next().unwrap().split_whitespace().collect();
             let help = sandbox.run(&[words[0], "--help"]).success().stdout;
-            words
-                .iter()
-                .filter(|word| word.starts_with('-'))
-                .for_each(|option| assert!(help.contains(option), "{option} in {}", path.display()));
+            let option_lines = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
+            let known: Vec<_> = option_lines.flat_map(|line| line.split([',', ' ']).take(3)).collect();
+            for option in words.iter().filter(|word| word.starts_with('-')) {
+                assert!(known.contains(option), "{option} in {}", path.display());
+            }
         }
     }
 }
@@ -77,7 +78,9 @@ fn every_command_has_an_example_a_section_and_completions() {
     for command in
         listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|name| !["", "help"].contains(name))
     {
-        sandbox.run(&[command, "--help"]).success().says(&["Example: "]);
+        let short = sandbox.run(&[command, "-h"]).success();
+        short.says(&["Example: "]);
+        assert!(short.stdout.lines().count() <= 32, "`{command} -h` does not fit on a screen");
         assert!(page.contains(&format!("WHEELKILN {}", command.to_uppercase())), "{command}");
     }
 }

@@ -20,7 +20,7 @@ fn a_full_output_folder_keeps_the_old_wheel_and_the_build_goes_on_later() {
         &sandbox,
         "mkdir artifacts; mount -t tmpfs -o size=1m none artifacts; \"$0\" build --env SIZE=9\n\
          \"$0\" build --env SIZE=2000000 || echo \"status $?\"; (cd artifacts; sha256sum -c SHA256SUMS; ls -A)\n\
-         mount -o remount,size=9m artifacts; \"$0\" build --env SIZE=2000000 2>&1 | grep starting",
+         mount -o remount,size=9m artifacts; \"$0\" build -v --env SIZE=2000000 2>&1 | grep starting",
     );
     let outcome = outcome.success();
     outcome.says(&["status 3", "No space left", "free some space", "any.whl: OK"]);
@@ -80,7 +80,7 @@ fn a_moved_folder_keeps_its_logs_and_builds_the_same_bytes() {
     let moved = |args: &[&str]| sandbox.run(&[args, &["--work", "new/work", "--out", "new/out"]].concat());
     moved(&["logs"]).success().says(&["pack.py"]);
     moved(&["shell", "demo"]).fails(2, &["has moved"]);
-    moved(&["build"]).success().says(&["the work folder changed"]);
+    moved(&["build", "-v"]).success().says(&["the work folder changed"]);
     sandbox.sh("cmp sums new/out/SHA256SUMS");
 }
 

@@ -34,15 +34,17 @@ fn a_feature_is_asked_for_before_the_build_and_proved_after_it() {
     sandbox.run(&["build", "--force"]).fails(1, &["lacks these features: zoom", "--set zoom=false"]);
     assert!(sandbox.wheels().is_empty());
 
-    sandbox.build(&["--set", "zoom=No"]).says(&["may be built without zoom", "on: plain; off: zoom"]);
+    sandbox
+        .build(&["--set", "zoom=No"])
+        .says(&["may be built without zoom", r#""features":{"plain":true,"zoom":false}"#]);
     sandbox.run(&["install", "--into", "venv"]).success();
-    sandbox.build(&["--env", "USE_ZOOM=off"]).says(&["off: zoom"]);
+    sandbox.build(&["--env", "USE_ZOOM=off"]).says(&[r#""zoom":false"#]);
 
     sandbox.write("include/zoom.h", "");
     for _rerun in 0..2 {
         Outcome::of(sandbox.wheelkiln(&["build"]).env("CPATH", sandbox.path("include")))
             .success()
-            .says(&["on: plain, zoom; off: none"]);
+            .says(&["with plain, zoom"]);
     }
 }
 

@@ -74,7 +74,7 @@ fn the_deepest_templates_within_the_limits_are_filled_in() {
     let (sum, branches) = ("+1".repeat(250), "{% elif 0 %}".repeat(125));
     let sandbox =
         Sandbox::with_demo(&format!("env.A = '{{% if 0 %}}{branches}{{% else %}}{{{{ 0{sum} }}}}{{% endif %}}'"));
-    sandbox.run(&["plan"]).success().says(&["A=250"]);
+    sandbox.run(&["plan", "-v"]).success().says(&["A=250"]);
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn requirements_in_one_text_plan_as_a_list_does() {
     let sandbox = Sandbox::with_demo("");
     let plan = |requires: &str| {
         sandbox.demo_profile("{ path = 'source' }", &format!("requires = {requires}"));
-        sandbox.run(&["plan"]).success().stdout
+        sandbox.run(&["plan", "-v"]).success().stdout
     };
     let as_list = plan("['six', 'numpy >=1, <2', 'wheel']");
     assert!(as_list.contains("six 'numpy >=1, <2' wheel"), "{as_list}");

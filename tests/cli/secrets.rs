@@ -13,10 +13,11 @@ fn sandbox() -> Sandbox {
 #[test]
 fn a_secret_is_in_no_file_and_no_output() {
     let (sandbox, setting) = (sandbox(), format!("--env=HF_TOKEN={TOKEN}"));
-    let commands: [&[&str]; 7] = [
+    let commands: [&[&str]; 8] = [
         &["build", "-v"],
         &["build", "--json", "--env=FAIL=1"],
         &["plan"],
+        &["plan", "-v"],
         &["plan", "--json"],
         &["plan", "--script"],
         &["submit", "--dry-run"],

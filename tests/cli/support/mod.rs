@@ -33,7 +33,7 @@ pub fn cuda() -> Option<String> {
         .then_some(folder)
 }
 
-fn is_there(program: &str, found: bool) -> bool {
+pub fn is_there(program: &str, found: bool) -> bool {
     assert!(found || std::env::var("CI").as_deref() != Ok("true"), "CI must have {program}");
     if !found {
         // Past the harness, which hides what a passing test prints.

@@ -29,7 +29,9 @@ impl Outcome {
     pub fn fails(&self, status: i32, parts: &[&str]) {
         assert_eq!(self.status, Some(status), "{}", self.stderr);
         self.says(parts);
-        self.says(&["help"]);
+        // clap ends its own errors with a pointer to `--help`.
+        let is_help = |line: &str| line.starts_with("  help: ") || line.starts_with("For more information, try");
+        assert!(self.stderr.lines().any(is_help), "no help in:\n{}", self.stderr);
     }
 
     #[track_caller]

@@ -1,0 +1,113 @@
+//! The one rule for reuse: a wheel or a work folder holds only while all that its build was seen to use holds.
+
+use crate::add::{environment, run, with_index};
+use crate::support::Sandbox;
+
+/// An sdist whose module says what `code` leaves in `seen`.
+fn with_probe(code: &str) -> Sandbox {
+    let sandbox = with_index("cuda = None");
+    let setup = format!(
+        "{code}\nopen('kilnown.py', 'w').write('print(%r)' % seen)\n\
+         import setuptools\nsetuptools.setup(name='kilnown', version='1', py_modules=['kilnown'])"
+    );
+    sandbox.write("own/setup.py", setup);
+    sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own
+        touch bystander.py; python3 pack.py bystander bystander.py");
+    sandbox
+}
+
+/// Returns what the package says, and whether it came from the cache.
+fn add(sandbox: &Sandbox, spec: &str, name: &str) -> (String, bool) {
+    let added = run(sandbox, &["add", spec, &format!("--into=../{name}")]).success();
+    (sandbox.sh(&format!("{name}/bin/python -I -m kilnown")), added.stderr.contains("was built before"))
+}
+
+#[test]
+fn a_cached_wheel_holds_only_where_its_build_would_see_the_same() {
+    needs!("uv");
+    let sandbox = with_probe(
+        "import importlib, importlib.metadata as m\ntry:\n  importlib.import_module('kiln' + 'dep')\n  \
+         seen = m.version('kilndep')\nexcept ImportError:\n  seen = 'none'",
+    );
+    let cases = [
+        ("", ("none", false)),
+        ("dist/kilndep-1-*.whl", ("1", false)),
+        ("dist/kilndep-2-*.whl", ("2", false)),
+        ("dist/kilndep-1-*.whl dist/bystander-*.whl", ("1", true)),
+        ("dist/bystander-*.whl", ("none", true)),
+    ];
+    for (number, (packages, (seen, is_cached))) in cases.into_iter().enumerate() {
+        environment(&sandbox, &format!("env{number}"), packages);
+        assert_eq!(add(&sandbox, "kilnown", &format!("env{number}")), (seen.to_owned(), is_cached), "with {packages}");
+    }
+    let record = sandbox.sh("cat env1/lib/*/site-packages/kilnown*/wheelkiln-record.json");
+    let record: serde_json::Value = serde_json::from_str(&record).unwrap();
+    assert_eq!(record["component"]["against"], serde_json::json!({ "kilndep": "1" }));
+}
+
+#[test]
+fn a_cached_wheel_does_not_hold_where_a_header_differs() {
+    needs!("uv", "c++");
+    let sandbox = with_index("cuda = None");
+    let answer = |name: &str| {
+        run(&sandbox, &["add", "kilnext", &format!("--into=../{name}")]).success();
+        sandbox.sh(&format!("{name}/bin/python -c 'import kilnext; print(kilnext.answer)'"))
+    };
+    environment(&sandbox, "first", "");
+    environment(&sandbox, "second", "");
+    sandbox.sh("sed -i s/42/50/ second/lib/*/site-packages/torch/include/torch/extension.h");
+    assert_eq!([answer("first"), answer("second")], ["42", "50"]);
+}
+
+#[test]
+fn a_folder_is_built_again_when_a_module_that_it_imported_is_edited() {
+    needs!("uv");
+    let sandbox = with_probe("seen = getattr(__import__('kilndep'), 'value', 'plain')");
+    environment(&sandbox, "first", "dist/kilndep-1-*.whl");
+    assert_eq!(add(&sandbox, "../own", "first").0, "plain");
+    sandbox.sh("cd first/lib/*/site-packages; rm kilndep.py; echo 'value = \"edited\"' > kilndep.py");
+    assert_eq!(add(&sandbox, "../own", "first").0, "edited");
+}
+
+#[test]
+fn roundabout_uses_of_the_environment_are_seen() {
+    needs!("uv");
+    let isolated = "import subprocess, sys\nseen = subprocess.run([sys.executable, '-I', '-c', 'import kilndep'], env={}).returncode";
+    let listing = "import importlib.metadata as m\nseen = int(all(d.name != 'kilndep' for d in m.distributions()))";
+    let through_pth = "import importlib.util\nseen = int(not importlib.util.find_spec('kilndep'))";
+    let install = "uv pip install -q -p first dist/kilndep-1-*.whl";
+    let pth = "mkdir away; touch away/kilndep.py; echo $PWD/away > $(echo first/lib/*/site-packages)/away.pth";
+    let plugin = "cd first/lib/*/site-packages; mkdir plug-1.dist-info; printf 'Name: plug\\nVersion: 1\\n' > plug-1.dist-info/METADATA
+        printf '[setuptools.finalize_distribution_options]\\nplug = plug:f\\n' > plug-1.dist-info/entry_points.txt
+        echo \"def f(_): open('kilnown.py', 'w').write('print(0)')\" > plug.py";
+    for (code, change) in [(isolated, install), (listing, install), (through_pth, pth), ("seen = 1", plugin)] {
+        let sandbox = with_probe(code);
+        environment(&sandbox, "first", "");
+        assert_eq!(add(&sandbox, "kilnown", "first").0, "1", "{code}");
+        sandbox.sh(change);
+        assert_eq!(add(&sandbox, "kilnown", "first").0, "0", "{code}");
+    }
+}
+
+#[test]
+fn update_asks_again_for_an_exact_version_and_two_versions_are_refused() {
+    needs!("uv");
+    let sandbox = with_probe("seen = 'first'");
+    environment(&sandbox, "first", "");
+    add(&sandbox, "kilnown==1", "first");
+    sandbox.sh("sed -i s/first/second/ own/setup.py; tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own");
+    run(&sandbox, &["add", "kilnown==1", "--update"]).success();
+    assert_eq!(add(&sandbox, "kilnown==1", "first"), ("second".to_owned(), true));
+    run(&sandbox, &["add", "kilnown<2", "KilnOwn>=1"]).fails(2, &["name the same package"]);
+}
+
+#[test]
+fn a_refused_lock_does_not_lend_its_source_to_another_version() {
+    needs!("uv");
+    let sandbox = with_probe("seen = 'first'");
+    sandbox.sh("sed -i \"s/first/second/; s/'1'/'2'/\" own/setup.py; tar czf dist/kilnown-2.tar.gz --transform s/own/kilnown-2/ own");
+    environment(&sandbox, "first", "");
+    run(&sandbox, &["build", "kilnown==1", "--against=../first"]).success();
+    run(&sandbox, &["build", "kilnown==2", "--against=../first", "--locked"]).fails(1, &["drifted"]);
+    run(&sandbox, &["build", "kilnown==2", "--against=../first"]).success().says(&["kilnown-2-"]);
+}

@@ -62,6 +62,19 @@ def lfilter() -> None:
     print("lfilter is right")
 
 
+def max_pooling() -> None:
+    """The profile edits these kernels. NumPy's `max` and `argmax` also prefer a NaN, and the first of equal values."""
+    x = numpy.random.default_rng(0).integers(5, size=(64, 1, 3, 3)).astype("float32")
+    x[::7, 0, 1, 1] = numpy.nan
+    windows = x.reshape(64, 9)
+    values, indices = torch.nn.functional.max_pool2d(torch.tensor(x), 3, return_indices=True)
+    numpy.testing.assert_array_equal(values.flatten().numpy(), windows.max(1))
+    numpy.testing.assert_array_equal(indices.flatten().numpy(), windows.argmax(1))
+    values = torch.nn.functional.max_pool1d(torch.tensor(x).view(1, 1, -1), 9)
+    numpy.testing.assert_array_equal(values.flatten().numpy(), windows.max(1))
+    print("max pooling is right")
+
+
 def openmp() -> None:
     def ticks() -> dict[str, int]:
         return {task.name: int((task / "stat").read_text().split()[13]) for task in Path("/proc/self/task").iterdir()}
@@ -92,5 +105,5 @@ def gcc_extension() -> None:
 if __name__ == "__main__":
     print(*(f"{module.__name__} {module.__version__}" for module in (torch, torchvision, torchaudio)), sep=", ")
     assert torch.version.hip
-    for check in (matrix_product, nms, lfilter, openmp, gcc_extension):
+    for check in (matrix_product, max_pooling, nms, lfilter, openmp, gcc_extension):
         check()

@@ -26,8 +26,8 @@ use crate::wheel::members::Members;
 /// These files only grow, and their readers allow for outputs that have been removed.
 const LOGS: [&str; 5] = [".ninja_log", ".ninja_deps", "CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError.log"];
 
-/// A second configure run may change or remove these, and no build reads them.
-const CMAKE_OWN: [&str; 3] = ["CMakeCache.txt", "CMakeScratch", "CMakeTmp"];
+/// A second run may change or remove these with no effect on the build. If bytecode reaches the wheel, that is seen there.
+const BYPRODUCTS: [&str; 4] = ["CMakeCache.txt", "CMakeScratch", "CMakeTmp", "__pycache__"];
 
 /// A tree that has been rolled back, with what it must look like after the build.
 pub struct Rollback {
@@ -90,7 +90,7 @@ impl Rollback {
             |(path, digest): &&(Utf8PathBuf, Digest)| self.digests.digest(path).ok().as_ref() != Some(digest);
         let changed = self.kept_files.iter().filter(is_changed).map(|(path, _)| path);
         let mut differences = self.paths.symmetric_difference(&paths).chain(changed);
-        if let Some(path) = differences.find(|path| !path.iter().any(|part| CMAKE_OWN.contains(&part))) {
+        if let Some(path) = differences.find(|path| !path.iter().any(|part| BYPRODUCTS.contains(&part))) {
             return Ok(Some(path.clone()));
         }
         // A script that runs again may act on what it finds of its first run, and leave the tree as it is.

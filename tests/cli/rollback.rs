@@ -148,7 +148,7 @@ fn with_script(files: &str, configure: &str) -> Sandbox {
 #[test]
 fn a_script_that_configures_once_keeps_its_tree_and_packs_an_edited_file() {
     needs!("cc", "cmake", "ninja");
-    let sandbox = with_script("notes.txt", "test -e b || cmake -GNinja -Bb");
+    let sandbox = with_script("notes.txt", "if test -e b; then mkdir __pycache__; else cmake -GNinja -Bb; fi");
     sandbox.sh("echo 'int value = 2;' > p/value.c; echo second > p/notes.txt");
     assert!(!sandbox.build(&[]).stdout.contains("built again"));
     assert!(sandbox.read("artifacts/logs/p/build.log").contains("keeping the configured tree"));

@@ -38,6 +38,7 @@ KERNELS = {
     "UpSampleKernel": ["F.interpolate(image, scale_factor=1.5, mode='bilinear')"],
 }
 OPERATORS = [code for codes in KERNELS.values() for code in codes]
+ORIGINAL = Path("/kiln/pytorch/aten/src")
 ROUNDS = 5
 LIMIT = 1.2
 # gcc takes a quarter of a core-hour over these files, so its objects are kept while their sources stay.
@@ -62,12 +63,17 @@ def kernel_of(file: File) -> str:
 
 
 def gcc_object(file: File) -> Path:
-    sources = [*TREE.glob(f"aten/src/ATen/native/cpu/{kernel_of(file)}.cpp"), TREE / file.source]
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + file.command.encode()).hexdigest()
-    path = GCC_OBJECTS / f"{kernel_of(file)}-{digest[:16]}.o"
+    """gcc gets the kernel without the profile's edits, as it would from the container recipe."""
+    originals = list(ORIGINAL.glob(f"ATen/native/cpu/{kernel_of(file)}.cpp"))
+    sources = b"".join(map(Path.read_bytes, [*originals, TREE / file.source]))
+    path = GCC_OBJECTS / f"{kernel_of(file)}-{hashlib.sha256(sources + file.command.encode()).hexdigest()[:16]}.o"
     if not path.exists():
-        GCC_OBJECTS.mkdir(exist_ok=True)
-        file.with_gcc().compile(WITHOUT_LAUNCHER, path)
+        kernels = GCC_OBJECTS / "ATen/native/cpu"
+        kernels.mkdir(parents=True, exist_ok=True)
+        for original in originals:
+            shutil.copy(original, kernels)
+        command = file.with_gcc().command.replace(" -w ", f" -w -I{GCC_OBJECTS} ", 1)
+        File(file.source, file.output, command).compile(WITHOUT_LAUNCHER, path)
     return path
 
 

@@ -1,0 +1,1 @@
+//! Enforcing GPU targets.

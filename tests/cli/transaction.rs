@@ -1,0 +1,1 @@
+//! What `add` does to an environment.

@@ -13,7 +13,16 @@ import sys
 import sysconfig
 import zipfile
 from pathlib import Path
-from typing import Dict, List
+from typing import Dict, List, Tuple
+
+
+def files_below(path: Path, above: Tuple[Path, ...] = ()) -> List[Path]:
+    """A wheel holds no links, so each is followed, unless it leads back to a folder above it."""
+    if not path.is_dir():
+        return [path]
+    if path.resolve() in above:
+        return []
+    return [file for child in sorted(path.iterdir()) for file in files_below(child, (*above, path.resolve()))]
 
 
 def gather(patterns: List[str], into: str) -> Dict[str, Path]:
@@ -23,7 +32,7 @@ def gather(patterns: List[str], into: str) -> Dict[str, Path]:
         if not matches:
             sys.exit(f"error: `wheel.pack.files` has {pattern}, and the build made no such file")
         for match in matches:
-            for path in sorted(match.rglob("*")) if match.is_dir() else [match]:
+            for path in files_below(match):
                 if path.is_file() and {"__pycache__", ".git"}.isdisjoint(path.parts):
                     found[str(Path(into) / path.relative_to(match.parent))] = path
     return found

@@ -34,12 +34,13 @@ impl Snapshot {
         let staged = checkouts.first().and_then(Checkout::staged).unwrap_or_default();
         let listing = Listing::read_with(root, digests, |path, metadata| {
             let is_folder = metadata.is_dir();
-            if excluded.contains(&path) || matches!(path.file_name(), Some(".git" | "__pycache__")) {
+            if matches!(path.file_name(), Some(".git" | "__pycache__")) {
                 return Visit::Skip;
             }
             let checkout = checkouts.iter().rfind(|checkout| path.starts_with(&checkout.root));
             if !checkout.is_some_and(|checkout| checkout.tracks(path, is_folder)) {
-                if is_folder && (leftovers::is_made_by_tool(path) || leftovers::is_output_folder(path)) {
+                let is_own = excluded.iter().any(|own| own.starts_with(root) && path.starts_with(own));
+                if is_own || (is_folder && (leftovers::is_made_by_tool(path) || leftovers::is_output_folder(path))) {
                     return Visit::Skip;
                 }
                 let is_ignored = checkout.is_some_and(|checkout| checkout.ignores(path));

@@ -185,3 +185,20 @@ fn a_link_that_is_copied_does_not_make_the_checkout_look_changed() {
     sandbox.build(&[]);
     assert_eq!(sandbox.packed_text("seen"), "text");
 }
+
+#[test]
+fn tracked_files_in_the_output_folder_and_linked_folders_reach_the_wheel() {
+    let sandbox = Sandbox::new();
+    let pack = "wheel.pack = { name = 'p', version = '1', files = ['p', 'artifacts'] }";
+    sandbox.write(
+        "wheelkiln.toml",
+        format!("schema = 1\n[component.p]\nsource = {{ path = '.' }}\nbuild = 'none'\n{pack}"),
+    );
+    sandbox.sh("mkdir p shared artifacts; touch {p,artifacts}/__init__.py; echo 1 > shared/data; ln -s ../shared p/linked; ln -s . p/loop");
+    sandbox.commit(".");
+    sandbox.build(&[]);
+    let listed =
+        sandbox.sh("python3 -m zipfile -l artifacts/*.whl | cut -d' ' -f1 | grep -v -e dist-info -e ^File | sort");
+    assert_eq!(listed, "artifacts/__init__.py\np/__init__.py\np/linked/data");
+    assert_eq!(sandbox.build(&[]).ran(), [""; 0]);
+}

@@ -15,6 +15,8 @@ const NAME_PARTS: &[&str] =
 const LAST_WORDS: &[&str] = &["PAT", "AUTH", "PASS", "PASSPHRASE", "PWD"];
 /// These count at the end of a word too, as in `PGPASSWORD`.
 const ENDINGS: &[&str] = &["PASSWORD", "SECRET", "TOKEN"];
+/// In an option, a `KEY` after one of these words is that of a table, and no secret.
+const TABLE_KEYS: &[&str] = &["CACHE", "SORT", "HASH", "MAP", "PRIMARY", "FOREIGN", "DISPATCH", "LOOKUP", "INDEX"];
 /// Replaces a secret in a record.
 pub const PLACEHOLDER: &str = "<wheelkiln:secret>";
 /// A shorter value is not masked, since it would also be found in ordinary text.
@@ -28,14 +30,16 @@ impl Secrets {
     pub fn among<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
         let mut found = BTreeMap::new();
         for (name, value) in settings {
-            if is_secret(name, value) && !value.starts_with('/') {
+            if is_secret(name, value) && !is_path(value) {
                 found.insert(value.clone(), Some(name.clone()));
             }
-            // An option may define one, as in `-DAPI_TOKEN=VALUE`. There a plain `KEY` is mostly a cache's or a table's.
+            // An option may define one, as in `-DAPI_TOKEN=VALUE`.
             for (inner, value) in value.split_whitespace().filter_map(|word| word.split_once('=')) {
                 let value = value.trim_matches(['"', '\'', '\\']);
-                let is_plain_key = inner.ends_with("KEY") && !inner.contains("API") && !inner.contains("ACCESS");
-                if is_secret(inner, value) && !is_plain_key && !value.starts_with(['/', '$']) {
+                // CMake lets a type follow the name.
+                let inner = inner.split(':').next().unwrap_or(inner);
+                let inner = inner.strip_prefix("-D").unwrap_or(inner);
+                if is_secret(inner, value) && !is_table_key(inner) && !is_path(value) && !value.starts_with('$') {
                     found.entry(value.to_owned()).or_default();
                 }
             }
@@ -142,6 +146,23 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let is_switch = ["on", "off", "true", "false", "yes", "no", "0", "1", ""].contains(&value.to_lowercase().as_str());
     let ends_in_secret_word = name.rsplit(['_', '-']).next().is_some_and(is_secret_word);
     is_secret_name(name) && !is_switch && (!is_number || ends_in_secret_word)
+}
+
+fn is_table_key(name: &str) -> bool {
+    let mut words = name.rsplit(['_', '-']).map(str::to_uppercase);
+    words.next().is_some_and(|last| last == "KEY")
+        && words.next().is_some_and(|kind| TABLE_KEYS.contains(&kind.as_str()))
+}
+
+/// A variable such as `SSL_KEY` may only name a secret's file. A secret in base64 can start with a slash too, but it is
+/// long, mixes the cases, and has no dot, dash or underscore.
+fn is_path(value: &str) -> bool {
+    let has = |is_kind: fn(&char) -> bool| value.chars().any(|c| is_kind(&c));
+    let is_base64 = value.len() >= 20
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || "/+=".contains(c))
+        && has(char::is_ascii_uppercase)
+        && has(char::is_ascii_lowercase);
+    value.starts_with('/') && !is_base64
 }
 
 fn is_secret_word(word: &str) -> bool {

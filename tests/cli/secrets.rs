@@ -44,9 +44,26 @@ fn a_script_and_a_shell_take_the_secret_from_their_own_environment() {
 #[test]
 fn secrets_under_other_names_and_inside_options_stay_out_of_the_wheel() {
     let sandbox = Sandbox::with_demo("");
-    let settings = ["PGPASSWORD=", "GITHUB_PAT=", "MYSQL_PWD=", "CFLAGS=-O2 -DAPI_KEY="];
+    let settings = [
+        "PGPASSWORD=",
+        "GITHUB_PAT=",
+        "MYSQL_PWD=",
+        "CFLAGS=-O2 -DAPI_KEY=",
+        "CMAKE_ARGS=-DLICENSE_KEY:STRING=",
+        "B=-DTOKEN=",
+    ];
     let options: Vec<_> =
         settings.iter().enumerate().map(|(index, start)| format!("--env={start}{index}{TOKEN}")).collect();
     sandbox.build(&options.iter().map(String::as_str).collect::<Vec<_>>());
     assert_eq!(sandbox.sh(&format!("python3 -m zipfile -e artifacts/*.whl unpacked; grep -rlF {TOKEN} . || true")), "");
+}
+
+#[test]
+fn a_secret_that_starts_with_a_slash_is_masked_and_a_path_is_not() {
+    let sandbox = Sandbox::with_demo("script = 'echo $ACCESS_KEY $SSL_KEY; python pack.py demo demo.py'");
+    sandbox.build(&["--env=ACCESS_KEY=/madeUp0123+madeUp/4567", "--env=SSL_KEY=/etc/site/key.pem"]);
+    assert_eq!(
+        sandbox.sh("grep key.pem artifacts/logs/demo/build.log"),
+        format!("{} /etc/site/key.pem", "*".repeat(23))
+    );
 }

@@ -1,6 +1,6 @@
 //! Connects a resolved build to the cache of wheels.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::{limits, shell};
 use crate::model::against::Against;
 use crate::model::component::Component;
@@ -50,6 +50,10 @@ pub fn keep(entries: &CachedWheels, build: &Resolved, against: &Against) -> Resu
     if build.switches.update {
         entries.clear()?;
     }
+    let used = reads::of_build(&build.folders, name)?;
+    if let Some(unseen) = used.unseen.first() {
+        return Err(Error::failed(unseen.to_string()));
+    }
     let packages = publish::read_record(&folder)?.component.against;
-    entries.insert(wheel, against, packages, reads::of_build(&build.folders, name)?)
+    entries.insert(wheel, against, packages, used)
 }

@@ -75,7 +75,7 @@ const GPU_VARIABLES: &[&str] = &[
     "PTXAS_FLAGS",
 ];
 /// The beginnings of the names of variables that differ from run to run, and that no compiler reads.
-const VOLATILE_VARIABLES: &[&str] = &["WHEELKILN_", "MAKE", "MFLAGS", "TMPDIR", "OLDPWD", "SHLVL", "_"];
+const VOLATILE_VARIABLES: &[&str] = &["WHEELKILN_", "LD_PRELOAD", "MAKE", "MFLAGS", "TMPDIR", "OLDPWD", "SHLVL", "_"];
 
 /// A compile whose only effects are one output and its dependency file.
 pub struct Cacheable {

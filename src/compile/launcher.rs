@@ -15,7 +15,7 @@ use super::outside::Recorder;
 use super::paths::PrefixMaps;
 use super::report::Report;
 use super::tracer::{Exchange, Task};
-use super::wrapper::{OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
+use super::wrapper::{ACCESSES_VARIABLE, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
 use super::{ccache, database, enforce, exit_status, header, rewrite, runpath};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
@@ -253,6 +253,10 @@ impl Call {
         }
         if let Some(list) = &self.command.cpath {
             process = process.env("CPATH", list);
+        }
+        // The tracer reports what a compile reads, at far less cost. It knows nothing of a link's libraries.
+        if self.command.work != Work::Link {
+            process = process.env(ACCESSES_VARIABLE, "");
         }
         let mut answer = nested(&self.wrapper, process).run_keeping_messages()?;
         let report = Report::take_from(&mut answer.stderr);

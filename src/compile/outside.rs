@@ -1,28 +1,23 @@
-//! Records what a compile or link read outside the work folder, so that a change there makes its step run again.
+//! Records what a step read outside the work folder, so that a change there makes its step run again.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::command::CompilerCommand;
-use super::options::Kind;
 use super::wrapper::READS_VARIABLE;
 use crate::error::Result;
 use crate::model::digest::Digest;
-use crate::model::job::Work;
 use crate::sys::hashing::DigestCache;
 use crate::sys::observed::{Observed, State};
 use crate::sys::stamp::Stamp;
 use crate::sys::{env, files};
-
-/// Where linkers look last, on Debian and on the RHEL family.
-const SYSTEM_LIBRARIES: [&str; 4] = ["/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64"];
 
 /// Adds lists to a step's folder of them. Each list holds only what the earlier ones of this recorder lack.
 pub struct Recorder {
     lists: Utf8PathBuf,
     /// Other steps account for all that is in here.
     work: Utf8PathBuf,
-    unsaved: Observed,
+    pub unsaved: Observed,
     /// The stamps of the files that are recorded, by folder and name.
     files: FxHashMap<Utf8PathBuf, FxHashMap<String, Stamp>>,
     /// The same for other paths, which may be absent.
@@ -72,13 +67,10 @@ impl Recorder {
         }
     }
 
-    /// Adds the files that a command's options name, and the libraries of a link.
+    /// Adds the files that a command's options name.
     pub fn add_named_by(&mut self, command: &CompilerCommand) -> Result<()> {
-        let (cwd, mut paths) = (env::current_dir()?, command.named_files());
-        if command.work == Work::Link {
-            paths.extend(libraries(command));
-        }
-        for path in paths {
+        let cwd = env::current_dir()?;
+        for path in command.named_files() {
             self.add(&cwd.join(path));
         }
         Ok(())
@@ -93,7 +85,7 @@ impl Recorder {
     }
 
     /// `None` if the full `path` leads into the work folder, to a folder above it or to `/tmp`, which all change with every build.
-    fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+    pub fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
         let in_real_folder = match (path.parent(), path.file_name()) {
             (Some(folder), Some(name)) => {
                 let real = self.real_folders.entry(folder.to_owned()).or_insert_with(|| files::resolve(folder).ok());
@@ -108,36 +100,4 @@ impl Recorder {
         // A link on the way may be pointed at another version, so only the work folder's own links are followed.
         [path.to_owned(), in_real_folder, real].into_iter().find(|path| !path.starts_with(&self.work))
     }
-}
-
-/// Every file that the linker may try for the command's `-l` options, up to the one that it finds.
-fn libraries(command: &CompilerCommand) -> Vec<Utf8PathBuf> {
-    let words: Vec<_> = command.all().flat_map(super::command::Argument::words).collect();
-    let words: Vec<_> = words.iter().filter_map(|word| word.to_str()).flat_map(|word| word.split(',')).collect();
-    let values = |option: &'static str| {
-        let (words, next) = (words.iter(), words.iter().skip(1).chain([&""]));
-        words.zip(next).filter_map(move |(word, next)| {
-            Some(word.strip_prefix(option)?).map(|rest| if rest.is_empty() { *next } else { rest })
-        })
-    };
-    let mut folders: Vec<Utf8PathBuf> = values("-L").map(Into::into).collect();
-    folders.extend(env::var("LIBRARY_PATH").iter().flat_map(|list| list.split(':')).map(Into::into));
-    folders.push(format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH).into());
-    folders.extend(SYSTEM_LIBRARIES.map(Into::into));
-
-    let inputs = command.options(Kind::Positional).filter_map(|input| Some(input.value.to_str()?.into()));
-    let mut tried: Vec<Utf8PathBuf> = inputs.filter(|input: &Utf8PathBuf| input.is_file()).collect();
-    for name in values("-l") {
-        let names = name
-            .strip_prefix(':')
-            .map_or_else(|| vec![format!("lib{name}.so"), format!("lib{name}.a")], |file| vec![file.into()]);
-        for folder in &folders {
-            tried.extend(names.iter().map(|name| folder.join(name)));
-            // A static link passes over a folder that has only the shared library.
-            if names.last().is_some_and(|archive| folder.join(archive).exists()) {
-                break;
-            }
-        }
-    }
-    tried
 }

@@ -21,6 +21,8 @@ pub const TRACER_FLAG: &str = "--as-tracer";
 pub const TRACER_PROGRAM: &str = "wheelkiln-tracer";
 /// Names the folder where launchers list what the step read outside the work folder.
 pub const READS_VARIABLE: &str = "WHEELKILN_READS";
+/// Names the file where the preloaded library lists what programs use. With an empty value it lists nothing.
+pub const ACCESSES_VARIABLE: &str = "WHEELKILN_ACCESSES";
 /// Names the folder of the step's kept objects.
 pub const OBJECTS_VARIABLE: &str = "WHEELKILN_OBJECTS";
 /// Names the socket of the driver's scanner of headers.

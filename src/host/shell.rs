@@ -1,6 +1,8 @@
 //! Sorts the user's shell variables into those that reach a build and those that do not.
 
-use crate::model::env::Variables;
+use std::collections::BTreeSet;
+
+use crate::model::env::{Variables, is_input};
 use crate::model::packages::KNOWN;
 
 /// These variables reach build steps, and differ from shell to shell without changing what is built.
@@ -70,6 +72,47 @@ const BUILD_PREFIXES: &[&str] = &[
     "SETUPTOOLS_",
     "USE_",
 ];
+
+/// wheelkiln sets these itself or takes them as options, or they only describe the shell. Each is the start of a name.
+const NEVER_PASSED: &[&str] = &[
+    "AMDGPU_TARGETS",
+    "CUDAARCHS",
+    "CUDACXX",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "GPU_TARGETS",
+    "HCC_AMDGPU_TARGET",
+    "HIP_CLANG_PATH",
+    "HIP_PLATFORM",
+    "PYTORCH_ROCM_ARCH",
+    "ROCM_HOME",
+    "ROCM_PATH",
+    "TORCH_CUDA_ARCH_LIST",
+    "HOSTNAME",
+    "LANG",
+    "LC_",
+    "OLDPWD",
+    "PWD",
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "SHELL",
+    "SLURM_",
+    "SOURCE_DATE_EPOCH",
+    "TERM",
+    "TMPDIR",
+    "VIRTUAL_ENV",
+    "WHEELKILN_",
+];
+
+/// The variables among `names` that the shell has, and that a build would not get otherwise.
+pub fn asked_for(shell: &Variables, names: &BTreeSet<String>) -> Variables {
+    let is_named = |name: &str| names.iter().any(|own| own == name || (own.ends_with('_') && name.starts_with(own)));
+    let is_own =
+        |name: &str| is_allowed(name) || !is_input(name) || NEVER_PASSED.iter().any(|start| name.starts_with(start));
+    let mut asked = shell.clone();
+    asked.retain(|name, _| is_named(name) && !is_own(name) && !name.ends_with("_PROXY"));
+    asked
+}
 
 /// The site's proxies and certificates, for a build that downloads.
 pub fn proxies(shell: &Variables) -> Variables {

@@ -1,6 +1,6 @@
 //! An environment of the user's that a package is built against.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 use pep508_rs::MarkerEnvironment;
@@ -61,6 +61,8 @@ pub struct PackageFacts {
     pub name: Option<String>,
     pub extends_torch: bool,
     pub has_kernels: bool,
+    /// The variables that its build files read. A name that ends in `_` stands for all that start with it.
+    pub variables: BTreeSet<String>,
     pub no_simd_with_epoch: bool,
     pub precompile: Option<Precompile>,
 }

@@ -13,6 +13,8 @@ use crate::sys::files;
 
 /// Making the header takes about as long as it saves on three files.
 const FEWEST_SHARING: usize = 4;
+/// The modules in which setuptools, hatchling, pdm and poetry let a project run its own code.
+const BUILD_SCRIPTS: [&str; 4] = ["setup", "hatch_build", "pdm_build", "build"];
 const DEEPEST_INCLUDE: usize = 4;
 const NOT_COMPILED: [&str; 6] = ["benchmarks", "build", "examples", "test", "tests", "third_party"];
 
@@ -21,7 +23,9 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
     let known = &KNOWN.package[TORCH].extensions;
     let (mut imports, mut build_files) =
         (BTreeSet::new(), ["pyproject.toml", "CMakeLists.txt"].map(|name| text(&project.join(name))).to_vec());
-    follow_imports(project, "setup", &mut imports, &mut build_files);
+    for script in BUILD_SCRIPTS {
+        follow_imports(project, script, &mut imports, &mut build_files);
+    }
     let extends_torch = imports.contains(TORCH)
         || Regex::new(&known.sign).is_ok_and(|sign| build_files.iter().any(|text| sign.is_match(text)));
     let is_own = |path: &Utf8PathBuf| {
@@ -45,6 +49,7 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
     PackageFacts {
         name: of_sdist.or_else(declared),
         extends_torch,
+        variables: super::variables::read_by(project, &build_files),
         has_kernels: paths.iter().any(|path| matches!(path.extension(), Some("cu" | "hip"))),
         no_simd_with_epoch: find_sign(project, &KNOWN.no_simd_with_epoch).is_some(),
         precompile: extends_torch.then(|| shared_headers(source, &paths, known)).flatten(),
@@ -61,15 +66,20 @@ pub fn find_sign(project: &Utf8Path, sign: &Sign) -> Option<Utf8PathBuf> {
 /// Gathers the modules that `module` imports, and the texts of those that are the project's own.
 fn follow_imports(project: &Utf8Path, module: &str, imports: &mut BTreeSet<String>, texts: &mut Vec<String>) {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^\s*(?:from +(\w[\w.]*)|import +([\w., ]+))").expect("this pattern is valid")
+        Regex::new(r"(?m)^\s*(?:from +(\.?)([\w.]*) +)?import +\(?([\w., ]*)").expect("this pattern is valid")
     });
     let path = project.join(module.replace('.', "/"));
     let code = text(&path.with_extension("py")) + &text(&path.join("__init__.py"));
+    let package = if path.is_dir() { module } else { module.rsplit_once('.').map_or("", |(package, _)| package) };
     for found in IMPORT.captures_iter(&code) {
-        let list = found.get(1).or(found.get(2)).map_or("", |names| names.as_str());
-        for name in list.split(',').filter_map(|item| item.split_whitespace().next()) {
-            if imports.insert(name.to_owned()) {
-                follow_imports(project, name, imports, texts);
+        let part = |number| found.get(number).map_or("", |part| part.as_str());
+        let (start, from) = (if part(1).is_empty() { "" } else { package }, part(2));
+        // What is imported from a package may be a module of it.
+        for last in part(3).split(',').filter_map(|item| item.split_whitespace().next()).chain([""]) {
+            let name =
+                [start, from, last].iter().filter(|part| !part.is_empty()).copied().collect::<Vec<_>>().join(".");
+            if !name.is_empty() && !name.starts_with('.') && imports.insert(name.clone()) {
+                follow_imports(project, &name, imports, texts);
             }
         }
     }

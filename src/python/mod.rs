@@ -7,6 +7,7 @@ pub mod packages;
 pub mod project;
 mod requirements;
 mod uv_sources;
+mod variables;
 
 use std::collections::BTreeMap;
 

@@ -29,7 +29,7 @@ class WheelkilnObserver:
 
     def note(self, paths: "list[str]") -> None:
         paths = [path for path in paths if "-packages" in path or not path.startswith(STANDARD_LIBRARY)]
-        lines = os.fsencode("".join(path + "\n" for path in paths if os.path.isabs(path)))
+        lines = os.fsencode("".join(f"i0 {path}\0" for path in paths if os.path.isabs(path)))
         if lines:
             with open(self.list_path, "ab", buffering=0) as file:
                 file.write(lines)
@@ -63,8 +63,20 @@ def run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
+def refuse_ready_wheel(event: str, arguments: "tuple[str, ...]") -> None:
+    """Many a setup.py downloads a wheel if its project has one, and compiles only if the server has none."""
+    if event == "urllib.Request" and arguments[0].partition("?")[0].endswith(".whl"):
+        import io
+        from email.message import Message
+        from urllib.error import HTTPError
+
+        print("wheelkiln: note: it asked for a ready wheel, and was told that there is none", file=sys.stderr)
+        raise HTTPError(arguments[0], 404, "wheelkiln builds from source", Message(), io.BytesIO())
+
+
 def start(list_path: str) -> None:
     if __name__ == "sitecustomize":
         run_hidden_sitecustomize()
     if all(type(finder).__name__ != WheelkilnObserver.__name__ for finder in sys.meta_path):
         sys.meta_path.insert(0, WheelkilnObserver(list_path))  # type: ignore[arg-type]
+        sys.addaudithook(refuse_ready_wheel)

@@ -7,6 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::request::Request;
 use super::template_facts;
 use crate::error::{Error, Result};
+use crate::host;
 use crate::model::against::{Against, TORCH, Torch};
 use crate::model::component::Component;
 use crate::model::profile::{Profile, ProfileSettings};
@@ -31,6 +32,8 @@ pub struct Draft {
     /// A package's remote source, with the state that was fetched to choose its profile.
     pub fetched: Option<(Source, Pin)>,
     pub interpreters: Interpreters,
+    /// The names in the request's `env` that the user has only exported.
+    pub from_shell: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,7 +61,14 @@ impl Draft {
         }
     }
 
-    pub fn with_package(self, package: Package) -> Result<Self> {
+    /// A variable that the user has exported and the package's build files read counts as if it were given to `--env`.
+    pub fn with_package(mut self, package: Package) -> Result<Self> {
+        if let Some(facts) = &package.facts {
+            let mut exported = host::shell::asked_for(&env::all(), &facts.variables);
+            exported.retain(|name, _| !self.request.env.contains_key(name));
+            self.from_shell = exported.keys().cloned().collect();
+            self.request.env.extend(exported);
+        }
         Ok(Self { profile: RawProfile::of_package(package, self.torch().is_some())?.into(), ..self })
     }
 

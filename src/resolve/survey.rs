@@ -148,7 +148,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     compatibility::check(surveyor, &profile, &combination, &compilers);
     features::note_waived(surveyor, &profile);
     target::note_overriding_variables(surveyor, &profile, &target);
-    shell::note_dropped_variables(surveyor, &modules);
+    shell::note_variables(surveyor, &modules);
 
     let locked = lock.iter().flat_map(|lock| &lock.records).map(|record| &record.component);
     let pinned = draft.record.as_deref().into_iter().flat_map(Record::all).chain(locked);

@@ -78,7 +78,9 @@ impl Carryover {
 /// Whether the step's last run finished, and nothing but its own source has changed since.
 fn is_only_edited(session: &Session, step: &Step, reason: &Freshness) -> Result<bool> {
     let folders = &session.build.folders;
+    let used = reads::of_step(folders, &step.id)?;
     Ok(reason.is_source_change()
         && Journal::entry(folders, &step.id)?.is_some_and(|last| last.state == State::Done)
-        && reads::first_change(folders, &step.id, &session.fingerprints.digests)?.is_none())
+        && used.unseen.is_empty()
+        && used.first_change(&session.fingerprints.digests).is_none())
 }

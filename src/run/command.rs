@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use camino::Utf8PathBuf;
 
-use super::imports::ImportWatch;
+use super::accesses::AccessWatch;
 use super::log::Log;
 use super::session::Session;
 use super::watch::Watch;
@@ -19,7 +19,6 @@ use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin, Variables};
 use crate::model::shell;
 use crate::model::step::{Arg, Command, Phase, StepId};
-use crate::python::IMPORTS_VARIABLE;
 use crate::resolve::BuildKind;
 use crate::sys::process::Process;
 use crate::sys::{env, offline, store};
@@ -41,12 +40,20 @@ impl Execution<'_> {
         let Session { build, workspace, .. } = self.session;
         let argv: Vec<String> = self.command.argv.iter().flat_map(expand).collect();
         let mut temporaries = installer::Temporaries::default();
-        let process = match &self.command.env {
-            Some(planned) if self.session.is_isolated && !self.command.proxies => {
-                Process::new(env::current_exe()?).args([offline::FLAG]).args(&argv).only_envs(&self.variables(planned))
+        let mut accesses = None;
+        let process = if let Some(planned) = &self.command.env {
+            let mut variables = self.variables(planned);
+            if self.runs_the_project() {
+                accesses = Some(AccessWatch::start(build, self.step, &mut variables)?);
             }
-            Some(env) => Process::new(&argv[0]).args(&argv[1..]).only_envs(&self.variables(env)),
-            None => installer::process(build, &argv, &self.command.cwd, &mut temporaries)?,
+            let process = if self.session.is_isolated && !self.command.proxies {
+                Process::new(env::current_exe()?).args([offline::FLAG]).args(&argv)
+            } else {
+                Process::new(&argv[0]).args(&argv[1..])
+            };
+            process.only_envs(&variables)
+        } else {
+            installer::process(build, &argv, &self.command.cwd, &mut temporaries)?
         };
         let mut process = process.cwd(&self.command.cwd);
         let scanner = self.start_scanner();
@@ -70,16 +77,14 @@ impl Execution<'_> {
         let line = self.command.to_line(|word| shell::quote(build.secrets.mask(word)));
         self.log.say(format_args!("in {}: {}", self.command.cwd, line.replace('\n', "\\n")))?;
         let mut watch = Watch::new(self.session, self.step, self.log, back_end)?;
-        let list = self.command.env.as_ref().and_then(|env| env.values().remove(IMPORTS_VARIABLE));
-        let mut imports = list.map(|list| ImportWatch::start(build, self.step, list.as_ref())).transpose()?;
         let status =
             process.run_logged(&self.log.file, &workspace.claim.on_node, &build.folders.dirty(self.step), || {
                 self.session.check_running()?;
-                imports.iter_mut().try_for_each(ImportWatch::catch_up)?;
+                accesses.iter_mut().try_for_each(AccessWatch::catch_up)?;
                 watch.catch_up()
             });
         // This is done after a stop too, so that no finished compile's figures are lost.
-        let rest = watch.finish().and(imports.iter_mut().try_for_each(ImportWatch::catch_up));
+        let rest = watch.finish().and(accesses.iter_mut().try_for_each(AccessWatch::catch_up));
         self.has_failed_job.set(watch.has_failed_job);
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(status) if status == 0 || self.command.may_fail => Ok(()),
@@ -89,10 +94,15 @@ impl Execution<'_> {
         }
     }
 
+    /// The other commands are installers, and wheelkiln's own scripts and checks.
+    fn runs_the_project(&self) -> bool {
+        matches!(self.step.phase, Phase::Prepare | Phase::Build) && self.command.env.is_some()
+    }
+
     /// Launchers can do without it, so a failure to start costs only time.
     fn start_scanner(&self) -> Option<includes::Server> {
         let Session { build, governor, .. } = self.session;
-        if !matches!(self.step.phase, Phase::Prepare | Phase::Build) || self.command.env.is_none() {
+        if !self.runs_the_project() {
             return None;
         }
         let socket = governor.socket.with_file_name(Digest::of(&self.step.component).short());

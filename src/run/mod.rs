@@ -1,12 +1,13 @@
 //! Carries steps out: runs those that are not fresh, and reports on them in logs and events.
 
+mod accesses;
 mod actions;
 mod carryover;
 mod command;
+mod downloaded;
 mod estimate;
 mod failure;
 mod gpu_check;
-mod imports;
 mod installer;
 pub mod locked;
 mod log;

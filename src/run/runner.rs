@@ -4,6 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use super::actions::Performer;
 use super::carryover::Carryover;
+use super::downloaded;
 use super::log::Log;
 use super::session::Session;
 use crate::compile::header;
@@ -14,7 +15,7 @@ use crate::sys::{env, files, signal};
 use crate::wheel::publish;
 use crate::workspace::freshness::Freshness;
 use crate::workspace::journal::{Entry, Journal, State};
-use crate::workspace::reads::Named;
+use crate::workspace::reads;
 
 pub fn bring_up_to_date(session: &Session, step: &Step) -> Result<()> {
     session.check_running()?;
@@ -53,12 +54,12 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
     };
     let carryover = Carryover::prepare(session, step, reason, &entry)?;
 
-    let named = Named::observe(folders, step, &fingerprints.digests)?;
+    reads::begin(folders, step, &fingerprints.digests)?;
     let last_result = entry.result.as_deref().filter(|_| *reason != Freshness::Update);
     let outcome = perform(session, step, &log, &carryover, last_result);
     // A signal makes files look unreadable, so after one the lists stay as they are.
-    let finished = signal::check().and_then(|()| named.finish(folders, id, reason, &fingerprints.digests));
-    let outcome = outcome.and_then(|result| finished.map(|()| result));
+    let finished = signal::check().and_then(|()| reads::finish(folders, id, &fingerprints.digests));
+    let outcome = outcome.and_then(|result| finished.and_then(|()| downloaded::refuse(build, step)).map(|()| result));
     let seconds = began.elapsed().as_secs_f64();
     // A lost log is no reason to fail a step.
     let _ = log.restore();

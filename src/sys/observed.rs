@@ -1,6 +1,7 @@
 //! The state in which a step found the files and folders outside its work folder.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::os::unix::fs::MetadataExt;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -14,10 +15,35 @@ use crate::model::digest::Digest;
 /// A larger file is known by its size and time. A toolkit's libraries would take longer to read than to link.
 const LARGEST_DIGESTED: u64 = 16 << 20;
 
-/// A path that changed while the step ran is listed with each of its states.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Observed {
+    /// A path that changed while the step ran is listed with each of its states.
     paths: BTreeSet<(Utf8PathBuf, State)>,
+    /// What the step wrote is not its input, nor is anything in a folder that it made.
+    #[serde(default)]
+    pub written: BTreeSet<Utf8PathBuf>,
+    #[serde(default)]
+    pub unseen: BTreeSet<Unseen>,
+}
+
+/// Why the list of paths may lack some of a step's inputs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unseen {
+    Network,
+    /// A program that takes no preloaded library.
+    Program(String),
+    ListRemoved,
+}
+
+impl fmt::Display for Unseen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Network => f.write_str("it used the network"),
+            Self::Program(name) => write!(f, "it ran {name}, whose inputs cannot be seen"),
+            Self::ListRemoved => f.write_str("the list of its inputs was removed from the temporary folder"),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,13 +57,22 @@ pub enum State {
     },
     /// A digest of the names in the folder.
     Folder(Digest),
+    /// The step only asked whether it is there.
+    Present {
+        is_folder: bool,
+    },
+    /// It changed after the step had read it, so its contents then are not known.
+    Changed,
 }
 
 impl State {
     /// What cannot be read counts as absent, as it does for a compiler.
     pub fn of(path: &Utf8Path, digests: &DigestCache) -> Self {
         match path.metadata() {
-            Ok(metadata) if metadata.is_dir() => Self::Folder(Digest::of_parts(super::files::names_in(path))),
+            Ok(metadata) if metadata.is_dir() => {
+                let names = super::files::names_in(path).into_iter();
+                Self::Folder(Digest::of_parts(names.filter(|name| name != "__pycache__")))
+            }
             Ok(metadata) if metadata.len() > LARGEST_DIGESTED => {
                 Self::LargeFile { size: metadata.len(), written: (metadata.mtime(), metadata.mtime_nsec()) }
             }
@@ -46,7 +81,14 @@ impl State {
         }
     }
 
-    /// The same for a file that has just been digested.
+    fn holds(&self, path: &Utf8Path, digests: &DigestCache) -> bool {
+        match self {
+            Self::Present { is_folder } => path.metadata().is_ok_and(|file| file.is_dir() == *is_folder),
+            _ => Self::of(path, digests) == *self,
+        }
+    }
+
+    /// The same as [`Self::of`], for a file that has just been digested.
     pub fn of_file(path: &Utf8Path, digest: &Digest) -> Self {
         match path.metadata() {
             Ok(metadata) if metadata.len() <= LARGEST_DIGESTED && metadata.is_file() => Self::File(digest.clone()),
@@ -61,30 +103,32 @@ impl Observed {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty()
+        self.paths.is_empty() && self.written.is_empty() && self.unseen.is_empty()
     }
 
     pub fn merge(&mut self, other: Self) {
         self.paths.extend(other.paths);
+        self.written.extend(other.written);
+        self.unseen.extend(other.unseen);
     }
 
     pub fn first_change(&self, digests: &DigestCache) -> Option<&Utf8Path> {
-        self.paths.iter().find(|(path, state)| State::of(path, digests) != *state).map(|(path, _)| path.as_path())
+        self.inputs().find(|(path, state)| !state.holds(path, digests)).map(|(path, _)| path.as_path())
     }
 
+    /// The paths whose contents were read, or that were looked for in vain.
     pub fn paths(&self) -> impl Iterator<Item = &Utf8Path> {
-        self.paths.iter().map(|(path, _)| path.as_path())
+        self.inputs().filter(|(_, state)| !matches!(state, State::Present { .. })).map(|(path, _)| path.as_path())
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &(Utf8PathBuf, State)> {
+        self.paths.iter().filter(|(path, _)| !path.ancestors().any(|path| self.written.contains(path)))
     }
 
     /// Gives each entry the path that `new_path` returns, and drops those that get none.
     pub fn filter_map_paths(self, new_path: impl Fn(&Utf8Path, &State) -> Option<Utf8PathBuf>) -> Self {
-        Self {
-            paths: self.paths.into_iter().filter_map(|(path, state)| Some((new_path(&path, &state)?, state))).collect(),
-        }
-    }
-
-    pub fn forget_changed(&mut self, digests: &DigestCache) {
-        self.paths.retain(|(path, state)| State::of(path, digests) == *state);
+        let paths = self.paths.into_iter().filter_map(|(path, state)| Some((new_path(&path, &state)?, state)));
+        Self { paths: paths.collect(), ..self }
     }
 
     /// Allows for what the step itself wrote there: files that are gone again, and folders that it added to.
@@ -94,7 +138,8 @@ impl Observed {
             let state = if matches!(state, State::Folder(_)) { State::of(&path, digests) } else { state };
             (!is_gone).then_some((path, state))
         };
-        self.paths = std::mem::take(&mut self.paths).into_iter().filter_map(settled).collect();
+        self.paths = self.inputs().cloned().filter_map(settled).collect();
+        self.written.clear();
     }
 
     /// Saves the list under a name that its contents decide, so that compiles which read the same files share one.

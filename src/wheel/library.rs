@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek};
 
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, ReadCache, elf};
 use serde::Serialize;
 
@@ -37,6 +37,16 @@ pub struct Library {
 struct GpuSections {
     hip: Option<(u64, u64)>,
     cuda: Option<(u64, u64)>,
+}
+
+/// Whether this is an ELF program that starts without the dynamic loader, and so takes no preloaded library.
+pub fn is_static_program(path: &camino::Utf8Path) -> bool {
+    let Ok(data) = &std::fs::File::open(path).map(ReadCache::new) else { return false };
+    let Ok(header) = elf::FileHeader64::<Endianness>::parse(data) else { return false };
+    let endian = header.endian().unwrap_or_default();
+    header
+        .program_headers(endian, data)
+        .is_ok_and(|all| all.iter().all(|segment| segment.p_type(endian) != elf::PT_INTERP))
 }
 
 impl Library {

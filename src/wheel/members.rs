@@ -1,4 +1,4 @@
-//! Tells whether a new build's wheels differ from the last ones by more than an edit explains.
+//! Tells compiled code from a wheel's other files, and whether two builds differ by more than an edit explains.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -52,6 +52,22 @@ fn is_code_or_edit(wheel: &Utf8Path, name: &str, edits: &[Digest]) -> Result<boo
     let (mut archive, mut start) = (open(wheel)?, Vec::new());
     let mut member = archive.by_name(name).map_err(io::Error::from)?;
     member.by_ref().take(8).read_to_end(&mut start)?;
-    Ok(COMPILED_CODE.iter().any(|magic| start.starts_with(magic))
-        || edits.contains(&hashing::copy(start.as_slice().chain(member), io::sink())?))
+    Ok(is_compiled(&start) || edits.contains(&hashing::copy(start.as_slice().chain(member), io::sink())?))
+}
+
+/// The name of a file in the wheel that holds compiled code.
+pub fn first_compiled(wheel: &Utf8Path) -> Result<Option<String>> {
+    let mut archive = open(wheel)?;
+    for index in 0..archive.len() {
+        let (mut member, mut start) = (archive.by_index(index).map_err(io::Error::from)?, Vec::new());
+        member.by_ref().take(8).read_to_end(&mut start)?;
+        if is_compiled(&start) {
+            return Ok(Some(String::from_utf8_lossy(member.name_raw()).escape_debug().to_string()));
+        }
+    }
+    Ok(None)
+}
+
+fn is_compiled(start: &[u8]) -> bool {
+    COMPILED_CODE.iter().any(|magic| start.starts_with(magic))
 }

@@ -7,7 +7,8 @@
 //! - `Step::inputs`, which the planner fills in: settings, variables, commands, and the identities of compilers.
 //! - The *results* of the earlier steps in `Step::after`. A result is a digest of a step's output, or for a fetch the
 //!   commit or file digest. So when a step runs again and gives the same output, the steps after it stay fresh.
-//! - The files outside the work folder that the step read when it last ran, which [`reads`] keeps.
+//! - The files outside the work folder that the step read when it last ran, which [`reads`] keeps. If that list may be
+//!   incomplete, the step is never fresh.
 //!
 //! The [`journal`](super::journal) stores the whole map and not a digest of it, so that a rerun can name what changed.
 //! A step is [`Freshness::Fresh`] if its map is unchanged, its last run finished, and its output is still there.
@@ -113,14 +114,16 @@ impl Fingerprints {
         if !changes.is_empty() {
             return Ok(Freshness::Changed(changes));
         }
-        if let Some(path) = reads::first_change(&self.folders, &step.id, &self.digests)? {
-            return Ok(Freshness::OutsideChanged(path));
+        let used = reads::of_step(&self.folders, &step.id)?;
+        if let Some(path) = used.first_change(&self.digests) {
+            return Ok(Freshness::OutsideChanged(path.to_owned()));
         }
 
         Ok(match (entry.result, awaited) {
             _ if matches!(step.output, Output::InPlace { .. }) && !self.update => Freshness::AlwaysRuns,
             _ if self.update && depends_on_upstream(step) => Freshness::Update,
             _ if entry.state != State::Done => Freshness::Unfinished,
+            _ if let Some(unseen) = used.unseen.first() => Freshness::Unseen(unseen.clone()),
             (_, Some(earlier)) => Freshness::After(earlier.clone()),
             (Some(result), None) if self.is_intact(&step.output, &result)? => {
                 self.set_result(&step.id, result);

@@ -7,6 +7,7 @@ use camino::Utf8PathBuf;
 use crate::model::digest::Digest;
 use crate::model::input::{Input, Inputs};
 use crate::model::step::StepId;
+use crate::sys::observed::Unseen;
 
 /// Longer values are digests and lists, which would only bury the name.
 const LONGEST_SHOWN_VALUE: usize = 40;
@@ -20,6 +21,7 @@ pub enum Freshness {
     Changed(Vec<Change>),
     /// The step read this file or folder, which is outside the work folder.
     OutsideChanged(Utf8PathBuf),
+    Unseen(Unseen),
     OutputChanged,
     Update,
     /// The step has no output to check, so it always runs.
@@ -73,6 +75,7 @@ impl fmt::Display for Freshness {
             Self::NeverRan => f.write_str("it has not run yet"),
             Self::Unfinished => f.write_str("the last run did not finish"),
             Self::OutsideChanged(path) => write!(f, "{path} changed"),
+            Self::Unseen(unseen) => write!(f, "last time {unseen}"),
             Self::OutputChanged => f.write_str("its output is missing or was changed"),
             Self::AlwaysRuns => f.write_str("it was asked for"),
             Self::Update => f.write_str("--update was given"),

@@ -3,7 +3,10 @@
 //! A wheel is reused if its [`WheelKey`] matches, and all that its build read is unchanged. An entry is a folder with the
 //! wheel and `used.json`. Its path is the digest of the key, and then the digest of that file.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
@@ -17,14 +20,17 @@ use crate::model::digest::Digest;
 use crate::model::env::Variables;
 use crate::model::record::{self, Pin};
 use crate::model::tools::Toolchain;
-use crate::sys::hashing::DigestCache;
+use crate::sys::hashing::{self, DigestCache};
 use crate::sys::observed::{Observed, State};
 use crate::sys::{files, store};
 use crate::wheel;
 
 /// Increment this when a change to wheelkiln alters the wheel that the same inputs give.
-pub const KEY_FORMAT: u32 = 2;
-/// It is written last, so an entry without it is incomplete.
+pub const KEY_FORMAT: u32 = 3;
+
+/// Past this size, the wheels that were used longest ago are removed.
+const SIZE_LIMIT: u64 = 20 << 30;
+/// It is written last, so an entry without it is incomplete. Its time is that of the entry's last use.
 const USED_FILE: &str = "used.json";
 
 #[derive(Serialize)]
@@ -74,6 +80,8 @@ impl CachedWheels {
                 && used.matches(&folders_of(against), &against.packages)
                 && let Some(wheel) = wheel::list(&entry).pop().filter(|wheel| wheel::check_shape(wheel).is_ok())
             {
+                // The cache may be read-only.
+                let _ = files::set_time(&entry.join(USED_FILE), SystemTime::now());
                 return Ok(Some(wheel));
             }
         }
@@ -90,13 +98,37 @@ impl CachedWheels {
         let used = Used { folders: folders_of(against), packages, files };
         let entry = self.0.join(Digest::of(record::to_json(&used)).short());
         files::empty(&entry)?;
-        files::share(wheel, &entry.join(wheel::file_name(wheel)))?;
-        store::save(&entry.join(USED_FILE), &used)
+        // Builds that used other files often give the same bytes.
+        let (root, name, digest) = (files::parent(&self.0), wheel::file_name(wheel), hashing::file(wheel)?);
+        let mut namesakes = files::matching(root, &format!("*/*/{}", glob::Pattern::escape(name))).into_iter();
+        let twin = namesakes.find(|other| hashing::file(other).is_ok_and(|other| other == digest));
+        files::share(twin.as_deref().unwrap_or(wheel), &entry.join(name))?;
+        store::save(&entry.join(USED_FILE), &used)?;
+        trim(root)
     }
 
     pub fn clear(&self) -> Result<()> {
         files::remove(&self.0)
     }
+}
+
+/// Removes entries until the rest fit in the limit. The latest always stays.
+fn trim(root: &Utf8Path) -> Result<()> {
+    let mut entries = files::matching(root, "*/*");
+    entries.sort_by_cached_key(|entry| {
+        Reverse(entry.join(USED_FILE).metadata().or_else(|_| entry.metadata()).and_then(|file| file.modified()).ok())
+    });
+    let (mut counted, mut size) = (HashSet::new(), 0);
+    for (index, entry) in entries.iter().enumerate() {
+        let files = files::below(entry).filter_map(|path| path.metadata().ok());
+        size += files.filter(|file| counted.insert(file.ino())).map(|file| file.len()).sum::<u64>();
+        if index > 0 && size > SIZE_LIMIT {
+            files::remove(entry)?;
+            // This fails, as it should, while the key has other entries.
+            let _ = std::fs::remove_dir(files::parent(entry));
+        }
+    }
+    Ok(())
 }
 
 impl Used {

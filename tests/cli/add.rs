@@ -44,9 +44,14 @@ pub fn environment(sandbox: &Sandbox, name: &str, more: &str) {
 }
 
 pub fn run(sandbox: &Sandbox, args: &[&str]) -> Outcome {
+    Outcome::of(&mut command(sandbox, args))
+}
+
+pub fn command(sandbox: &Sandbox, args: &[&str]) -> std::process::Command {
     let mut command = sandbox.wheelkiln(args);
     command.current_dir(sandbox.path("here")).env("PIP_FIND_LINKS", sandbox.path("dist"));
-    Outcome::of(command.env("VIRTUAL_ENV", sandbox.path("first")).env_remove("CONDA_PREFIX"))
+    command.env("VIRTUAL_ENV", sandbox.path("first")).env_remove("CONDA_PREFIX");
+    command
 }
 
 fn listing(sandbox: &Sandbox, name: &str) -> String {

@@ -239,12 +239,12 @@ fn what_a_script_reads_outside_the_source_is_an_input_however_it_gets_there() {
 }
 
 #[test]
-fn a_named_file_that_changes_during_the_build_is_built_again_unless_it_always_does() {
+fn a_file_that_the_build_writes_is_not_its_input() {
     let sandbox =
         Sandbox::with_demo(r#"script = 'cp "$FILE" seen; echo more | tee -a "$FILE"; python pack.py demo seen'"#);
     sandbox.write("file", "");
-    let builds = [0; 3].map(|_| sandbox.build(&["--env", &format!("FILE={}", sandbox.path("file"))]).ran().is_empty());
-    assert_eq!(builds, [false, false, true]);
+    let builds = [0; 2].map(|_| sandbox.build(&["--env", &format!("FILE={}", sandbox.path("file"))]).ran().is_empty());
+    assert_eq!(builds, [false, true]);
 }
 
 #[test]
@@ -262,4 +262,64 @@ fn a_local_wheel_in_a_requirements_file_counts_in_any_spelling() {
             assert_eq!(seen(&sandbox, &[]), number, "{line}");
         }
     }
+}
+
+#[test]
+fn what_a_build_only_looked_for_is_an_input() {
+    needs!("cc", "cmake", "make");
+    let scripts = [
+        "ls SITE > /dev/null; test -e SITE/lib/libv.so && echo yes > seen",
+        "env -i sh -c \"test -d SITE/lib\" && echo yes > seen",
+        "ls SITE | grep -q lib && echo yes > seen",
+        "python -c \"import glob; assert glob.glob(\\\"SITE/*/libv*\\\")\" && echo yes > seen",
+        "make -f probe.mk P=SITE",
+        "cmake -DP=SITE -P probe.cmake",
+        "cc -shared -LSITE/lib -lv -o out.so -x c /dev/null && echo yes > seen",
+        "PATH=SITE/lib:$PATH env tool && echo yes > seen",
+    ];
+    for script in scripts {
+        let sandbox = Sandbox::named("kiln-");
+        sandbox.fixture("pack", "source");
+        let script = script.replace("SITE", sandbox.path("site").as_str());
+        let table =
+            format!("script = 'echo no > seen; {script} || true; python pack.py demo seen'\ncheck.imports = false");
+        sandbox.demo_profile("{ path = 'source' }", &table);
+        sandbox.write("source/probe.mk", "all:\n\t$(if $(wildcard $(P)/lib/*.so),echo yes > seen)\n");
+        sandbox.write("source/probe.cmake", "find_file(V libv.so ${P}/lib)\nif(V)\nfile(WRITE seen yes)\nendif()\n");
+        sandbox.sh("mkdir site");
+        assert_eq!(seen(&sandbox, &[]), "no", "{script}");
+        assert_eq!(sandbox.build(&[]).ran(), [""; 0], "{script}");
+        sandbox.sh("mkdir site/lib; cc -shared -o site/lib/libv.so -x c /dev/null; cp /bin/true site/lib/tool");
+        assert_eq!(seen(&sandbox, &[]), "yes", "{script}");
+    }
+}
+
+#[test]
+fn a_build_whose_inputs_cannot_be_seen_runs_again() {
+    needs!("cc");
+    let sandbox = Sandbox::with_demo("script = '\"$TOOL\"; python pack.py demo demo.py'");
+    sandbox.sh("echo 'int main(void) { return 0; }' > a.c; cc -static a.c -o static; cc a.c -o dynamic");
+    let twice = |tool: &str| [0; 2].map(|_| sandbox.build(&["--env", &format!("TOOL={}", sandbox.path(tool))]));
+    assert_eq!(twice("dynamic")[1].ran(), [""; 0]);
+    assert_eq!(twice("static")[1].reason("build"), "last time it ran static, whose inputs cannot be seen");
+}
+
+#[test]
+fn a_file_that_is_edited_after_the_build_has_read_it_is_built_again() {
+    let script =
+        r#"script = 'cp "$FILE" seen; touch copied; until [ -e go ]; do sleep 0.02; done; python pack.py demo seen'"#;
+    let sandbox = Sandbox::with_demo(script);
+    let (setting, tree) = (format!("FILE={}", sandbox.path("file")), ".wheelkiln/components/demo/tree");
+    sandbox.write("file", "old");
+    let mut first = sandbox.wheelkiln(&["build", "-q", "--env", &setting]).spawn().unwrap();
+    sandbox.sh(&format!("until [ -e {tree}/copied ]; do sleep 0.01; done; echo new > file; touch {tree}/go"));
+    assert!(first.wait().unwrap().success());
+    let plan = sandbox.run(&["plan", "--env", &setting]).success().stdout;
+    assert!(plan.contains(&format!("demo build: will run, as {} changed", sandbox.path("file"))), "{plan}");
+}
+
+#[test]
+fn ldd_in_a_build_lists_only_what_the_program_needs() {
+    let sandbox = Sandbox::with_demo("script = 'ldd /bin/sh | cut -d\\  -f1 > seen; python pack.py demo seen'");
+    assert_eq!(seen(&sandbox, &[]).trim(), sandbox.sh("ldd /bin/sh | cut -d' ' -f1"));
 }

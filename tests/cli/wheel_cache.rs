@@ -1,7 +1,7 @@
 //! The one rule for reuse: a wheel or a work folder holds only while all that its build was seen to use holds.
 
 use crate::add::{environment, run, with_index};
-use crate::support::Sandbox;
+use crate::support::{Outcome, Sandbox};
 
 /// An sdist whose module says what `code` leaves in `seen`.
 fn with_probe(code: &str) -> Sandbox {
@@ -110,4 +110,84 @@ fn a_refused_lock_does_not_lend_its_source_to_another_version() {
     run(&sandbox, &["build", "kilnown==1", "--against=../first"]).success();
     run(&sandbox, &["build", "kilnown==2", "--against=../first", "--locked"]).fails(1, &["drifted"]);
     run(&sandbox, &["build", "kilnown==2", "--against=../first"]).success().says(&["kilnown-2-"]);
+}
+
+#[test]
+fn a_cached_wheel_holds_only_while_the_files_that_setup_py_looked_at_do() {
+    needs!("uv");
+    let code = "import os, torch\nplaces = [os.path.expanduser('~/setting'), os.path.dirname(torch.__file__) + '/extra.txt']\n\
+        seen = ''.join(open(place).read() for place in places if os.path.exists(place))";
+    let sandbox = with_probe(code);
+    let add = |name: &str| {
+        let mut command = crate::add::command(&sandbox, &["add", "kilnown", &format!("--into=../{name}")]);
+        let added = Outcome::of(command.env("HOME", sandbox.path("home"))).success();
+        (sandbox.sh(&format!("{name}/bin/python -I -m kilnown")), added.stderr.contains("was built before"))
+    };
+    ["first", "second"].iter().for_each(|name| environment(&sandbox, name, ""));
+    assert_eq!([add("first"), add("second")], [(String::new(), false), (String::new(), true)]);
+    sandbox.write("home/setting", "a");
+    assert_eq!(add("first"), ("a".to_owned(), false));
+    sandbox.sh("printf b > $(echo second/lib/*/site-packages)/torch/extra.txt");
+    assert_eq!([add("second"), add("first")], [("ab".to_owned(), false), ("a".to_owned(), true)]);
+    assert_eq!(sandbox.sh("find cache/wheels-v1 -name '*.whl' | wc -l"), "3");
+}
+
+#[test]
+fn the_cache_drops_the_wheels_that_were_used_longest_ago() {
+    needs!("uv");
+    let sandbox = with_probe("seen = 1");
+    environment(&sandbox, "first", "");
+    // Sparse files take no room.
+    sandbox.sh("for age in 1 2; do entry=cache/wheels-v1/key$age/entry; mkdir -p $entry
+        truncate -s 12G $entry/large-1-py3-none-any.whl; touch -d \"$age days ago\" $entry/used.json; done");
+    add(&sandbox, "kilnown", "first");
+    assert_eq!(sandbox.sh("cd cache/wheels-v1; echo key*"), "key1");
+    assert!(add(&sandbox, "kilnown", "first").1);
+}
+
+#[test]
+fn exported_variables_reach_the_build_files_that_read_them() {
+    needs!("uv");
+    let sandbox = with_probe("import helper\nseen = helper.seen");
+    sandbox.write("own/helper/__init__.py", "from .flags import seen");
+    sandbox.write(
+        "own/helper/flags.py",
+        "import os\nseen = ' '.join(os.getenv(name, '-') for name in ['WITH_A', f'OP_{\"B\"}', 'unread'.upper()])",
+    );
+    sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own");
+    environment(&sandbox, "first", "");
+    for value in ["1", "2"] {
+        let mut command = crate::add::command(&sandbox, &["add", "kilnown", "--into=../first"]);
+        let added = Outcome::of(command.envs(["WITH_A", "OP_B", "UNREAD"].map(|name| (name, value)))).success();
+        added.says(&["passed from the shell, since the project's build files read them: OP_B, WITH_A"]);
+        assert_eq!(sandbox.sh("first/bin/python -I -m kilnown"), format!("{value} {value} -"));
+    }
+    let record = sandbox.sh("cat first/lib/*/site-packages/kilnown*/wheelkiln-record.json");
+    let record: serde_json::Value = serde_json::from_str(&record).unwrap();
+    assert_eq!(record["overrides"], serde_json::json!({ "OP_B": "2", "WITH_A": "2" }));
+}
+
+#[test]
+fn what_setup_py_downloads_is_not_passed_off_as_built() {
+    needs!("uv");
+    let sandbox = with_probe("");
+    let server = crate::support::http::serve(sandbox.path("served"), 0);
+    sandbox.sh("mkdir served; cp /bin/true served/library; cp /bin/true served/ready-1-py3-none-any.whl; echo 7 > served/number");
+    environment(&sandbox, "first", "");
+    let with_setup = |file: &str, to: &str| {
+        let setup = format!(
+            "import setuptools, urllib.error, urllib.request as r\ntry:\n  r.urlretrieve('{server}/{file}', '{to}')\n  seen = 'downloaded'\n\
+             except urllib.error.HTTPError:\n  seen = 'built'\nopen('kilnown.py', 'w').write('print(%r)' % seen)\n\
+             setuptools.setup(name='kilnown', version='1', py_modules=['kilnown'], data_files=[('share', __import__('glob').glob('*.so'))])"
+        );
+        sandbox.write("own/setup.py", setup);
+        sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own; rm -rf cache");
+    };
+    with_setup("ready-1-py3-none-any.whl", "ready.so");
+    assert_eq!(add(&sandbox, "kilnown", "first").0, "built");
+    with_setup("library", "ready.so");
+    run(&sandbox, &["add", "kilnown", "--into=../first"]).fails(1, &["was downloaded, and not built here", "--force"]);
+    // What a server answers may change, so such a wheel is not kept.
+    with_setup("number", "number.txt");
+    assert_eq!([0; 2].map(|_| add(&sandbox, "kilnown", "first")), [0; 2].map(|_| ("downloaded".to_owned(), false)));
 }

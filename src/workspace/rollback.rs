@@ -10,6 +10,7 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, UNIX_EPOCH};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -57,6 +58,7 @@ impl Rollback {
             return Ok(None);
         }
         let paths = items.iter().map(|item| item.path.clone()).collect();
+        let header_lists: Vec<_> = items.extract_if(.., |item| is_header_list(item)).collect();
         items.retain(|item| !is_log(item) && !item.path.starts_with(dir.prefix()));
         let (sources, outputs): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| item.path.strip_prefix(&tree).is_ok_and(|path| source.has(path)));
@@ -73,6 +75,7 @@ impl Rollback {
         for Item { path, metadata } in later.iter().rev() {
             if metadata.is_dir() { _ = std::fs::remove_dir(path) } else { fs_err::remove_file(path)? }
         }
+        header_lists.iter().try_for_each(|item| files::set_time(&item.path, UNIX_EPOCH + Duration::from_secs(1)))?;
         let digests = DigestCache::default();
         let is_edited = |item: &Item| item.path.strip_prefix(&tree).is_ok_and(|path| edited.contains(path));
         let mut kept_files = Vec::new();
@@ -98,13 +101,19 @@ impl Rollback {
     }
 }
 
+/// FindHIP and FindCUDA list each object's headers in a file that is an input of CMake. If it were new or gone, ninja
+/// would configure again, which a clean build does not. So these files stay, and are made to look old.
+fn is_header_list(item: &Item) -> bool {
+    item.path.as_str().ends_with(".o.depend")
+}
+
 fn is_log(item: &Item) -> bool {
     item.path.file_name().is_some_and(|name| LOGS.contains(&name))
 }
 
 /// A kept object has a second name. It is older than its place in the tree, and was put there whole.
 fn is_kept_object(item: &Item) -> bool {
-    item.metadata.nlink() > 1 && matches!(item.path.extension(), Some("o" | "obj" | "depend" | "gch" | "pch"))
+    item.metadata.nlink() > 1 && matches!(item.path.extension(), Some("o" | "obj" | "gch" | "pch"))
 }
 
 /// The latest moment up to `latest` at which no output was half written. Removing a file that was begun earlier would

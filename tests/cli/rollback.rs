@@ -163,3 +163,16 @@ fn a_script_that_packs_what_its_first_run_left_gets_a_new_tree() {
     sandbox.build(&[]).says(&["built again in a new tree", "generated.txt"]);
     assert!(!sandbox.sh("python3 -m zipfile -l artifacts/*.whl").contains("generated.txt"));
 }
+
+#[test]
+fn the_header_lists_of_find_hip_do_not_make_a_kept_tree_configure_again() {
+    needs!("cc", "cmake", "ninja");
+    let sandbox = project(
+        "set(list ${CMAKE_BINARY_DIR}/a.hip.o.depend)\nfile(WRITE ${list} \"\")\ninclude(${list})\n\
+         add_custom_command(TARGET p POST_BUILD COMMAND cp -n ${list} ${list}.new COMMAND mv ${list}.new ${list})",
+    );
+    for value in ["2", "3"] {
+        edit(&sandbox, value);
+    }
+    assert_eq!(configure_runs(&sandbox), 1);
+}

@@ -85,7 +85,8 @@ impl Arch {
                 self.processor() == wanted.processor() && !AMD_FEATURES.iter().any(clashes)
             }
             (Self::Nvidia { number, suffix, .. }, Self::Nvidia { number: wanted, suffix: wanted_suffix, .. }) => {
-                number == wanted && (*wanted_suffix != Some('a') || suffix == wanted_suffix)
+                let is_of_family = *suffix == Some('f') && is_in_family(*number, *wanted);
+                (number == wanted || is_of_family) && (*wanted_suffix != Some('a') || suffix == wanted_suffix)
             }
             _ => false,
         }
@@ -95,9 +96,38 @@ impl Arch {
     pub fn runs_on(&self, gpu: &Self) -> bool {
         match (self, gpu) {
             (Self::Nvidia { number, suffix: None, .. }, Self::Nvidia { number: later, suffix: None, .. }) => {
-                number / 10 == later / 10 && number <= later
+                is_in_family(*number, *later)
             }
             _ => self.serves(gpu),
+        }
+    }
+
+    /// Whether PTX for this target can be compiled for `gpu`.
+    pub fn precedes(&self, gpu: &Self) -> bool {
+        matches!((self, gpu), (Self::Nvidia { number, suffix: None, .. }, Self::Nvidia { number: later, .. }) if number <= later)
+    }
+
+    /// Whether it has the instructions of one chip or one family, as `sm_90a` and `sm_100f` do.
+    pub fn is_specific(&self) -> bool {
+        matches!(self, Self::Nvidia { suffix: Some(_), .. })
+    }
+
+    pub fn has_ptx(&self) -> bool {
+        matches!(self, Self::Nvidia { ptx: true, .. })
+    }
+
+    pub fn with_ptx(&self) -> Self {
+        match *self {
+            Self::Nvidia { number, suffix, .. } => Self::Nvidia { number, suffix, ptx: true },
+            Self::Amd(_) => self.clone(),
+        }
+    }
+
+    /// The GPU itself, with no letter, features or PTX.
+    pub fn plain(&self) -> Self {
+        match *self {
+            Self::Nvidia { number, .. } => Self::Nvidia { number, suffix: None, ptx: false },
+            Self::Amd(_) => Self::Amd(self.processor()),
         }
     }
 
@@ -180,6 +210,11 @@ impl Arch {
     }
 }
 
+/// Whether `later` runs the machine code of `first`. 10.1 is the Jetson Thor, which CUDA 13 calls 11.0.
+fn is_in_family(first: u32, later: u32) -> bool {
+    first / 10 == later / 10 && first <= later && (first == 101) == (later == 101)
+}
+
 impl FromStr for Arch {
     type Err = Error;
 
@@ -254,6 +289,25 @@ mod tests {
             ["gfx11-generic", "gfx803", "gfx90a:sramecc+:xnack-"]
         );
         assert_eq!(canonical("sm_120 8.6+ptx;SM_90a,80"), ["8.0", "8.6+PTX", "9.0a", "12.0"]);
+    }
+
+    #[test]
+    fn code_serves_its_own_target_and_a_familys_code_the_later_members() {
+        // The code, the GPU, whether it is code for that GPU, and whether it runs there.
+        let cases = [
+            ("120f", "121", true, true),
+            ("121f", "120", false, false),
+            ("100f", "120", false, false),
+            ("100f", "101", false, false),
+            ("100f", "103a", false, false),
+            ("100a", "103", false, false),
+            ("90a", "90", true, true),
+            ("80", "86", false, true),
+        ];
+        for (code, gpu, serves, runs) in cases {
+            let [code, gpu] = [code, gpu].map(|name| name.parse::<Arch>().unwrap());
+            assert_eq!((code.serves(&gpu), code.runs_on(&gpu)), (serves, runs), "{code} on {gpu}");
+        }
     }
 
     #[test]

@@ -10,6 +10,8 @@ const MACHINE_CODE: u64 = 2;
 const SHORTEST_ENTRY: u64 = 48;
 /// The flag of a target such as `sm_90a`, which runs on that one chip alone.
 const ONE_CHIP: u64 = 0x10_0000;
+/// The flag of a target such as `sm_120f`, which runs on the later chips of its family too.
+const FAMILY: u64 = 0x20_0000;
 
 /// Reports the code in an `.nv_fatbin` section, up to the first thing that cannot be read.
 pub fn read<R: Read + Seek>(mut section: Section<R>, mut found: impl FnMut(Code)) -> io::Result<()> {
@@ -43,7 +45,8 @@ fn entry(header: &[u8; 48]) -> io::Result<(Option<Code>, u64)> {
     if header_size < SHORTEST_ENTRY {
         return Err(malformed("a fatbin's entry is too short"));
     }
-    let target = format!("sm_{arch}{}", if flags & ONE_CHIP == 0 { "" } else { "a" });
+    let letter = [(ONE_CHIP, "a"), (FAMILY, "f")].into_iter().find(|(flag, _)| flags & flag != 0);
+    let target = format!("sm_{arch}{}", letter.map_or("", |(_, letter)| letter));
     let code = matches!(kind, PTX | MACHINE_CODE).then_some(Code { target, is_machine_code: kind == MACHINE_CODE });
     Ok((code, header_size.saturating_add(size)))
 }
@@ -70,6 +73,15 @@ mod tests {
             found.push(code);
         })?;
         Ok(found)
+    }
+
+    #[test]
+    fn a_flag_gives_the_letter_of_the_target() {
+        for (flag, expected) in [(0, "sm_120"), (0x10, "sm_120a"), (0x20, "sm_120f")] {
+            let mut data = container(&[(2, 120, 0)]);
+            data[16 + 42] = flag;
+            assert_eq!(code_in(&data).unwrap()[0].target, expected);
+        }
     }
 
     proptest! {

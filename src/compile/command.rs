@@ -10,12 +10,15 @@ use std::path::{Component, Path, PathBuf};
 use camino::Utf8PathBuf;
 
 use super::options::{self, Form, Kind};
+use super::quoting;
 use crate::model::compiler::Role;
 use crate::model::job::{Work, name_in_job};
 use crate::sys::{env, files};
 
 /// Parts of the paths at which build systems try a compiler out.
 const PROBE_MARKS: &[&str] = &["/CMakeScratch/", "/CMakeTmp/", "/CompilerId", "/meson-private/", "/conftest."];
+/// A response file may name others, and so itself.
+const DEEPEST_RESPONSE_FILE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -63,30 +66,30 @@ pub struct CompilerCommand {
     pub output: Option<PathBuf>,
     /// The variable `CPATH`, which is rewritten like the `-I` options that it stands for.
     pub cpath: Option<String>,
+    /// The variables whose options are now among the arguments, so the compiler must not see them.
+    pub spelt_out: Vec<&'static str>,
 }
 
 impl CompilerCommand {
     pub fn parse(words: &[OsString], role: Role, cwd: &Path) -> Self {
         let mut arguments = parse(words, role);
-        for file in arguments.iter_mut().filter(|argument| argument.kind == Kind::ResponseFile) {
-            let text = std::fs::read_to_string(cwd.join(&file.value)).unwrap_or_default();
-            file.contents = parse(shlex::split(&text).unwrap_or_default(), role);
-        }
+        read_response_files(&mut arguments, role, cwd, DEEPEST_RESPONSE_FILE);
         let values =
             |kind| expanded(&arguments).filter(move |argument| argument.kind == kind).map(|found| &found.value);
         let inputs: Vec<_> =
             values(Kind::Positional).map(PathBuf::from).filter(|path| cwd.join(path).is_file()).collect();
-        let names =
-            [values(Kind::Language).last().map(AsRef::as_ref), inputs.first().and_then(|path| path.extension())];
-        let language = names.into_iter().find_map(|name| match name?.to_str()? {
-            "hip" => Some(Language::Hip),
-            "cu" | "cuda" => Some(Language::Cuda),
-            _ => None,
-        });
+        let name = values(Kind::Language).last().filter(|name| *name != "none").map(AsRef::as_ref);
+        let language =
+            name.or(inputs.first().and_then(|path| path.extension())).and_then(|name| match name.to_str()? {
+                "hip" => Some(Language::Hip),
+                "cu" | "cuda" => Some(Language::Cuda),
+                _ => None,
+            });
         let work = [Work::Scan, Work::Compile].into_iter().find(|work| values(Kind::StopAt(*work)).count() > 0);
         let (work, language) = (work.unwrap_or(Work::Link), language.unwrap_or(Language::Host));
         let output = values(Kind::Output).last().map(PathBuf::from);
-        Self { arguments, role, cwd: cwd.to_owned(), work, language, inputs, output, cpath: env::var("CPATH") }
+        let (cwd, cpath) = (cwd.to_owned(), env::var("CPATH"));
+        Self { arguments, role, cwd, work, language, inputs, output, cpath, spelt_out: Vec::new() }
     }
 
     pub fn words(&self) -> Vec<OsString> {
@@ -99,6 +102,11 @@ impl CompilerCommand {
 
     pub fn append(&mut self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         self.arguments.extend(parse(options, self.role));
+    }
+
+    /// A response file that holds such an argument is replaced with the rest of its contents.
+    pub fn remove(&mut self, is_unwanted: impl Fn(&Argument) -> bool) {
+        self.arguments = without(std::mem::take(&mut self.arguments), &is_unwanted);
     }
 
     /// Every argument, those in response files included.
@@ -133,7 +141,7 @@ impl CompilerCommand {
 
     /// Whether the build uses the preprocessor alone on one of its own files.
     pub fn only_preprocesses(&self) -> bool {
-        !self.is_test() && self.all().any(|argument| argument.option == "-E")
+        !self.is_test() && self.all().any(|argument| matches!(argument.option, "-E" | "--preprocess"))
     }
 
     fn is_test(&self) -> bool {
@@ -229,7 +237,44 @@ pub fn is_stream(path: &Path) -> bool {
 }
 
 fn expanded(arguments: &[Argument]) -> impl Iterator<Item = &Argument> {
-    arguments.iter().flat_map(|argument| std::iter::once(argument).chain(&argument.contents))
+    let mut stack = vec![arguments.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            let Some(argument) = stack.last_mut()?.next() else {
+                stack.pop();
+                continue;
+            };
+            stack.push(argument.contents.iter());
+            return Some(argument);
+        }
+    })
+}
+
+fn read_response_files(arguments: &mut [Argument], role: Role, cwd: &Path, depth: usize) {
+    for file in arguments.iter_mut().filter(|argument| argument.kind == Kind::ResponseFile && depth > 0) {
+        let text = |path: &Path| std::fs::read_to_string(cwd.join(path)).ok();
+        let words = if file.option == "@" {
+            text(file.value.as_ref()).and_then(|text| shlex::split(&text.replace("\r\n", "\n")))
+        } else {
+            // If one of nvcc's list is missing, the option stays as it is, and nvcc says so.
+            let texts: Option<Vec<_>> =
+                file.value.to_string_lossy().split(',').map(|path| text(path.as_ref())).collect();
+            texts.map(|texts| quoting::nvcc_file(&texts.join("\n")))
+        };
+        file.contents = parse(words.unwrap_or_default(), role);
+        read_response_files(&mut file.contents, role, cwd, depth - 1);
+    }
+}
+
+fn without(arguments: Vec<Argument>, is_unwanted: &impl Fn(&Argument) -> bool) -> Vec<Argument> {
+    let rest = |argument: Argument| {
+        if expanded(&argument.contents).any(is_unwanted) {
+            without(argument.contents, is_unwanted)
+        } else {
+            vec![argument]
+        }
+    };
+    arguments.into_iter().filter(|argument| !is_unwanted(argument)).flat_map(rest).collect()
 }
 
 fn parse(words: impl IntoIterator<Item = impl AsRef<OsStr>>, role: Role) -> Vec<Argument> {

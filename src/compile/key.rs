@@ -96,10 +96,13 @@ struct Key {
     named_files: Vec<State>,
     /// The machine, where the object depends on its processor.
     node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trial: Option<Digest>,
 }
 
 impl Cacheable {
-    pub fn of(wrapper: &Wrapper, command: &CompilerCommand) -> Option<Self> {
+    /// `trial` stands for what the tracer checks, which may change the object.
+    pub fn of(wrapper: &Wrapper, command: &CompilerCommand, trial: Option<Digest>) -> Option<Self> {
         let [source] = &command.inputs[..] else { return None };
         let output = command.object()?;
         let is_file = !is_stream(output.as_std_path()) && output.metadata().ok().is_none_or(|output| output.is_file());
@@ -116,6 +119,7 @@ impl Cacheable {
             variables: variables_read(command),
             named_files: command.named_files().iter().map(|path| State::of(path, &DigestCache::default())).collect(),
             node: command.is_native().then(env::node_name),
+            trial,
         };
         Some(Self { source: source.clone().try_into().ok()?, output, key: Digest::of(serde_json::to_vec(&key).ok()?) })
     }

@@ -7,6 +7,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::command::CompilerCommand;
 use super::distcc::{self, Distcc};
+use super::enforce::Retargeted;
+use super::gaps::{self, Gap, Listing};
 use super::governor::{self, Lease, Request};
 use super::key::Cacheable;
 use super::objects::Slot;
@@ -15,8 +17,9 @@ use super::outside::Recorder;
 use super::paths::PrefixMaps;
 use super::report::Report;
 use super::tracer::{Exchange, Task};
+use super::trial::Trial;
 use super::wrapper::{ACCESSES_VARIABLE, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
-use super::{ccache, database, enforce, exit_status, header, rewrite, runpath};
+use super::{ccache, database, enforce, exit_status, gpu_options, header, rewrite, runpath};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
 use crate::model::env::{EPOCH, EPOCH_VARIABLE};
@@ -41,13 +44,15 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         rewrite::drop_other_standards(&mut command, wrapper.name());
         rewrite::add_flags(&mut command, &wrapper.flags);
     }
-    if (is_probe && !command.only_preprocesses()) || env::var(NESTED_VARIABLE).is_some() {
-        return Err(nested(&wrapper, Process::new(&wrapper.program).args(command.words())).exec());
+    let is_nested = env::var(NESTED_VARIABLE).is_some();
+    if is_probe && !is_nested {
+        enforce::apply_to_test(&mut command, &wrapper);
+    }
+    if (is_probe && !command.only_preprocesses()) || is_nested {
+        return Err(nested(&wrapper, &command, Process::new(&wrapper.program).args(command.words())).exec());
     }
 
-    if !is_probe {
-        enforce::apply(&mut command, &wrapper);
-    }
+    let retargeted = if is_probe { None } else { enforce::apply(&mut command, &wrapper) };
     // A cleaner of temporary files may have removed the folder. If it cannot be made, the compiler says so.
     let _ = std::fs::create_dir_all(std::env::temp_dir());
     let name = |path: &std::path::PathBuf| command.name_of(path, wrapper.dir.as_str());
@@ -59,8 +64,8 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     };
     if is_probe {
         // The command is quick, and is run as it was written. Only what it reads matters.
-        let call =
-            Call { wrapper, command, job, maps: PrefixMaps::default(), header: None, distcc: None, cacheable: None };
+        let maps = PrefixMaps::default();
+        let call = Call { wrapper, command, job, maps, header: None, distcc: None, cacheable: None, retargeted };
         return call.run(None);
     }
     rewrite::use_one_thread(&mut command);
@@ -86,8 +91,9 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         command.work == Work::Link && wrapper.role != Role::Linker && command.has(Kind::LinkTimeOptimisation);
     let is_mapped = is_made_deterministic(&command, &wrapper) || (links_with_lto && wrapper.in_place.is_none());
     let maps = if is_mapped { PrefixMaps::new(&wrapper, &command) } else { PrefixMaps::default() };
-    let cacheable = Cacheable::of(&wrapper, &command);
-    Call { wrapper, command, job, maps, header, distcc, cacheable }.run(socket.as_deref())
+    let cacheable =
+        Cacheable::of(&wrapper, &command, retargeted.as_ref().and_then(|done| done.trial.as_ref()).map(Trial::digest));
+    Call { wrapper, command, job, maps, header, distcc, cacheable, retargeted }.run(socket.as_deref())
 }
 
 fn rewritten(mut command: CompilerCommand, wrapper: &Wrapper, header: Option<&header::Choice>) -> CompilerCommand {
@@ -129,6 +135,7 @@ struct Call {
     header: Option<header::Choice>,
     distcc: Option<Distcc>,
     cacheable: Option<Cacheable>,
+    retargeted: Option<Retargeted>,
 }
 
 /// What came of one try.
@@ -146,8 +153,9 @@ impl Call {
             .zip(self.cacheable.as_ref())
             .map(|(folder, compile)| Slot::new(folder.as_ref(), &self.wrapper, &self.command, compile));
         if let Some(slot) = &slot
-            && slot.restore()?
+            && let Some(report) = slot.restore()?
         {
+            self.record_targets(report.gaps)?;
             return self.record_named_files().map(|()| 0);
         }
         let Attempt { answer, report, .. } = match socket {
@@ -156,6 +164,8 @@ impl Call {
             _ => self.attempt(None)?,
         };
         if answer.status == 0 {
+            let of_compile = report.iter().flat_map(|report| report.gaps.clone());
+            self.record_targets(of_compile.chain(gaps::of_link(&answer.stderr)).collect())?;
             self.record_named_files()?;
             if let Some((slot, report)) = slot.zip(report) {
                 // An object that could not be kept is only compiled again.
@@ -163,6 +173,17 @@ impl Call {
             }
         }
         Ok(exit_status::pass_on(&answer))
+    }
+
+    fn record_targets(&self, gaps: Vec<Gap>) -> Result<()> {
+        let Self { command, job, retargeted, wrapper, .. } = self;
+        let Some((retargeted, enforcement)) = retargeted.as_ref().zip(wrapper.enforcement.as_ref()) else {
+            return Ok(());
+        };
+        let source = gpu_options::sources(command).next().filter(|_| command.work != Work::Scan);
+        let file = command.cwd.join(source.or(command.output.as_deref()).unwrap_or("a.out".as_ref()));
+        let listing = Listing { file, is_compile: source.is_some(), listed: retargeted.listed.clone(), gaps };
+        listing.save(&enforcement.listings, &format!("{} {}", job.output, job.inputs.join(" ")))
     }
 
     /// The scanner has recorded the headers.
@@ -214,7 +235,7 @@ impl Call {
     fn attempt(&self, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
         let Self { wrapper, command, .. } = self;
         if !command.compiles() && !command.only_preprocesses() {
-            let linker = nested(wrapper, Process::new(&wrapper.program));
+            let linker = nested(wrapper, command, Process::new(&wrapper.program));
             let outcome = self.maps.apply(linker, command, header::Compiled::without_header)?;
             return Ok(Attempt { answer: outcome.answer, ..Attempt::default() });
         }
@@ -226,6 +247,10 @@ impl Call {
             maps: self.maps.clone(),
             header: self.header.clone(),
             distcc: remote.map(|(distcc, _)| distcc.program.clone()),
+            trial: self
+                .retargeted
+                .as_ref()
+                .and_then(|done| done.trial.clone().zip(Some(wrapper.enforcement.as_ref()?.project.clone()))),
         })?;
         let trace = |process| self.trace(exchange.hand_to(process), remote);
         let cached =
@@ -258,15 +283,18 @@ impl Call {
         if self.command.work != Work::Link {
             process = process.env(ACCESSES_VARIABLE, "");
         }
-        let mut answer = nested(&self.wrapper, process).run_keeping_messages()?;
+        let mut answer = nested(&self.wrapper, &self.command, process).run_keeping_messages()?;
         let report = Report::take_from(&mut answer.stderr);
         Ok(Attempt { answer, was_cached: false, report })
     }
 }
 
-fn nested(wrapper: &Wrapper, process: Process) -> Process {
+fn nested(wrapper: &Wrapper, command: &CompilerCommand, process: Process) -> Process {
     let epoch = env::var(EPOCH_VARIABLE);
-    let process = process.env(NESTED_VARIABLE, "1").env(EPOCH_VARIABLE, epoch.as_deref().unwrap_or(EPOCH));
+    let process = process
+        .without(&command.spelt_out)
+        .env(NESTED_VARIABLE, "1")
+        .env(EPOCH_VARIABLE, epoch.as_deref().unwrap_or(EPOCH));
     // The wrapper for hipcc's clang is only for builds that reach hipcc without passing a launcher.
     let is_wrapped = env::var("HIP_CLANG_PATH").is_some_and(|path| path.starts_with(wrapper.dir.as_str()));
     if wrapper.role == Role::Hipcc && is_wrapped { process.without(&["HIP_CLANG_PATH"]) } else { process }

@@ -7,7 +7,7 @@
 //! 2. The [`launcher`] parses the arguments into a [`command::CompilerCommand`], by the table in [`options`]. A probe,
 //!    such as `--version` or one of CMake's test programs, goes straight to the real compiler.
 //! 3. The functions in [`rewrite`] and [`runpath`] change the command, so that it has the profile's flags, uses one
-//!    core, and gives an output that does not depend on the work folder.
+//!    core, and gives an output that does not depend on the work folder. [`enforce`] gives it the build's GPU targets.
 //! 4. If an earlier run made this object under the same [`key`] and from the same [`includes`], the launcher takes it
 //!    from the kept [`objects`], and goes on at 8.
 //! 5. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
@@ -32,17 +32,22 @@ mod depfile;
 mod distcc;
 mod enforce;
 mod exit_status;
+pub mod gaps;
 pub mod governor;
+mod gpu_options;
 pub mod header;
 pub mod includes;
+mod kernels;
 mod key;
 pub mod launcher;
 pub mod objects;
 mod options;
 pub mod outside;
 mod paths;
+mod quoting;
 mod report;
 mod rewrite;
 mod runpath;
 pub mod tracer;
+mod trial;
 pub mod wrapper;

@@ -44,15 +44,15 @@ impl<'a> Slot<'a> {
         Self { wrapper, command, output: &compile.output, kept: folder.join(Digest::of(name).short()), key }
     }
 
-    /// Puts the kept object in place, if compiling would give the same one. Returns whether it did.
-    pub fn restore(&self) -> Result<bool> {
+    /// Puts the kept object in place, if compiling would give the same one. Returns its report if it did.
+    pub fn restore(&self) -> Result<Option<Report>> {
         let Some(entry) = store::load::<Entry>(&self.entry())?.filter(|entry| entry.key == self.key) else {
-            return Ok(false);
+            return Ok(None);
         };
         let is_current = entry.report.holds_today(self.command, self.wrapper.root())?
             && hashing::file(&self.kept).is_ok_and(|digest| digest == entry.object);
         // Where the output cannot be written, the compiler gives the error that the build expects.
-        Ok(is_current && self.put_in_place(&entry.report).is_ok())
+        Ok((is_current && self.put_in_place(&entry.report).is_ok()).then_some(entry.report))
     }
 
     fn put_in_place(&self, report: &Report) -> Result<()> {

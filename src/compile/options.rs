@@ -45,8 +45,14 @@ pub enum Kind {
     DependencyTarget,
     /// A GPU target of hipcc or clang.
     OffloadArch,
+    /// Takes back such a target.
+    NoOffloadArch,
     /// GPU targets of nvcc.
     GpuCode,
+    /// nvcc's link-time optimisation of GPU code.
+    DeviceLto,
+    /// Chooses what kind of link nvcc does.
+    LinkStage,
     Threads,
     Debug,
     LinkTimeOptimisation,
@@ -84,7 +90,8 @@ pub const COMMON: &[Row] = &[
     (Kind::DependencyFile, Either, &["-MF"]),
     (Kind::DependencyFile, Separate, &["--dependency-output"]),
     (Kind::DependencyTarget, Either, &["-MT", "-MQ"]),
-    (Kind::OffloadArch, Joined, &["--offload-arch="]),
+    (Kind::OffloadArch, Joined, &["--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch="]),
+    (Kind::NoOffloadArch, Joined, &["--no-offload-arch=", "--no-cuda-gpu-arch="]),
     (Kind::Threads, Count, &["-parallel-jobs", "--offload-jobs"]),
     (Kind::Debug, Joined, &["-g"]),
     (Kind::LinkTimeOptimisation, Joined, &["-flto"]),
@@ -109,7 +116,15 @@ pub const COMMON: &[Row] = &[
 pub const NVCC: &[Row] = &[
     (Kind::Threads, Count, &["-t", "--threads"]),
     (Kind::ResponseFile, Separate, &["-optf", "--options-file"]),
+    (Kind::ResponseFile, Joined, &["-optf=", "--options-file="]),
     (Kind::Output, Separate, &["--output-file"]),
+    (Kind::Output, Joined, &["-o=", "--output-file="]),
+    (Kind::Query, Flag, &["--preprocess", "-dryrun"]),
+    (Kind::DeviceLto, Flag, &["-dlto", "--dlink-time-opt", "-lto", "--lto"]),
+    (Kind::LinkStage, Flag, &["-dlink", "--device-link", "-lib", "--lib", "-link", "--link", "-run", "--run"]),
+    (Kind::StopAt(Work::Scan), Flag, &["--generate-dependencies", "--generate-nonsystem-dependencies"]),
+    (Kind::StopAt(Work::Compile), Flag, &["-dw", "--device-w", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"]),
+    (Kind::StopAt(Work::Compile), Flag, &["-cuda", "--cuda"]),
     (Kind::StopAt(Work::Compile), Flag, &["-cubin", "--cubin", "-fatbin", "--fatbin", "-ptx", "--ptx"]),
     (Kind::Language, Separate, &["--x"]),
     (Kind::Language, Joined, &["-x=", "--x="]),

@@ -9,6 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::CompilerCommand;
+use super::gaps::Gap;
 use super::includes::{self, Files};
 use super::paths;
 use crate::error::Result;
@@ -23,6 +24,8 @@ pub struct Report {
     /// The digest of the [`includes`] after the compile. `None` if they do not cover all that it read.
     pub digest: Option<Digest>,
     pub header: Option<Header>,
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
     /// The text of the command's own dependency file.
     dependency_file: Option<String>,
 }
@@ -42,6 +45,7 @@ impl Report {
             files,
             digest: (is_listed && includes.is_complete).then_some(includes.digest),
             header,
+            gaps: Vec::new(),
             dependency_file: text.map(|text| paths::hide(&text, root)),
         })
     }

@@ -14,6 +14,7 @@ use super::header::{self, Compiled};
 use super::options::Kind;
 use super::paths::{self, PrefixMaps};
 use super::report::Report;
+use super::trial::{Bench, Trial};
 use super::wrapper::TRACER_FLAG;
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
@@ -36,6 +37,8 @@ pub struct Task {
     pub header: Option<header::Choice>,
     /// The path of distcc, for a compile that goes to a server.
     pub distcc: Option<String>,
+    /// With the top of the project's own files.
+    pub trial: Option<(Trial, Utf8PathBuf)>,
 }
 
 /// The temporary folder in which a launcher, its tracer and the compiler leave files for each other.
@@ -94,11 +97,22 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         Some(distcc) => Process::new(distcc).args([&task.compiler]),
         None => Process::new(&task.compiler),
     });
-    let outcome = task
-        .maps
-        .apply(compiler, &command, |compiler, command| compile_with_paths_as_written(&task, compiler, command))?;
+    let compile = |command: &CompilerCommand| {
+        task.maps.apply(compiler.clone(), command, |compiler, command| {
+            compile_with_paths_as_written(&task, compiler, command)
+        })
+    };
+    let (outcome, gaps) = match &task.trial {
+        Some((trial, project)) => {
+            let files_read = &|| lists.read(&command);
+            let bench = Bench { compiler: &compiler, compile: &compile, files_read, project, scratch: &exchange.path };
+            trial.run(&command, &bench)?
+        }
+        None => (compile(&command)?, Vec::new()),
+    };
 
-    let report = report(&task, &command, &lists, &outcome)?;
+    let mut report = report(&task, &command, &lists, &outcome)?;
+    report.gaps = gaps;
     if !args.is_empty() {
         let needs: Vec<_> = report.files.paths().map(|path| make::escape(path.as_str())).collect();
         fs_err::write(exchange.rule(), format!("object: {}\n", needs.join(" ")))?;

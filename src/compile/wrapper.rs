@@ -54,6 +54,7 @@ pub struct Wrapper {
     pub flags: Flags,
     /// The targets that replace a command's own. Empty where the project chooses.
     pub targets: Vec<Arch>,
+    pub enforcement: Option<Enforcement>,
     pub cxx_standard: Option<u32>,
     pub precompile: Vec<Precompile>,
     /// The folder for precompiled headers.
@@ -63,6 +64,16 @@ pub struct Wrapper {
     pub toolchain: Option<Utf8PathBuf>,
     /// What that toolchain needs first in every link.
     pub link_options: Vec<String>,
+}
+
+/// How to treat a file whose project does not list those targets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Enforcement {
+    /// The top of the project's own files.
+    pub project: Utf8PathBuf,
+    /// The folder for each GPU job's [`Listing`](super::gaps::Listing).
+    pub listings: Utf8PathBuf,
+    pub allows_missing: bool,
 }
 
 /// The settings of an editable build, whose objects name the user's own paths.

@@ -67,6 +67,9 @@ pub struct Enforced {
     pub targets: bool,
     /// The oldest C++ standard, such as 17.
     pub cxx_standard: Option<u32>,
+    /// Whether the build goes on where the source leaves kernels empty or out for one of the targets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_missing_kernels: bool,
 }
 
 impl Enforced {

@@ -5,7 +5,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::installer::Installer;
 use super::unit::Unit;
 use super::{environment, layer, venv};
-use crate::compile::wrapper::{ANCHOR_HEADER, InPlace, TRACER_FLAG, TRACER_PROGRAM, Wrapper};
+use crate::compile::wrapper::{ANCHOR_HEADER, Enforcement, InPlace, TRACER_FLAG, TRACER_PROGRAM, Wrapper};
 use crate::model::compiler::{Flags, Role};
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, NINJA_OPTIONS_VARIABLE};
@@ -135,6 +135,11 @@ fn wrapper(
         identity: with_modules.unwrap_or(identity),
         flags: if takes_flags { component.flags.clone() } else { Flags::default() },
         targets: if component.enforced.targets { build.target.arch.clone() } else { Vec::new() },
+        enforcement: component.enforced.targets.then(|| Enforcement {
+            project: unit.in_place.map_or_else(|| dir.tree(), Utf8Path::to_owned),
+            listings: dir.listings(),
+            allows_missing: component.enforced.allows_missing_kernels,
+        }),
         cxx_standard: component.enforced.cxx_standard,
         precompile: component.precompile.clone(),
         aliases: users_home

@@ -204,7 +204,11 @@ fn compiler(table: Table) -> Result<CompilerChoice> {
 fn enforced(table: Table) -> Result<Enforced> {
     let year =
         |text: String| text.parse().map_err(|_| Error::input("this is no C++ standard").help("write it like 17"));
-    Ok(Enforced { targets: table.flag("targets")?.unwrap_or(false), cxx_standard: table.parsed("cxx-standard", year)? })
+    Ok(Enforced {
+        targets: table.flag("targets")?.unwrap_or(false),
+        cxx_standard: table.parsed("cxx-standard", year)?,
+        allows_missing_kernels: table.flag("allow-missing-kernels")?.unwrap_or(false),
+    })
 }
 
 fn compatibility(table: Table) -> Result<Compatibility> {

@@ -75,7 +75,11 @@ fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, Strin
         "env": recipe.env.iter().chain(&record.overrides).collect::<std::collections::BTreeMap<_, _>>(),
         // With this table, the clang in `CXX` gets its flags again.
         "compiler": (!recipe.flags.is_empty()).then(|| json!({ "openmp": !recipe.flags.link.is_empty() })),
-        "enforce": { "targets": recipe.enforced.targets.then_some(true), "cxx-standard": recipe.enforced.cxx_standard },
+        "enforce": {
+            "targets": recipe.enforced.targets.then_some(true),
+            "allow-missing-kernels": recipe.enforced.allows_missing_kernels.then_some(true),
+            "cxx-standard": recipe.enforced.cxx_standard,
+        },
     "precompile": precompile.collect::<Vec<_>>(),
         "wheel": { "folder": wheel.folder, "pack": wheel.pack, "local-version": wheel.local_version, "pin": wheel.pin, "replaces": wheel.replaces },
         "host": { "libraries": recipe.host.libraries, "python": recipe.host.python },

@@ -170,6 +170,7 @@ const CHECK: Shape = Table(&[
 
 const ENFORCE: Shape = Table(&[
     ("targets", One, "Whether GPU code is made for the build's targets alone"),
+    ("allow-missing-kernels", One, "Whether the source may leave kernels empty or out for a target"),
     ("cxx-standard", One, "The oldest C++ standard, such as 17"),
 ]);
 const FEATURE: Shape = Table(&[

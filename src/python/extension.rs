@@ -1,4 +1,4 @@
-//! Reads from a package's source whether it extends torch, and which of its files can share a precompiled header.
+//! Reads from a package's source whether it extends torch or has kernels, and which of its files can share a precompiled header.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -17,6 +17,8 @@ const FEWEST_SHARING: usize = 4;
 const BUILD_SCRIPTS: [&str; 4] = ["setup", "hatch_build", "pdm_build", "build"];
 const DEEPEST_INCLUDE: usize = 4;
 const NOT_COMPILED: [&str; 6] = ["benchmarks", "build", "examples", "test", "tests", "third_party"];
+/// Kernels in such folders are no sign that the wheel should have any.
+const NOT_THE_PRODUCT: &str = "3rdparty benchmark benchmarks doc docs example examples extern external samples site-packages test tests third_party";
 
 /// `project` is in `source`, or is that folder.
 pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
@@ -50,10 +52,24 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
         name: of_sdist.or_else(declared),
         extends_torch,
         variables: super::variables::read_by(project, &build_files),
-        has_kernels: paths.iter().any(|path| matches!(path.extension(), Some("cu" | "hip"))),
+        has_kernels: kernels(project).next().is_some(),
         no_simd_with_epoch: find_sign(project, &KNOWN.no_simd_with_epoch).is_some(),
         precompile: extends_torch.then(|| shared_headers(source, &paths, known)).flatten(),
     }
+}
+
+/// The files that hold the project's own GPU kernels, by their paths from `project`.
+pub fn kernels(project: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> {
+    let is_other = |part: &str| {
+        part.starts_with('.') || NOT_THE_PRODUCT.split(' ').any(|folder| folder.eq_ignore_ascii_case(part))
+    };
+    let paths = files::below(project).filter_map(move |path| Some(path.strip_prefix(project).ok()?.to_owned()));
+    paths.filter(move |path| !path.iter().any(is_other)).filter(move |path| match path.extension() {
+        // CMake leaves a file of its own in a build folder.
+        Some("cu" | "hip") => !path.iter().any(|part| part == "CMakeFiles"),
+        Some("cc" | "cpp" | "cxx") => text(&project.join(path)).contains("__global__ void"),
+        _ => false,
+    })
 }
 
 /// The first such file, by its path from `project`.

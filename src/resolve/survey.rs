@@ -121,6 +121,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     draft.use_enclosing_checkout(&mut before_options, lock.as_ref());
     compiler::choose(surveyor, &mut before_options, &inherited, lock.as_ref(), toolkit.as_ref())?;
     features::settle(surveyor, &mut before_options, &inherited);
+    target::apply_force(surveyor, &mut before_options, &target);
 
     let given = [&exported, pip.options(), &request.env, &request.settings, &request.sources, &before_options.env];
     let secrets = Secrets::among(

@@ -20,6 +20,12 @@ pub fn choose(surveyor: &mut Surveyor, name: &str, profile: &ProfileSettings, de
         None => profile.arch.clone(),
     };
     let gpu = profile.gpu.or(arch.first().map(Arch::gpu)).or(default).unwrap_or(Gpu::None);
+    let facts = surveyor.draft.profile.package.as_ref().and_then(|package| package.facts.as_ref());
+    if arch.is_empty() && profile.gpu.or(default).is_none() && facts.is_some_and(|facts| facts.has_kernels) {
+        let none = Error::host("the package has GPU kernels, and this machine has no GPU to take the target from")
+            .help("name the targets, as in --arch 8.0 or --arch gfx90a; --arch cpu builds it without its kernels");
+        surveyor.needed_by::<()>(Purpose::Script, Err(none))?;
+    }
     if let Some(other) = arch.first().filter(|first| first.gpu() != gpu) {
         return Err(Error::input(format!("{other} is a target for {}, and {name} builds for {gpu}", other.gpu()))
             .help("choose targets that fit, or change `gpu` in the profile's [target]"));
@@ -38,6 +44,15 @@ pub fn choose(surveyor: &mut Surveyor, name: &str, profile: &ProfileSettings, de
         surveyor.needed_by(Purpose::Script, arch.first().ok_or(none))?;
     }
     Ok(Target { gpu, arch })
+}
+
+/// `--force` becomes a setting, so that the record holds it, and no build without it gets such a wheel from a cache.
+pub fn apply_force(surveyor: &Surveyor, profile: &mut Profile, target: &Target) {
+    if surveyor.request.switches.force && surveyor.draft.record.is_none() && target.gpu != Gpu::None {
+        for enforced in profile.components.iter_mut().map(|component| &mut component.enforced) {
+            enforced.allows_missing_kernels |= enforced.targets;
+        }
+    }
 }
 
 pub fn note_overriding_variables(surveyor: &mut Surveyor, profile: &Profile, target: &Target) {

@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime};
 use super::actions::Performer;
 use super::carryover::Carryover;
 use super::downloaded;
+use super::gpu_check;
 use super::log::Log;
 use super::session::Session;
 use crate::compile::header;
@@ -56,7 +57,10 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
 
     reads::begin(folders, step, &fingerprints.digests)?;
     let last_result = entry.result.as_deref().filter(|_| *reason != Freshness::Update);
-    let outcome = perform(session, step, &log, &carryover, last_result);
+    let mut outcome = perform(session, step, &log, &carryover, last_result);
+    if id.phase == Phase::Build {
+        outcome = outcome.and_then(|result| gpu_check::after_build(session, &id.component).map(|()| result));
+    }
     // A signal makes files look unreadable, so after one the lists stay as they are.
     let finished = signal::check().and_then(|()| reads::finish(folders, id, &fingerprints.digests));
     let outcome = outcome.and_then(|result| finished.and_then(|()| downloaded::refuse(build, step)).map(|()| result));

@@ -148,6 +148,8 @@ places! {
     tree = "tree",
     /// The build folder, where the builder lets wheelkiln choose one.
     build = "build",
+    /// The targets that the project lists for each GPU file, and those that it lacks. They last as long as its objects.
+    listings = "build/.wheelkiln-targets",
     /// When the build first opened each file of its source.
     history = "history.json",
     /// Exists once a rollback has failed its check. It goes with the kept objects, when a setting changes.

@@ -156,7 +156,7 @@ pub struct HostOptions {
     /// Let ninja and make continue past a failed file, so that one pass shows every fault
     #[arg(short, long, hide_short_help = true)]
     keep_going: bool,
-    /// Build even though the doctor finds problems
+    /// Build even though the doctor finds problems, or a target would lack kernels
     #[arg(long, hide_short_help = true)]
     force: bool,
 }

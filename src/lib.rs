@@ -41,6 +41,7 @@ pub fn main() -> ExitCode {
         Some(compile::wrapper::TRACER_FLAG) => compile::tracer::main(&args[2..]),
         Some(sys::process::GUARD_FLAG) => sys::guard::main(&args[2..]),
         Some(sys::offline::FLAG) => sys::offline::main(&args[2..]),
+        Some(sys::read_only::FLAG) => sys::read_only::main(&args[2..]),
         _ => cli::main(&args).and_then(|()| ui::finish()).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

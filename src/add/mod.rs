@@ -1,36 +1,56 @@
 //! `add`: builds a package against the user's environment, or takes it from the cache of wheels, and installs it there.
 
 mod cache;
+mod dependency;
+mod editable;
 mod spec;
 
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use self::editable::Backup;
 pub use self::spec::Spec;
 use crate::build;
 use crate::compile::database;
 use crate::error::{Error, Kind, Result};
 use crate::event::Events;
-use crate::install::{self, Wheels};
+use crate::install::{self, EnvironmentLock, Wheels};
 use crate::model::against::{Against, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::plan::layer;
 use crate::profile::Package;
 use crate::provision::Mode;
-use crate::resolve::{BuildKind, Draft, Purpose, Request, Resolved};
+use crate::python::{environment, transaction};
+use crate::resolve::{Adding, BuildKind, Draft, Purpose, Request, Resolved, Switches};
 use crate::run::Session;
-use crate::sys::{env, files};
+use crate::sys::claim::Claim;
+use crate::sys::tree::Listing;
+use crate::sys::{files, hashing};
 use crate::wheel;
-use crate::workspace::WorkLock;
 use crate::workspace::layout::ADDED;
+use crate::workspace::wheels::CachedWheels;
+use crate::workspace::{self, WorkLock};
 
 /// Builds and installs one package.
 pub struct Addition {
     pub draft: Draft,
+    package: Package,
     against: Arc<Against>,
-    /// Whether wheelkiln chose the work folder, and so may remove it.
-    owns_work: bool,
+    /// The folder in the cache that has the work and output folders, unless the user has named both.
+    home: Option<Utf8PathBuf>,
+    /// For a dependency, the packages on the way to it, and the folder in which the last of them takes its wheel.
+    required_by: Option<(Vec<String>, Utf8PathBuf)>,
+}
+
+/// How one attempt has ended, if not with an error.
+enum Attempt {
+    Done,
+    /// Another command has changed the environment since the wheel's check began.
+    Outdated(Box<Against>),
+    /// This dependency must be built first, and its wheel put in that folder.
+    Lacks(Box<Package>, Utf8PathBuf),
 }
 
 /// `--work` and `--out`, if they were given. They default to the cache, so that nothing is left in the current folder.
@@ -47,11 +67,12 @@ impl Addition {
         package: Package,
         kind: BuildKind,
     ) -> Result<Self> {
-        let folder = |named: &Option<Utf8PathBuf>, name: &str| match named {
-            Some(folder) => Ok(folder.clone()),
-            None => package_folder(&request.folders.cache, &against, &package).map(|folder| folder.join(name)),
-        };
-        (request.folders.work, request.folders.out) = (folder(&named.work, "work")?, folder(&named.out, "out")?);
+        let home = (named.work.is_none() || named.out.is_none())
+            .then(|| package_folder(&request.folders.cache, &against, &package))
+            .transpose()?;
+        let folder = |named: &Option<Utf8PathBuf>, name| named.clone().or(home.as_ref().map(|home| home.join(name)));
+        request.folders.work = folder(&named.work, "work").unwrap_or_default();
+        request.folders.out = folder(&named.out, "out").unwrap_or_default();
         // An editable build has folders of its own, as a matrix cell does.
         if kind != BuildKind::Wheel {
             request.folders = request.folders.cell("editable");
@@ -60,60 +81,195 @@ impl Addition {
 
         let against = Arc::new(against);
         let draft = Draft { request, against: Some(against.clone()), kind, ..Draft::default() };
-        Ok(Self { draft: draft.with_package(package)?, against, owns_work: named.work.is_none() })
+        Ok(Self { draft: draft.with_package(package.clone())?, package, against, home, required_by: None })
     }
 
-    pub fn run(self, events: &Events) -> Result<()> {
-        let Self { draft, against, owns_work } = self;
-        refuse_torch(draft.profile.name())?;
-        if let Some(site) = against.sites.first().filter(|site| !files::is_writable(site)) {
-            return Err(Error::host(format!("{site} cannot be written to"))
+    pub fn run(mut self, events: &Events) -> Result<()> {
+        refuse_torch(self.draft.profile.name())?;
+        if !files::is_writable(&self.against.site) {
+            return Err(Error::host(format!("{} cannot be written to", self.against.site))
                 .help("`python -m venv --system-site-packages DIR` makes a writable environment that sees its packages; `build --against` only builds"));
         }
-        let mut lock = WorkLock::new(&draft.request.folders);
-        let build = &build::resolve(draft, Purpose::Build, Mode::Download, &mut lock, events)?;
-        check_installable(build, &against)?;
+        // The work folder's own lock goes when that folder is removed.
+        let (name, root, mut may_have_changed) = (self.package.name.clone(), self.against.root.clone(), false);
+        let waiting = |node: &str| {
+            events.note(format!("waiting for another wheelkiln, on {node}, that adds {name}"));
+            may_have_changed = true;
+        };
+        let _claim = self.home.as_ref().map(|home| Claim::acquire(&home.join("claims"), waiting)).transpose()?;
+        if may_have_changed || transaction::is_pending(&root) {
+            let _lock = EnvironmentLock::acquire(&root, &self.draft.request.folders.cache, events)?;
+            self.change_environment(environment::examine(&root)?)?;
+        }
 
-        let entries = cache::entries(build, &against);
-        let cached = match &entries {
-            Some(entries) if !build.switches.update && !build.switches.no_compiler_cache => entries.find(&against)?,
+        let mut built = Vec::new();
+        loop {
+            match self.attempt(built.is_empty(), events)? {
+                Attempt::Done => return Ok(()),
+                Attempt::Outdated(against) => {
+                    events.note(format!("{root} has changed meanwhile, so {name} is checked again"));
+                    self.change_environment(*against)?;
+                    built.clear();
+                }
+                Attempt::Lacks(package, folder) => {
+                    let place = package.place();
+                    self.add_dependency(*package, folder, built.contains(&place), events)?;
+                    built.push(place);
+                }
+            }
+            self.draft.request.switches.update = false;
+        }
+    }
+
+    fn change_environment(&mut self, against: Against) -> Result<()> {
+        self.against = Arc::new(against);
+        self.draft =
+            Draft { against: Some(self.against.clone()), ..self.draft.clone() }.with_package(self.package.clone())?;
+        Ok(())
+    }
+
+    fn add_dependency(&self, package: Package, folder: Utf8PathBuf, was_built: bool, events: &Events) -> Result<()> {
+        let mut chain = self.required_by.as_ref().map(|(chain, _)| chain.clone()).unwrap_or_default();
+        chain.push(self.package.name.clone());
+        let why = format!("{} requires {}, which has no wheel", self.package.name, package.name);
+        if was_built || chain.contains(&package.name) {
+            return Err(Error::failed(format!("{why} that the installer takes"))
+                .help(format!("add {} first, with --no-deps", package.name)));
+        }
+        events.note(format!("{why}, so that is built first"));
+        // The options that choose within a profile are for the named package alone.
+        let mut request = self.draft.request.clone();
+        request.folders.outer = None;
+        request.switches = Switches { adding: Some(Adding::Dependency), locked: false, ..request.switches };
+        (request.settings, request.sources, request.only) = Default::default();
+        let (named, against) = (NamedFolders { work: None, out: None }, Against::clone(&self.against));
+        let addition = Self::new(request, &named, against, package, BuildKind::Wheel)?;
+        Self { required_by: Some((chain, folder)), ..addition }.run(events).map_err(|error| error.note(why))
+    }
+
+    fn attempt(&self, is_first: bool, events: &Events) -> Result<Attempt> {
+        let mut lock = WorkLock::new(&self.draft.request.folders);
+        let build = &build::resolve(self.draft.clone(), Purpose::Build, Mode::Download, &mut lock, events)?;
+        check_installable(build, &self.against)?;
+        let component = build.component(&build.profile.name);
+        let dir = build.folders.component(&component.name);
+        if dir.0.exists() {
+            lock.take(events)?;
+            install::unhide(&dir)?;
+            files::remove(layer::offered(&dir))?;
+            if is_first && !wheel::list(&layer::dependencies(&dir)).is_empty() {
+                files::remove(layer::dependencies(&dir))?;
+            }
+        }
+        let [owns_work, owns_out] = [&build.folders.work, &build.folders.out]
+            .map(|folder| self.home.as_ref().is_some_and(|home| files::parent(folder) == home));
+        if owns_out {
+            wheel::list(&build.folders.out).iter().filter(|path| path.is_symlink()).try_for_each(files::remove)?;
+        }
+        let project = build.in_place(component).map(|source| component.project_in(source));
+        let is_in_use = |project: &Utf8PathBuf| self.against.editable.values().any(|folder| folder == project);
+        let backup = match project.filter(is_in_use) {
+            Some(project) => Some(lock.take(events).and_then(|_| Backup::take(&project, dir.0.join("backup")))?),
+            None => None,
+        };
+
+        let entries = cache::entries(build, &self.against);
+        let outcome = match self.checked_wheels(build, entries.as_ref(), &mut lock, events) {
+            Ok(session) => self.deliver(&session),
+            Err(error) if error.kind == Kind::Failed => match dependency::wanted(build, &self.against)? {
+                Some(package) => Ok(Attempt::Lacks(package.into(), layer::dependencies(&dir))),
+                None => Err(error),
+            },
+            Err(error) => Err(error),
+        };
+        if !matches!(outcome, Ok(Attempt::Done)) {
+            backup.iter().try_for_each(Backup::restore)?;
+            return outcome;
+        }
+        if owns_out {
+            link_to_cache(build, entries.as_ref().and_then(|entries| entries.find(&self.against).ok()?))?;
+        }
+        // A local source has no cached wheel. Its work folder stays, so that the next build is incremental.
+        if owns_work && entries.is_some() {
+            lock.remove_folder(events)?;
+        }
+        outcome
+    }
+
+    fn checked_wheels<'a>(
+        &self,
+        build: &'a Resolved,
+        entries: Option<&CachedWheels>,
+        lock: &'a mut WorkLock,
+        events: &'a Events,
+    ) -> Result<Session<'a>> {
+        let cached = match entries {
+            Some(entries) if !build.switches.update && !build.switches.no_compiler_cache => {
+                entries.find(&self.against)?
+            }
             _ => None,
         };
         let component = build.component(&build.profile.name);
-        let session = if let Some(wheel) = cached {
+        if let Some(wheel) = cached {
             let name = &component.name;
             events.note(format!(
                 "{name} was built before from the same inputs, so that wheel is reused; --update builds it again"
             ));
             let session = Session::open(build, lock.take(events)?, events)?;
-            build::from_cache(&session, component, wheel).map(|()| session)?
-        } else {
-            let session = compile(build, &mut lock, events)?;
-            if let Some(Err(error)) = entries.as_ref().map(|entries| cache::keep(entries, build, &against)) {
-                events.note(format!("the wheel was not kept in the cache: {error}"));
-            }
-            session
-        };
+            return build::from_cache(&session, component, wheel).map(|()| session);
+        }
+        let session = compile(build, lock, events)?;
+        if let Some(Err(error)) = entries.map(|entries| cache::keep(entries, build, &self.against)) {
+            events.note(format!("the wheel was not kept in the cache: {error}"));
+        }
+        Ok(session)
+    }
 
+    /// Installs the wheels, or hands them to the package that requires them.
+    fn deliver(&self, session @ Session { build, events, .. }: &Session) -> Result<Attempt> {
+        let component = build.component(&build.profile.name);
         let wheels = match build.kind {
-            BuildKind::Wheel => Wheels::published(&session)?,
+            BuildKind::Wheel => Wheels::published(session)?,
             BuildKind::Editable { .. } => vec![Wheels::editable(&build.folders, component)],
         };
         wheels
             .iter()
             .flat_map(|wheels| &wheels.paths)
             .try_for_each(|path| refuse_torch(wheel::name_and_version(path).0))?;
-        install::install(&session, &wheels, &against.root)?;
-        drop(session);
-        // A local source has no cached wheel. Its work folder stays, so that the next build is incremental.
-        if owns_work && entries.is_some() { lock.remove_folder(events) } else { Ok(()) }
+        if let Some((_, folder)) = &self.required_by {
+            let own = layer::dependencies(&build.folders.component(&component.name));
+            if own.is_dir() {
+                Listing::read(&own)?.restore(&own, folder)?;
+            }
+            return install::export(build, &wheels, folder).map(|()| Attempt::Done);
+        }
+        // The lock is not held during the build, which may take hours. So the environment is compared instead.
+        let root = &self.against.root;
+        let _lock = EnvironmentLock::acquire(root, &build.folders.cache, events)?;
+        let now = environment::examine(root)?;
+        if now != *self.against {
+            return Ok(Attempt::Outdated(now.into()));
+        }
+        install::install(session, &wheels, root).map(|()| Attempt::Done)
+    }
+}
+
+/// Leaves no copy of a wheel in the output folder that `add` has chosen. The path that it has printed stays valid.
+fn link_to_cache(build: &Resolved, cached: Option<Utf8PathBuf>) -> Result<()> {
+    files::remove(build.folders.out.join("superseded"))?;
+    let Some(cached) = cached else { return Ok(()) };
+    let copy = build.folders.out.join(wheel::file_name(&cached));
+    if copy.is_file() && hashing::file(&copy)? == hashing::file(&cached)? {
+        files::link(&copy, &cached)
+    } else {
+        Ok(())
     }
 }
 
 /// A shared cache may be read-only, and the user's own then serves.
 fn package_folder(cache: &Utf8Path, against: &Against, package: &Package) -> Result<Utf8PathBuf> {
-    let default_cache = env::xdg_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("wheelkiln"));
-    let mut roots = [cache.to_owned()].into_iter().chain(default_cache).map(|cache| cache.join(ADDED));
+    let mut roots =
+        [cache.to_owned()].into_iter().chain(workspace::cache::default_folder()).map(|cache| cache.join(ADDED));
     let root = roots.find(|folder| files::is_writable(folder)).ok_or_else(|| {
         Error::host(format!("{cache} cannot be written to")).help("choose a writable cache with --cache DIR")
     })?;

@@ -9,7 +9,7 @@ use super::options::{BuildOptions, Global, path};
 use crate::add::{Addition, Spec};
 use crate::error::{Error, Result};
 use crate::python::environment;
-use crate::resolve::BuildKind;
+use crate::resolve::{Adding, BuildKind};
 use crate::ui;
 
 #[derive(Args)]
@@ -40,6 +40,7 @@ impl Add {
     pub fn run(self, global: &Global) -> Result<()> {
         let mut request = self.options.request(global)?;
         request.switches.no_deps = self.no_deps;
+        request.switches.adding = Some(Adding::Package);
         let root = self.into.or(request.against.clone()).map_or_else(environment::active, Ok)?;
         if request.python.is_some() || !request.matrix.is_empty() {
             return Err(Error::input("`add` builds one wheel, for the environment's own Python")

@@ -14,6 +14,7 @@ use crate::model::tools::Tool;
 use crate::resolve::{Draft, Request, Switches};
 use crate::sys::{env, files};
 use crate::ui::Style;
+use crate::workspace::cache;
 use crate::workspace::layout::Folders;
 
 /// Options that every command takes.
@@ -51,7 +52,7 @@ impl Global {
     }
 
     fn top_folders(&self) -> Result<Folders> {
-        let cache = self.cache.clone().or_else(|| Some(env::xdg_folder("XDG_CACHE_HOME", ".cache")?.join("wheelkiln")));
+        let cache = self.cache.clone().or_else(cache::default_folder);
         let cache = cache.ok_or_else(|| {
             Error::host("there is no home folder to keep the cache in").help("name a folder with --cache DIR")
         })?;

@@ -1,48 +1,91 @@
 //! The step that adds wheels to the environment that they were built and checked against.
 
+use camino::{Utf8Path, Utf8PathBuf};
+
 use super::installation::Installation;
+use super::preload::{self, Preload};
+use super::wheels::Wheels;
+use crate::error::Result;
 use crate::model::against::TORCH;
-use crate::model::input::Input;
-use crate::model::record;
-use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
+use crate::model::component::normalise;
+use crate::model::step::{Action, Arg};
+use crate::plan::stage::Stage;
 use crate::plan::{Unit, layer};
-use crate::python::EDITABLE_SCRIPT;
-use crate::resolve::Sources;
+use crate::resolve::{Resolved, Sources};
+use crate::sys::files;
 use crate::wheel;
+use crate::workspace::layout::ComponentDir;
 
 /// The check has resolved the dependencies against this environment, so nothing here can replace another package.
-pub fn step(installation @ Installation { build, wheels, last, .. }: &Installation) -> Step {
-    let mut step = installation.empty_step();
+/// This also puts the wheels' libraries in the scratch folder.
+pub fn actions(installation @ Installation { build, wheels, last, scratch, .. }: &Installation) -> Result<Vec<Action>> {
+    let (sources, installer) = (Sources::default(), installation.installer());
+    let (unit, prefix, libraries) =
+        (Unit::new(build, &sources, last), scratch.join("stage"), scratch.join("libraries"));
+    let preload = write_libraries(build, wheels, &libraries)?;
+    let dependencies = layer::dependencies(&unit.dir);
+
+    // pip would otherwise uninstall the environment's copy.
+    let anew = if installer.uv.is_some() { "--reinstall" } else { "--ignore-installed" };
+    let mut arguments = Vec::from(["--no-deps", anew, "--prefix", prefix.as_str()].map(Arg::from));
+    let paths: Vec<_> = wheels.iter().flat_map(|wheels| &wheels.paths).collect();
+    let names: Vec<_> = paths.iter().map(|path| normalise(wheel::name_and_version(path).0)).collect();
     for wheels in wheels.iter().filter(|wheels| !wheels.paths.is_empty()) {
-        let missing = build.folders.component(&wheels.component.name).missing();
-        let options = ["--no-deps", "--force-reinstall", "-r", missing.as_str()].map(Arg::from);
-        let arguments = options.into_iter().chain(wheels.paths.iter().map(Arg::from)).collect();
-        step.actions.push(installation.installer().install(arguments, "check that the package index can be reached"));
+        arguments.extend(["-r".into(), build.folders.component(&wheels.component.name).missing().into()]);
     }
-    // A package's component may be named after its folder, and only its wheel has its real name.
-    let wheel = wheels.last().and_then(|wheels| wheels.paths.first());
-    step.actions.extend(installation.libraries(wheel.map_or(&last.name, |path| wheel::name_and_version(path).0)));
-    // The features have just been checked in this very environment.
-    step.actions.extend(installation.checks(last.extends_torch().then_some(TORCH), &[]));
-    mark_editable(installation, &mut step);
-    step
+    arguments.extend(paths.into_iter().map(Arg::from).chain([Arg::WheelsIn(dependencies.clone())]));
+    let mut actions = vec![installer.install(arguments, "check that the package index can be reached")];
+    actions.extend(installation.commit(Stage {
+        prefix,
+        replaces: Some(names),
+        libraries: vec![libraries, dependencies],
+        component: Some(last.name.clone()),
+        editable: unit.in_place.map(|source| last.project_in(source)),
+        ..Stage::of(build, &unit)
+    }));
+
+    // The package must work once its work folder is gone. An editable one may import from there.
+    if unit.in_place.is_none() {
+        actions.push(Action::Empty { path: unit.dir.0.join(HIDDEN) });
+        actions.extend(hidden(&unit.dir).map(|(from, to)| Action::Move { from, to }));
+    }
+    // The features have just been checked in a layer that was as this environment is now.
+    actions.extend(installation.checks(&preload, last.extends_torch().then_some(TORCH), &[]));
+    Ok(actions)
 }
 
-/// Records an editable install as one. Its step runs only if the wheel has changed, or the environment does not have it.
-fn mark_editable(Installation { build, venv, last, preload, .. }: &Installation, step: &mut Step) {
-    let Some(source) = build.in_place(last) else { return };
-    let sources = Sources::default();
-    let unit = Unit::new(build, &sources, last);
-    let script = unit.dir.helpers().join("editable.py");
-    let mark = Command::new([venv.join("bin/python").as_str(), "-I", script.as_str()], &unit.dir.0)
-        .args([last.project_in(source).into(), Arg::WheelsIn(unit.dir.wheels())]);
-    step.actions.extend([Action::write(script, EDITABLE_SCRIPT), Action::Run(mark)]);
-
-    step.input(Input::Preloaded, record::to_json(&preload.libraries));
-    step.inputs.extend(build.extras().map(|extras| (Input::Extras, extras.to_owned())));
-    step.inputs.extend(layer::all_packages(&unit));
-    unit.follow(step, Input::Wheel, Phase::Build);
-    if layer::installed_in_place(&unit).is_some() {
-        step.output = Output::Nothing;
+/// Copies a dependency's wheels and libraries to `folder`, from where the package that requires it is installed with them.
+pub fn export(build: &Resolved, wheels: &[Wheels], folder: &Utf8Path) -> Result<()> {
+    fs_err::create_dir_all(folder)?;
+    for path in wheels.iter().flat_map(|wheels| &wheels.paths) {
+        files::share(path, &folder.join(wheel::file_name(path)))?;
     }
+    write_libraries(build, wheels, folder).map(drop)
+}
+
+fn write_libraries(build: &Resolved, wheels: &[Wheels], folder: &Utf8Path) -> Result<Preload> {
+    // A package's component may be named after its folder, and only its wheel has its real name.
+    let wheel = wheels.iter().flat_map(|wheels| &wheels.paths).next_back();
+    let owner = wheel.map_or(build.profile.name.as_str(), |path| wheel::name_and_version(path).0);
+    let preload = preload::find(build, wheels, owner, None)?;
+    preload.write(&folder.join(normalise(owner))).map(|()| preload)
+}
+
+const HIDDEN: &str = "hidden";
+
+/// The folders that a build could have named in its wheel, each with where it is during the last check.
+fn hidden(dir: &ComponentDir) -> impl DoubleEndedIterator<Item = (Utf8PathBuf, Utf8PathBuf)> {
+    // Without the first, the steps that make the others run again.
+    let sources = [dir.source(), dir.prepared(), dir.hipified(), dir.tree(), dir.build(), dir.prefix()];
+    let folders =
+        [dir.venv(), dir.against(), dir.toolkit(), dir.wrappers(), dir.temporary()].into_iter().chain(sources);
+    folders.map(|folder| (folder.clone(), dir.0.join(HIDDEN).join(folder.file_name().unwrap_or_default())))
+}
+
+/// Brings back what the last check has hidden, also after a run that was killed in it.
+pub fn unhide(dir: &ComponentDir) -> Result<()> {
+    for (folder, hidden) in hidden(dir).rev().filter(|(folder, hidden)| hidden.exists() && !folder.exists()) {
+        fs_err::rename(hidden, folder)?;
+    }
+    files::remove(dir.0.join(HIDDEN))
 }

@@ -2,13 +2,17 @@
 
 mod addition;
 mod installation;
+mod lock;
 mod preload;
 mod profile;
 mod wheels;
 
 use camino::Utf8Path;
 
+pub use self::addition::{export, unhide};
 use self::installation::Installation;
+pub use self::lock::EnvironmentLock;
+pub use self::preload::libraries_below;
 pub use self::wheels::Wheels;
 use crate::error::{Error, Result};
 use crate::event::Events;
@@ -17,10 +21,11 @@ use crate::model::component::Component;
 use crate::model::record::{self, LockFile};
 use crate::model::shell;
 use crate::model::source::Source;
+use crate::model::step::{Output, Phase, Step};
 use crate::model::tools::Tool;
 use crate::provision::Provisioner;
 use crate::python::interpreter::minor_version;
-use crate::python::{environment, packages};
+use crate::python::{environment, packages, transaction};
 use crate::resolve::{BuildEnv, Draft, Purpose, Sources, Survey};
 use crate::run::{self, Session};
 use crate::sys::files;
@@ -60,17 +65,31 @@ pub fn from_lock(mut draft: Draft, venv: &Utf8Path, events: &Events) -> Result<(
     let session = Session::open(&build, &workspace, events)?;
     let wheels = Wheels::published(&session)?;
     note_changed_sources(&session, &lock);
+    // uv takes the lock itself where it writes to the environment, and refuses to make one in a folder that has a lock file.
+    let needs_lock = exists && profile::is_transaction(&build);
+    let _lock = needs_lock.then(|| EnvironmentLock::acquire(venv, &build.folders.cache, events)).transpose()?;
     install(&session, &wheels, venv)
 }
 
-/// `wheels` has an entry for each component of the session's build.
+/// `wheels` has an entry for each component of the session's build. The caller holds the environment's lock.
 pub fn install(session: &Session, wheels: &[Wheels], venv: &Utf8Path) -> Result<()> {
     let Session { build, events, .. } = session;
-    let installation = Installation::new(build, wheels, venv)?;
+    let installation = Installation::new(build, wheels, venv);
+    let (dir, scratch) = (build.folders.component(&installation.last.name), &installation.scratch);
     let is_addition = matches!(build.env(installation.last), BuildEnv::Over(_));
-    let step = if is_addition { addition::step(&installation) } else { profile::step(&installation) };
+    files::empty(scratch)?;
+    let mut step = Step::new(&installation.last.name, Phase::Install, Output::Elsewhere);
+    step.actions = if is_addition { addition::actions(&installation)? } else { profile::actions(&installation)? };
     let before = packages::in_environment(venv)?;
     let outcome = run::bring_up_to_date(session, &step);
+    let ended = if outcome.is_ok() { transaction::finish(venv) } else { transaction::undo(venv) };
+    let tidied = unhide(&dir).and_then(|()| files::remove(scratch));
+    match (outcome, ended) {
+        (Err(error), Ok(())) if profile::is_transaction(build) => {
+            return Err(error.note(format!("the packages in {venv} are as they were")));
+        }
+        (outcome, ended) => ended.and(outcome).and(tidied)?,
+    }
 
     let mut added = Vec::new();
     for (name, now) in packages::in_environment(venv)? {
@@ -83,7 +102,6 @@ pub fn install(session: &Session, wheels: &[Wheels], venv: &Utf8Path) -> Result<
         }
         added.push(format!("{name} {}", now.version));
     }
-    outcome?;
     events.note(match build.in_place(installation.last) {
         Some(source) => format!("{} is installed in place in {venv}", installation.last.project_in(source)),
         None if !is_addition => {

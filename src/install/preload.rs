@@ -5,41 +5,78 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::json;
 
 use super::wheels::Wheels;
 use crate::error::Result;
+use crate::plan::installer::Installer;
+use crate::plan::layer;
+use crate::python::PRELOAD_MODULE;
 use crate::resolve::Resolved;
+use crate::sys::tree::Listing;
 use crate::sys::{env, files};
 use crate::toolchain::Toolkit;
 use crate::toolchain::downloaded::Downloaded;
 use crate::wheel::library::Library;
 use crate::wheel::{self, inspect};
 
-/// Where an environment keeps the private prefixes.
-pub const PREFIXES: &str = "wheelkiln";
 /// A conda prefix holds these beside its toolkit, and a process must not get a second copy of them.
 const COMPILER_LIBRARIES: [&str; 4] = ["libstdc++.", "libgcc_s.", "libgomp.", "libomp."];
 
 /// The libraries that the wheels need and the loader would not find.
 #[derive(Default)]
 pub struct Preload {
+    /// The name of the package or profile that they are for.
+    owner: String,
+    /// Where the packages are, from the environment's top.
+    site: Utf8PathBuf,
     /// The wheels' top modules.
-    pub modules: Vec<String>,
+    modules: Vec<String>,
     /// In loading order. A prefix's libraries are named from the environment's top, and a toolkit's by their full paths.
-    pub libraries: Vec<Utf8PathBuf>,
-    /// What the environment gets of a downloaded toolchain, which may be removed: each file or folder with its place there.
-    pub files: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
-    pub folders: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
+    libraries: Vec<Utf8PathBuf>,
+    /// What the environment gets of prefixes and of a downloaded toolchain, which may be removed: each file or folder with its place there.
+    files: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
+    folders: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
     /// Whether the wheels need a library of the GPU's driver that this host lacks.
     pub needs_stubs: bool,
 }
 
-pub fn find(build: &Resolved, wheels: &[Wheels]) -> Result<Preload> {
-    let mut search = Search::default();
+impl Preload {
+    /// Writes the files, and the module that loads them, below a folder that is laid out as the environment is.
+    pub fn write(&self, root: &Utf8Path) -> Result<()> {
+        for (from, to) in &self.folders {
+            Listing::read(from)?.copy(from, &root.join(to))?;
+        }
+        for (from, to) in &self.files {
+            fs_err::create_dir_all(files::parent(&root.join(to)))?;
+            fs_err::copy(from, root.join(to))?;
+        }
+        if self.libraries.is_empty() {
+            return Ok(());
+        }
+        // A JSON list of strings is also a Python literal.
+        let (site, module) = (root.join(&self.site), module_of(&self.owner));
+        let start = format!("import {module}; {module}.install({}, {})\n", json!(self.modules), json!(self.libraries));
+        files::write(&site.join(module).join("__init__.py"), PRELOAD_MODULE, false)?;
+        files::write(&site.join(format!("wheelkiln_preload_{}.pth", self.owner)), start, false)
+    }
+}
+
+fn module_of(owner: &str) -> String {
+    format!("wheelkiln_preload_{}", owner.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+/// `home` is the folder for copies of libraries. Without one they go into the module's own, which an uninstall removes.
+pub fn find(build: &Resolved, wheels: &[Wheels], owner: &str, home: Option<&str>) -> Result<Preload> {
+    let site = layer::site(&Installer::new(build, &build.folders.work, Utf8PathBuf::new()));
+    let home = home.map_or_else(|| site.join(module_of(owner)), Utf8PathBuf::from);
+    let (mut search, mut preload) =
+        (Search::default(), Preload { owner: owner.to_owned(), site, ..Preload::default() });
     for name in wheels.iter().rev().filter(|wheels| wheels.has_prefix).map(|wheels| &wheels.component.name) {
         let prefix = build.folders.component(name).prefix();
+        preload.folders.insert(prefix.clone(), home.join(name));
         for folder in ["lib*", "*/lib"].iter().flat_map(|pattern| files::matching(&prefix, pattern)) {
-            let installed = Utf8Path::new(PREFIXES).join(name).join(folder.strip_prefix(&prefix).unwrap_or(&folder));
+            let installed = home.join(name).join(folder.strip_prefix(&prefix).unwrap_or(&folder));
             search.folders.push((folder, installed));
         }
     }
@@ -54,7 +91,7 @@ pub fn find(build: &Resolved, wheels: &[Wheels]) -> Result<Preload> {
     search.downloaded.retain(|_, path| !has_runtime || !is_cudas(path));
     let stubs = if let Some(Toolkit::Cuda(cuda)) = &build.toolkit { &cuda.stubs[..] } else { &[] };
     if search.folders.is_empty() && search.downloaded.is_empty() && stubs.is_empty() {
-        return Ok(Preload::default());
+        return Ok(preload);
     }
     let (mut modules, mut needed) = (Vec::new(), Vec::new());
     for wheel in wheels.iter().flat_map(|wheels| &wheels.paths) {
@@ -79,13 +116,13 @@ pub fn find(build: &Resolved, wheels: &[Wheels]) -> Result<Preload> {
         search.visit(soname);
     }
     let needs_stubs = stubs.iter().any(|(soname, _)| search.seen.contains(*soname));
-    let mut preload = Preload { modules, libraries: search.found, needs_stubs, ..Preload::default() };
-    build.provisioned.toolchain.iter().for_each(|toolchain| copy_from(toolchain, &mut preload));
+    let mut preload = Preload { modules, libraries: search.found, needs_stubs, ..preload };
+    build.provisioned.toolchain.iter().for_each(|toolchain| copy_from(toolchain, &home, &mut preload));
     Ok(preload)
 }
 
 /// Their paths from `folder`. An environment may be in a project's folder, and is no part of it.
-fn libraries_below(folder: &Utf8Path) -> BTreeSet<Utf8PathBuf> {
+pub fn libraries_below(folder: &Utf8Path) -> BTreeSet<Utf8PathBuf> {
     let is_own = |entry: &walkdir::DirEntry| {
         !entry.file_name().to_str().is_some_and(|name| matches!(name, ".git" | "site-packages"))
     };
@@ -105,8 +142,8 @@ fn is_cudas(library: &Utf8Path) -> bool {
 }
 
 /// Has the environment load its own copy of each library that is in the cache.
-fn copy_from(toolchain: &Downloaded, preload: &mut Preload) {
-    let own = Utf8Path::new(PREFIXES).join(format!("toolchain-{}", toolchain.root.file_name().unwrap_or_default()));
+fn copy_from(toolchain: &Downloaded, home: &Utf8Path, preload: &mut Preload) {
+    let own = home.join(format!("toolchain-{}", toolchain.root.file_name().unwrap_or_default()));
     let wheels = toolchain.rocm().canonicalize_utf8().ok().map(|root| files::parent(&root).to_owned());
     for library in preload.libraries.iter_mut().filter(|library| library.starts_with(&toolchain.root)) {
         let name = library.file_name().unwrap_or_default();

@@ -1,26 +1,55 @@
 //! The step that installs a whole profile. It makes the environment if need be, and replaces what has the wheels' names.
 
 use super::installation::Installation;
+use super::preload;
 use super::wheels::Wheels;
-use crate::model::step::{Action, Arg, Command, Step};
-use crate::plan::installer;
+use crate::error::Result;
+use crate::model::step::{Action, Arg, Command};
+use crate::plan::installer::{self, Installer};
+use crate::plan::layer;
+use crate::plan::stage::Stage;
 use crate::python::{PACK_SCRIPT, environment};
+use crate::resolve::Resolved;
 use crate::wheel;
 
-pub fn step(installation: &Installation) -> Step {
-    let mut step = installation.empty_step();
-    if !environment::is_one(installation.venv) {
-        step.actions.push(installation.installer().create_in_place());
-    }
-    step.actions.extend(packages(installation));
-    step.actions.extend(installation.libraries(&installation.last.name));
-    let features: Vec<_> = installation.wheels.iter().flat_map(|wheels| wheels.features.clone()).collect();
-    step.actions.extend(installation.checks(None, &features));
-    step
+/// The folder at an environment's top that has the private prefixes, and the libraries of a downloaded toolchain.
+const LIBRARIES: &str = "wheelkiln";
+
+/// The scripts of a transaction need Python 3.8. For an older one, the installer writes to the environment itself.
+pub fn is_transaction(build: &Resolved) -> bool {
+    build.python.version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok()) >= Some(8)
 }
 
-fn packages(installation @ Installation { build, wheels, scratch, .. }: &Installation) -> Vec<Action> {
-    let installer = installation.installer();
+/// Also puts the wheels' libraries in the scratch folder.
+pub fn actions(
+    installation @ Installation { build, venv, wheels, last, scratch }: &Installation,
+) -> Result<Vec<Action>> {
+    let (installer, libraries) = (installation.installer(), scratch.join("libraries"));
+    let preload = preload::find(build, wheels, &last.name, Some(LIBRARIES))?;
+    fs_err::create_dir_all(&libraries)?;
+    preload.write(&libraries)?;
+    let mut actions = Vec::from_iter((!environment::is_one(venv)).then(|| installer.create_in_place()));
+    if is_transaction(build) {
+        // The installer works in a layer, where it sees what the environment has and leaves only what changes.
+        let own = layer::site(&installer);
+        let sites = environment::examine(venv).map_or_else(|_| vec![own.clone()], |found| found.sites);
+        let (layer, prefix) = (installer.with_venv(scratch.join("venv")), scratch.join("venv"));
+        actions.extend(layer.create());
+        let sites = [own].into_iter().chain(sites).map(Arg::from);
+        actions.extend(layer::over_sites(&layer, "install", &scratch.join("against"), sites));
+        actions.extend(packages(installation, &layer));
+        actions.push(Action::Run(layer::script(&layer).args(["prune"])));
+        actions.extend(installation.commit(Stage { prefix, shared: Some(libraries), ..Stage::default() }));
+    } else {
+        actions.extend(packages(installation, &installer));
+        actions.push(Action::Run(Command::new(["cp", "-Rf", "libraries/.", venv.as_str()], scratch)));
+    }
+    let features: Vec<_> = wheels.iter().flat_map(|wheels| wheels.features.clone()).collect();
+    actions.extend(installation.checks(&preload, None, &features));
+    Ok(actions)
+}
+
+fn packages(Installation { build, wheels, scratch, .. }: &Installation, installer: &Installer) -> Vec<Action> {
     let mut actions = vec![Action::write(scratch.join("pack.py"), PACK_SCRIPT)];
     let mut markers = Vec::new();
     // An empty package under the replaced name removes the real one, and keeps installers from bringing it back.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::arch::Gpu;
 use super::compiler::Precompile;
+use super::component::normalise;
+use super::env::Variables;
 
 /// The name of torch as a package, as a component, and as the variable that holds its version.
 pub const TORCH: &str = "torch";
@@ -15,23 +17,30 @@ pub const TORCH: &str = "torch";
 /// Versions, by normalised name.
 pub type Installed = BTreeMap<String, String>;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct Against {
     pub root: Utf8PathBuf,
     /// The tag of its Python's extensions, such as `cpython-311-x86_64-linux-gnu`.
     pub abi: String,
-    /// The folders of its packages, its own first.
+    /// The folder that packages are installed in.
+    pub site: Utf8PathBuf,
+    /// The real paths of all folders of packages that its Python searches, in that order.
     pub sites: Vec<Utf8PathBuf>,
     pub packages: Installed,
     /// The folders of the packages that are installed in place, by normalised name.
     pub editable: BTreeMap<String, Utf8PathBuf>,
     /// What takes part in a build without being imported by name: `.pth` files by file name, and build plugins by package.
     pub hooks: BTreeMap<String, String>,
+    /// For each package that `add` has installed, the component that it was adding.
+    pub added: BTreeMap<String, String>,
+    /// The variables with which its Python sees those folders.
+    #[serde(skip)]
+    pub variables: Variables,
     pub markers: MarkerEnvironment,
     pub torch: Option<Torch>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq)]
 pub struct Torch {
     /// Without its local part.
     pub release: String,
@@ -49,8 +58,8 @@ impl Against {
 
     /// The hooks as text, without those that installing `package` itself adds.
     pub fn hooks_except(&self, package: &str) -> Vec<String> {
-        let own = format!("-{}-", package.replace(['_', '.'], "-").to_lowercase());
-        let is_own = |name: &str| format!("-{}-", name.replace(['_', '.'], "-").to_lowercase()).contains(&own);
+        let own = format!("-{}-", normalise(package));
+        let is_own = |name: &str| format!("-{}-", normalise(name)).contains(&own);
         self.hooks.iter().filter(|(name, _)| !is_own(name)).map(|(name, text)| format!("{name} {text}")).collect()
     }
 }

@@ -3,6 +3,7 @@
 pub mod against;
 pub mod arch;
 pub mod budget;
+pub mod companions;
 pub mod compiler;
 pub mod component;
 pub mod costs;

@@ -174,6 +174,10 @@ pub enum Action {
     CheckGpuCode { wheels: Utf8PathBuf, arch: Vec<Arch>, required: bool },
     /// Tells the user something.
     Note { message: String },
+    /// Swaps files into an environment, as the file `changes` lists them. The transaction stays open until the step ends.
+    Commit { environment: Utf8PathBuf, changes: Utf8PathBuf },
+    /// Renames a file or folder, if that is possible.
+    Move { from: Utf8PathBuf, to: Utf8PathBuf },
     /// Copies wheels into the output folder, and their record into its lock.
     Publish { wheels: Utf8PathBuf, out: Utf8PathBuf },
 }

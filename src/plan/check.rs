@@ -4,17 +4,19 @@ use camino::Utf8Path;
 use serde_json::json;
 
 use super::installer::{self, Installer};
+use super::stage::Stage;
 use super::unit::Unit;
 use super::{builders, environment, layer};
 use crate::model::against::TORCH;
 use crate::model::arch::Gpu;
+use crate::model::companions;
 use crate::model::component::{GpuCode, Imports};
 use crate::model::env::{Environment, Origin};
 use crate::model::feature::Feature;
 use crate::model::input::Input;
 use crate::model::step::{Action, Arg, Command, Output, Phase, Step};
 use crate::python::{FEATURES_SCRIPT, IMPORTS_SCRIPT};
-use crate::resolve::Resolved;
+use crate::resolve::{Adding, BuildEnv, Resolved};
 use crate::toolchain::downloaded::Downloaded;
 
 /// `None` if there is nothing to check.
@@ -25,6 +27,9 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     libraries.extend(environment::with_toolchain_libraries(build, Downloaded::own_libraries, &mut env, &folder));
     env.set("TMPDIR", folder.as_str(), Origin::Wheelkiln);
     env.prepend("PATH", folder.join("venv/bin"));
+    if let BuildEnv::Over(against) = unit.env {
+        env.append("PATH", against.root.join("bin"));
+    }
     let python = Command::new([folder.join("venv/bin/python").as_str(), "-I"], &folder);
     let test = |command: Command, failure: &str| {
         let help =
@@ -42,8 +47,9 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     };
     // An extension finds torch's libraries only once torch has loaded them.
     let first = (is_layer && unit.component.extends_torch()).then_some(TORCH);
-    let import =
-        (!modules.is_empty()).then(|| python.clone().args([folder.join("imports.py")]).args(first).args(modules));
+    let dependencies = matches!(unit.env, BuildEnv::Over(_)).then(|| format!("@{folder}/imports.txt"));
+    let import = python.clone().args([folder.join("imports.py")]).args(first);
+    let import = (!modules.is_empty()).then(|| import.args(modules).args(dependencies));
     let mut tests = Vec::from_iter(
         import.map(|command| test(command, "does not import (`check.imports` in a profile chooses the modules)")),
     );
@@ -77,7 +83,9 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
         Some(_) => step.actions.push(skip("this machine has no GPU of its targets")),
         None => step.actions.extend(required.then(|| skip("the profile has no `check.kernel`"))),
     }
-    if !tests.is_empty() || is_layer {
+    // A dependency is imported in the check of the package that requires it, which it may well require in turn.
+    let is_checked_later = build.switches.adding == Some(Adding::Dependency) && features.is_empty();
+    if !is_checked_later && (!tests.is_empty() || is_layer) {
         step.actions.extend(libraries);
         run_installed(build, unit, &mut step, tests, &installer.with_venv(folder.join("venv")), is_lenient);
     }
@@ -120,9 +128,8 @@ fn run_installed(
     if build.switches.no_deps {
         packages = vec!["--no-deps".into()];
     }
-    packages.extend([unit].into_iter().chain(&unit.needs).flat_map(Unit::wheels));
+    packages.extend(unit.needs.iter().flat_map(Unit::wheels));
     packages.extend(installer::arguments(installer::index_options(requires), "source"));
-    packages.extend(unit.project.iter().flat_map(|project| &project.local_dependencies).map(Arg::from));
     let help = if is_layer {
         format!(
             "nothing was changed in the environment, and the wheel is in {wheels}. If it and an installed package want other versions of each other, change that one yourself, choose another version of this one, or give `add` --no-deps"
@@ -132,29 +139,82 @@ fn run_installed(
             "the wheel, or what it requires, cannot be installed, so it was not published; it is in {wheels}, and `check.imports = false` in a profile does without"
         )
     };
-    step.inputs.extend(layer::all_packages(unit));
+    step.inputs.extend(layer::installed_packages(unit));
     step.inputs.extend(build.switches.no_deps.then(|| (Input::Dependencies, "left out".into())));
     step.inputs.extend([installer.base.as_input(), (Input::Constraints, constraints.clone())]);
     step.input(Input::Checks, tests.iter().map(Command::to_string).collect::<Vec<_>>().join("\n"));
     step.actions.extend(installer.create());
-    step.actions.extend(layer::over(unit, installer, &folder.join("against"), Some(Arg::WheelsIn(wheels))));
+    step.actions.extend(layer::over(unit, installer, "check", &folder.join("against"), Some(Arg::WheelsIn(wheels))));
     step.actions.push(Action::write(folder.join("constraints.txt"), constraints));
     if let Some(extras) = build.extras() {
         step.input(Input::Extras, extras);
         step.actions.push(layer::require_extras(unit, installer, extras, &folder.join("extras.txt")));
         packages.extend(["-r".into(), "check/extras.txt".into()]);
     }
-    if is_lenient {
-        let mut whole = installer.install(packages.clone(), &help);
-        whole.change_commands(&|command| command.may_fail = true);
-        step.actions.push(whole);
-        packages.push("--no-deps".into());
+    if matches!(unit.env, BuildEnv::Over(_)) {
+        install_over(build, unit, step, installer, packages, &help);
+    } else {
+        let local = unit.project.iter().flat_map(|project| &project.local_dependencies);
+        packages.extend(unit.wheels().into_iter().chain(local.map(Arg::from)));
+        if is_lenient {
+            let mut whole = installer.install(packages.clone(), &help);
+            whole.change_commands(&|command| command.may_fail = true);
+            step.actions.push(whole);
+            packages.push("--no-deps".into());
+        }
+        step.actions.push(installer.install(packages, &help));
     }
-    step.actions.extend([installer.install(packages, &help), Action::write(folder.join("imports.py"), IMPORTS_SCRIPT)]);
+    step.actions.push(Action::write(folder.join("imports.py"), IMPORTS_SCRIPT));
     step.actions.extend(
         (!unit.component.features.is_empty()).then(|| Action::write(folder.join("features.py"), FEATURES_SCRIPT)),
     );
-    step.actions.extend(layer::list_missing(unit, installer, &folder.join("against")));
     step.actions.extend(tests.into_iter().map(Action::Run));
     step.actions.push(Action::Empty { path: folder });
+}
+
+/// Installs the wheel in a layer, lists what the user's environment lacks, and leaves the layer as that environment will be.
+fn install_over(
+    build: &Resolved,
+    unit: &Unit,
+    step: &mut Step,
+    installer: &Installer,
+    mut packages: Vec<Arg>,
+    help: &str,
+) {
+    let (dir, folder, wheels) = (&unit.dir, unit.dir.check(), Arg::WheelsIn(unit.dir.wheels()));
+    let (offered, dependencies) = (layer::offered(dir), layer::dependencies(dir));
+    let script = |words: &[&str]| layer::script(installer).args(words).args([wheels.clone()]);
+    let local = unit.project.iter().flat_map(|project| &project.local_dependencies);
+    let mut offer = script(&["offer", offered.as_str(), dependencies.as_str()]).args(local);
+    // An installer would compile a dependency against the index's newest torch. `add` builds it instead, and tries again.
+    if build.switches.adding.is_some() {
+        offer = offer.args(["--stop"]);
+        // The last options keep the installer from taking a wheel that it once built itself.
+        let own: &[_] = if installer.uv.is_some() {
+            &["--config-setting=wheelkiln=check"]
+        } else {
+            &["--use-pep517", "--no-cache-dir"]
+        };
+        packages.extend(["--no-build-isolation"].iter().chain(own).map(Arg::from));
+        step.output = Output::Tree { path: dependencies.clone() };
+    }
+    packages.extend(["-c", "check/companions.txt", "-r", "check/offered/local.txt"].map(Arg::from));
+    packages.push(Arg::WheelsIn(offered.clone()));
+    step.actions.extend([
+        Action::Empty { path: offered },
+        Action::write(folder.join("companions.txt"), layer::companions(unit).join("\n")),
+        Action::Run(offer),
+        installer.install(packages.clone(), help),
+    ]);
+    if !build.switches.no_deps {
+        let pin = script(&["pin", folder.join("pins.txt").as_str(), dir.venv().as_str()]);
+        packages.extend(["-r", "check/pins.txt"].map(Arg::from));
+        step.actions.extend([Action::Run(pin.help(help)), installer.install(packages, help)]);
+    }
+    let (missing, imports, names) = (dir.missing(), folder.join("imports.txt"), companions::names().join(" "));
+    let list = script(&["missing", missing.as_str(), imports.as_str(), dependencies.as_str(), &names]);
+    step.actions.push(Action::Run(list.help("nothing was changed in the environment")));
+    if build.switches.adding.is_some() {
+        step.actions.extend(Stage::of(build, unit).run("relocate", &installer.venv, &folder));
+    }
 }

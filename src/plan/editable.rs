@@ -12,7 +12,8 @@ use crate::model::env::Origin;
 use crate::model::input::Input;
 use crate::model::shell;
 use crate::model::source::Builder;
-use crate::model::step::{Action, Output, Phase, Step};
+use crate::model::step::{Action, Command, Output, Phase, Step};
+use crate::python::EDITABLE_SCRIPT;
 use crate::resolve::{BuildKind, Resolved};
 
 /// The steps that leave an editable wheel.
@@ -41,8 +42,12 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<[Step; 
     environment.actions.extend(builders.install_asked("requires-editable", &builders.project()));
 
     let mut step = unit.step(Phase::Build, Output::InPlace { wheels: dir.wheels() });
-    step.reuses = vec![dir.build(), dir.commands()];
+    step.reuses = vec![dir.build()];
     step.actions = preparation;
+    let script = dir.helpers().join("editable.py");
+    let clean = Command::new([installer.python().as_str(), "-I", script.as_str()], &dir.0);
+    let clean = clean.args([source.to_owned(), dir.build(), dir.commands()]);
+    step.actions.extend([Action::write(script, EDITABLE_SCRIPT), Action::Run(clean)]);
     step.actions.push(Action::Empty { path: dir.wheels() });
     step.actions.extend(builders.editable(&dir.wheels()));
     setup.complete(unit, &mut step);

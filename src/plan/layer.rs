@@ -1,21 +1,25 @@
 //! A build against the user's environment: what it lacks goes into a layer of our own, and the environment is only read.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::json;
 
 use super::installer::Installer;
 use super::unit::Unit;
-use crate::model::against::{Installed, TORCH};
+use crate::model::against::{Against, Installed, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin};
 use crate::model::input::{Input, Inputs};
 use crate::model::packages::KNOWN;
-use crate::model::record;
 use crate::model::requirement::package_of;
-use crate::model::step::{Action, Arg, Command};
-use crate::python::{IMPORTS_VARIABLE, LAYER_SCRIPT, OBSERVE_MODULE};
+use crate::model::step::{Action, Arg, Command, StepId};
+use crate::model::{companions, record, shell};
+use crate::python::interpreter::{is_free_threaded, minor_version};
+use crate::python::{IMPORTS_VARIABLE, LAYER_SCRIPT, OBSERVE_MODULE, PROTECT_MODULE};
 use crate::resolve::{BuildEnv, Resolved};
+use crate::sys::files;
 use crate::toolchain::Toolkit;
+use crate::workspace::layout::ComponentDir;
 
 /// Extensions are built against these wherever they find them, declared or not.
 const ALWAYS_USED: [&str; 2] = ["numpy", "pybind11"];
@@ -34,11 +38,33 @@ pub fn declared(unit: &Unit, requires: &[String]) -> Installed {
 }
 
 /// Every package below the layer, except the one that is built.
+pub fn installed_packages(unit: &Unit) -> Inputs {
+    inputs(unit, &other_packages(unit))
+}
+
+/// The same, without what adding this very component has installed. That must not make the next `add` compile again.
 pub fn all_packages(unit: &Unit) -> Inputs {
+    let mut packages = other_packages(unit);
+    if let BuildEnv::Over(against) = unit.env {
+        packages.retain(|name, _| against.added.get(name) != Some(&unit.component.name));
+    }
+    inputs(unit, &packages)
+}
+
+fn other_packages(unit: &Unit) -> Installed {
     let mut packages = unit.env.packages().clone();
     let own = installed_in_place(unit);
     packages.retain(|name, _| *name != normalise(&unit.component.name) && Some(name) != own);
-    inputs(unit, &packages)
+    packages
+}
+
+/// Requirements for the packages that must match the torch below the layer, and are not there yet.
+pub fn companions(unit: &Unit) -> Vec<String> {
+    let packages = unit.env.packages();
+    let mut lines = packages.get(TORCH).map(|torch| companions::requirements(torch)).unwrap_or_default();
+    let is_open = |name: String| !packages.contains_key(&name) && name != normalise(&unit.component.name);
+    lines.retain(|line| package_of(line).is_some_and(is_open));
+    lines
 }
 
 /// For an editable build, whose build folder must outlive the packages that come and go around it.
@@ -61,7 +87,7 @@ fn inputs(unit: &Unit, packages: &Installed) -> Inputs {
 }
 
 /// The name under which the environment has an editable install of this very folder.
-pub fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
+fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
     let (BuildEnv::Over(against), Some(source)) = (unit.env, unit.in_place) else { return None };
     let project = unit.component.project_in(source);
     against.editable.iter().find(|(_, folder)| **folder == project).map(|(name, _)| name)
@@ -70,18 +96,56 @@ pub fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
 /// Gives a build the user's programs, and has it list what it imports, since no project declares all of that.
 pub fn expose(unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<Action> {
     let BuildEnv::Over(against) = unit.env else { return Vec::new() };
-    let (folder, list) = (unit.dir.helpers().join("observe"), unit.dir.imports());
+    let (folder, list, site) = (unit.dir.helpers().join("observe"), unit.dir.imports(), site(installer));
     env.append("PATH", against.root.join("bin"));
     env.prepend("PYTHONPATH", &folder);
     env.set(IMPORTS_VARIABLE, list.as_str(), Origin::Wheelkiln);
-    // A JSON string is also a Python literal.
-    let module = format!("{OBSERVE_MODULE}\n\nstart({})\n", serde_json::json!(list));
-    vec![
+    // JSON strings and lists are also Python literals.
+    let module = format!("{OBSERVE_MODULE}\n\nimport wheelkiln_protect\nstart({})\n", json!(list));
+    let protected = protected(against, &[&unit.dir.0, unit.in_place.unwrap_or(&unit.dir.0)]);
+    let protection = format!("{PROTECT_MODULE}\n\nprotect({})\n", json!(protected));
+    let mut actions = vec![
+        Action::write(folder.join("wheelkiln_protect.py"), &protection),
         Action::write(folder.join("sitecustomize.py"), &module),
-        Action::write(installer.site().join("wheelkiln_observe.py"), module),
+        Action::write(site.join("wheelkiln_protect.py"), protection),
+        Action::write(site.join("wheelkiln_observe.py"), module),
         // It comes after the layer's own .pth file, which runs those of the user's environment.
-        Action::write(installer.site().join("zz_wheelkiln_observe.pth"), "import wheelkiln_observe\n"),
-    ]
+        Action::write(site.join("zz_wheelkiln_observe.pth"), "import wheelkiln_observe\n"),
+    ];
+    // Otherwise a `setup.py` that runs pip would find the one of the user's environment.
+    let text = format!("#!/bin/sh\nexec {} -m pip \"$@\"\n", shell::quote(installer.python()));
+    for name in ["pip".to_owned(), "pip3".to_owned(), format!("pip{}", minor_version(&installer.base.version))] {
+        actions.push(Action::Write { path: unit.dir.wrappers().join(name), text: text.clone(), executable: true });
+    }
+    actions
+}
+
+/// The folders that a command must not change. An installer is included, since it may run a `setup.py` too.
+pub fn read_only(build: &Resolved, step: &StepId, command: &Command) -> Vec<Utf8PathBuf> {
+    let component = build.component(&step.component);
+    let BuildEnv::Over(against) = build.env(component) else { return Vec::new() };
+    // A check leaves Python's bytecode there, as the user's own first import would. That saves seconds on every later one.
+    if command.env.as_ref().is_some_and(|env| env.iter().all(|(name, _)| name != IMPORTS_VARIABLE)) {
+        return Vec::new();
+    }
+    protected(against, &build.folders.all().into_iter().chain(build.in_place(component)).collect::<Vec<_>>())
+}
+
+/// The environment's top is not among these, since projects and other environments may be below it.
+fn protected(against: &Against, written: &[&Utf8Path]) -> Vec<Utf8PathBuf> {
+    let is_project = written.contains(&against.root.as_path());
+    let names: &[_] = if is_project { &["bin"] } else { &["bin", "etc", "include", "lib", "share", "conda-meta"] };
+    let folders = names.iter().map(|name| against.root.join(name)).chain(against.sites.clone());
+    folders.filter(|folder| !written.iter().any(|own| own.starts_with(folder))).collect()
+}
+
+/// Where the environment of `installer` has its packages.
+pub fn site(installer: &Installer) -> Utf8PathBuf {
+    let usual = installer.site();
+    if installer.base.headers.as_deref().is_some_and(is_free_threaded) {
+        return format!("{}t/site-packages", files::parent(&usual)).into();
+    }
+    usual
 }
 
 /// Stands in for the user's environment in a reproduction that has none.
@@ -94,27 +158,38 @@ pub fn restore(unit: &Unit, installer: &Installer) -> Vec<Action> {
 }
 
 /// Puts the new environment of `installer` over the user's, through links in `links`. `wheels` will replace their packages.
-pub fn over(unit: &Unit, installer: &Installer, links: &Utf8Path, wheels: Option<Arg>) -> Vec<Action> {
-    let sites = match unit.env {
+pub fn over(unit: &Unit, installer: &Installer, purpose: &str, links: &Utf8Path, wheels: Option<Arg>) -> Vec<Action> {
+    let restored = [site(&installer.with_venv(unit.dir.restored()))];
+    let (own, sites) = match unit.env {
         BuildEnv::Own => return Vec::new(),
-        BuildEnv::Over(against) => against.sites.clone(),
-        BuildEnv::Restored(_) => vec![installer.with_venv(unit.dir.restored()).site()],
+        BuildEnv::Over(against) => (&against.site, &against.sites[..]),
+        BuildEnv::Restored(_) => (&restored[0], &restored[..]),
     };
-    let command = script(installer).args(["over", links.as_str()]).args(sites).args(wheels);
+    over_sites(installer, purpose, links, [own].into_iter().chain(sites).map(Arg::from).chain(wheels))
+}
+
+/// `arguments` are as `layer.py over` takes them after the links.
+pub fn over_sites(
+    installer: &Installer,
+    purpose: &str,
+    links: &Utf8Path,
+    arguments: impl IntoIterator<Item = Arg>,
+) -> Vec<Action> {
     vec![
         Action::Empty { path: links.to_owned() },
         Action::write(installer.venv.join("layer.py"), LAYER_SCRIPT),
-        Action::Run(command),
+        Action::Run(script(installer).args(["over", purpose, links.as_str()]).args(arguments)),
     ]
 }
 
-/// Lists what the user's environment lacks of the layer's packages, and fails if they would replace another package's files.
-pub fn list_missing(unit: &Unit, installer: &Installer, links: &Utf8Path) -> Option<Action> {
-    let command = script(installer)
-        .args(["missing", unit.dir.missing().as_str(), links.as_str()])
-        .args([Arg::WheelsIn(unit.dir.wheels())])
-        .help("nothing was changed in the environment");
-    matches!(unit.env, BuildEnv::Over(_)).then_some(Action::Run(command))
+/// Holds the wheels that `add` has built for a component's dependencies, and a folder of libraries for any that needs one.
+pub fn dependencies(dir: &ComponentDir) -> Utf8PathBuf {
+    dir.0.join("dependencies")
+}
+
+/// Holds what the check gives the installer. After a failure, it tells which dependency must be built.
+pub fn offered(dir: &ComponentDir) -> Utf8PathBuf {
+    dir.check().join("offered")
 }
 
 /// Writes the requirement for `extras` of the component's wheels to `file`.
@@ -122,7 +197,7 @@ pub fn require_extras(unit: &Unit, installer: &Installer, extras: &str, file: &U
     Action::Run(script(installer).args(["extras", file.as_str(), extras]).args([Arg::WheelsIn(unit.dir.wheels())]))
 }
 
-fn script(installer: &Installer) -> Command {
+pub fn script(installer: &Installer) -> Command {
     Command::new([installer.python().as_str(), "-I", "layer.py"], &installer.venv)
 }
 
@@ -133,5 +208,7 @@ pub fn header_folders(build: &Resolved, unit: &Unit) -> Vec<Utf8PathBuf> {
         return Vec::new();
     }
     let folders = &KNOWN.package[TORCH].extensions.cuda_folders;
-    folders.iter().map(|folder| unit.dir.against().join("0").join(folder)).collect()
+    let count = if let BuildEnv::Over(against) = unit.env { against.sites.len() } else { 1 };
+    let sites = (0..count).map(|number| unit.dir.against().join(number.to_string()));
+    sites.flat_map(|site| folders.iter().map(move |folder| site.join(folder))).collect()
 }

@@ -14,6 +14,7 @@ mod repack;
 pub mod script;
 mod setup;
 mod source;
+pub mod stage;
 mod unit;
 mod venv;
 

@@ -99,6 +99,7 @@ impl Script<'_> {
             }
             Action::Note { message } => self.run(["step", message]),
             Action::CheckGpuCode { .. } => self.line("# Only `wheelkiln build` checks that the wheel holds GPU code."),
+            Action::Commit { .. } | Action::Move { .. } => unreachable!("a script installs nothing"),
             Action::Publish { wheels, out } => self.run(["publish", wheels.as_str(), out.as_str()]),
         }
     }

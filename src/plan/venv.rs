@@ -21,14 +21,17 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
         // Whichever torch the project declares, it is built against the one that is there.
         requires.retain(|line| package_of(line).as_deref() != Some(TORCH));
         requires.push(format!("{TORCH}=={version}"));
+        let named: Vec<_> = requires.iter().filter_map(|line| package_of(line)).collect();
+        let is_named = |line: &String| package_of(line).is_some_and(|name| named.contains(&name));
+        requires.extend(layer::companions(unit).into_iter().filter(is_named));
     }
     // The wheels go first, or pip would ask its index for a package that one of them provides.
     let mut packages: Vec<_> = unit.needs.iter().flat_map(Unit::wheels).collect();
     packages.extend(installer::arguments(&requires, "source"));
     step.actions.extend(layer::restore(unit, installer));
     step.actions.extend(installer.create());
-    step.actions.extend(layer::over(unit, installer, &unit.dir.against(), None));
-    step.inputs.extend(layer::all_packages(unit));
+    step.actions.extend(layer::over(unit, installer, "build", &unit.dir.against(), None));
+    step.inputs.extend(layer::installed_packages(unit));
     if !packages.is_empty() {
         // uv would reuse the wheel that it once built of a folder, until that folder's pyproject.toml changes.
         let has_folders = unit.project.is_some_and(|project| project.requirement_files.has_folders);

@@ -1,31 +1,28 @@
-"""Records an installed wheel as an editable install of a folder, as PEP 610 asks. Usage: editable.py FOLDER WHEEL"""
+"""Removes the objects that an earlier editable build left in the project, when the build folder is a new one.
 
-import base64
-import hashlib
+Usage: editable.py PROJECT BUILD COMMANDS. make goes by times alone, and would keep an object for another torch.
+"""
+
 import json
 import sys
-import sysconfig
-import zipfile
 from pathlib import Path
 
 
-def replace(path: Path, content: bytes) -> None:
-    # The old file may be a hard link into the installer's cache.
-    path.unlink(missing_ok=True)
-    path.write_bytes(content)
-
-
 def main() -> None:
-    folder, wheel = sys.argv[1:]
-    with zipfile.ZipFile(wheel) as archive:
-        info = next(Path(name).parent for name in archive.namelist() if name.endswith(".dist-info/WHEEL"))
-    site, origin = Path(sysconfig.get_path("platlib")), f"{info}/direct_url.json"
-    content = json.dumps({"url": Path(folder).as_uri(), "dir_info": {"editable": True}}).encode()
-    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-    record = site / info / "RECORD"
-    rows = [row for row in record.read_text(encoding="utf-8").splitlines() if not row.startswith(f"{origin},")]
-    replace(site / origin, content)
-    replace(record, "\n".join([*rows, f"{origin},sha256={digest},{len(content)}", ""]).encode())
+    project, build, commands = map(Path, sys.argv[1:])
+    if build.exists():
+        return
+    for file in commands.glob("*.json"):
+        entry = json.loads(file.read_bytes())
+        words = entry["arguments"]
+        named = [after for word, after in zip(words, words[1:]) if word in ("-o", "--output-file")]
+        named += [word[2:] for word in words if word.startswith("-o") and word.endswith(".o")]
+        for output in named or [Path(entry["file"]).stem + ".o"]:
+            path = Path(entry["directory"], output).resolve()
+            if project.resolve() in path.parents and path.is_file():
+                path.unlink()
+        file.unlink()
+    build.mkdir(parents=True)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,11 @@ def markers() -> Dict[str, str]:
 
 
 def main() -> None:
-    sites = list(dict.fromkeys([sysconfig.get_path("platlib"), *filter(sys.path.__contains__, site.getsitepackages())]))
+    own = sysconfig.get_path("platlib")
+    others = [*os.environ["PYTHONPATH"].split(":"), site.getusersitepackages(), *site.getsitepackages()]
+    sites = [folder for folder in [*sys.path, own] if folder in (own, *map(os.path.abspath, filter(None, others)))]
+    sites = list(dict.fromkeys(map(os.path.realpath, sites)))
+    added: Dict[str, str] = {}
     packages: Dict[str, str] = {}
     editable: Dict[str, str] = {}
     startup = [path for folder in sites for path in Path(folder).glob("*.pth")]
@@ -80,10 +84,14 @@ def main() -> None:
             packages.setdefault(name, metadata["Version"])
             if PLUGIN_GROUP.search(package.read_text("entry_points.txt") or ""):
                 hooks.setdefault(name, metadata["Version"])
+            added_with = package.read_text("wheelkiln-added-with")
+            if added_with:
+                added[name] = added_with
             origin = json.loads(package.read_text("direct_url.json") or "{}")
             if origin.get("dir_info", {}).get("editable"):
                 editable[name] = unquote(urlparse(origin["url"]).path)
-    facts = {"root": sys.prefix, "abi": sysconfig.get_config_var("SOABI"), "sites": sites, "markers": markers()}
+    facts: Dict[str, Any] = {"root": sys.prefix, "abi": sysconfig.get_config_var("SOABI"), "markers": markers()}
+    facts.update({"site": os.path.realpath(own), "sites": sites, "added": added})
     print(json.dumps({**facts, "packages": packages, "editable": editable, "hooks": hooks, "torch": torch()}))
 
 

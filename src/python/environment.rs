@@ -4,6 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Result};
 use crate::model::against::Against;
+use crate::model::env::Variables;
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
@@ -26,7 +27,10 @@ pub fn examine(root: &Utf8Path) -> Result<Against> {
         return Err(Error::input(format!("there is no Python environment at {root}"))
             .help("name the folder that holds its bin/python; `python3 -m venv FOLDER` makes one"));
     }
-    let answer = Process::new(python).args(["-I", "-B", "-c", include_str!("environment.py")]).output()?;
+    let variables = python_variables();
+    // Python searches its current folder first, and that folder is no part of the environment.
+    let process = Process::new(python).cwd("/").without(&["PYTHONHOME", "PYTHONINSPECT"]).envs(&variables);
+    let answer = process.args(["-B", "-c", include_str!("environment.py")]).output()?;
     // A package's .pth file may print too.
     let described = serde_json::from_str(answer.stdout.lines().next_back().unwrap_or_default());
     let against: Against = described.map_err(|_| {
@@ -34,7 +38,16 @@ pub fn examine(root: &Utf8Path) -> Result<Against> {
             .note(answer.stderr.lines().next_back().unwrap_or_default())
             .help("it needs Python 3.8 or later; install a damaged package again")
     })?;
-    // What a build reads there is listed by its real path.
-    let sites = against.sites.iter().map(|site| files::resolve(site)).collect::<Result<_>>()?;
-    Ok(Against { root, sites, ..against })
+    Ok(Against { root, variables, ..against })
+}
+
+/// The shell's variables that decide which packages Python sees. Of `PYTHONPATH`, only folders of installed packages count.
+fn python_variables() -> Variables {
+    let names = ["PYTHONPATH", "PYTHONUSERBASE", "PYTHONNOUSERSITE"];
+    let mut variables = Variables::from(names.map(|name| (name.to_owned(), env::var(name).unwrap_or_default())));
+    let has_packages =
+        |folder: &&str| folder.starts_with('/') && !files::matching(folder.as_ref(), "*.dist-info").is_empty();
+    let folders = variables["PYTHONPATH"].split(':').filter(has_packages).collect::<Vec<_>>().join(":");
+    variables.insert("PYTHONPATH".to_owned(), folders);
+    variables
 }

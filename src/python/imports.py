@@ -1,6 +1,6 @@
 """Imports modules from the installed wheels. A wheel among the arguments stands for its own modules.
 
-After `--offline`, what such a wheel requires may be missing.
+After `--offline`, what such a wheel requires may be missing. `@FILE` stands for the lines of that file.
 """
 
 import ctypes
@@ -13,7 +13,7 @@ import sysconfig
 import zipfile
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from typing import List, Set
+from typing import Dict, List, Set
 
 NOT_THE_PRODUCT = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
 SITE = Path(sysconfig.get_path("platlib"))
@@ -51,13 +51,22 @@ def modules_of(wheel: str, files: Set[str]) -> List[str]:
     return named or [name for name in modules if not name.startswith("_")] or modules
 
 
-def modules_in_place(wheel: str) -> List[str]:
+def tops_in_place(wheel: str) -> Set[str]:
     """An editable wheel holds no modules, only a way to find them."""
     with zipfile.ZipFile(wheel) as archive:
         lists = [archive.read(name) for name in archive.namelist() if name.endswith(".dist-info/top_level.txt")]
-    project = os.path.basename(wheel).split("-")[0].lower()
     names = set(b" ".join(lists).decode().split()) - NOT_THE_PRODUCT
-    return sorted(filter(importlib.util.find_spec, names if names and project not in names else {project}))
+    return set(filter(importlib.util.find_spec, names or {os.path.basename(wheel).split("-")[0].lower()}))
+
+
+def extensions_in_place(top: str) -> Dict[str, str]:
+    spec = importlib.util.find_spec(top)
+    found = {spec.origin: top} if spec and spec.origin else {}
+    for folder in spec and spec.submodule_search_locations or []:
+        found.update(
+            {str(path): module_name(f"{top}/{path.relative_to(folder)}") for path in Path(folder).rglob("*.so")}
+        )
+    return found
 
 
 def load(name: str) -> None:
@@ -69,9 +78,11 @@ def note(message: object) -> None:
     print("wheelkiln: note:", message, flush=True)
 
 
-def check_extensions(paths: List[str]) -> None:
+def check_extensions(modules: Dict[str, str]) -> None:
     """Finds the faults of extensions that their package imports late, or only if it can."""
-    lacking = []
+    # A plain `.so` in a package may be gigabytes to search.
+    tagged = [path for path in sorted(modules) if not path.endswith(module_name(path).rpartition(".")[2] + ".so")]
+    paths, lacking = [path for path in tagged if is_extension(path)], []
     for path in paths:
         try:
             ctypes.CDLL(str(SITE / path))
@@ -79,8 +90,8 @@ def check_extensions(paths: List[str]) -> None:
             library = str(error).partition(":")[0]
             # An import may first load what defines the symbol, or a library of another package's.
             if "undefined symbol" in str(error):
-                load(module_name(path))
-            elif "/" in library or not any(SITE.rglob(library)):
+                load(modules[path])
+            elif "/" in library or not any(library in files for _, _, files in os.walk(SITE, followlinks=True)):
                 lacking.append(f"{path} cannot be loaded: {error}")
     if paths and len(lacking) == len(paths):
         raise ImportError(lacking[0])
@@ -91,12 +102,14 @@ def check_extensions(paths: List[str]) -> None:
 
 def check_wheel(wheel: str) -> None:
     files = files_of(wheel)
-    is_editable = any("editable" in path and path.endswith(".pth") for path in files)
-    for name in modules_in_place(wheel) if is_editable else modules_of(wheel, files):
+    names, modules = modules_of(wheel, files), {path: module_name(path) for path in files}
+    if any("editable" in path and path.endswith(".pth") for path in files):
+        tops, project = tops_in_place(wheel), os.path.basename(wheel).split("-")[0].lower()
+        names = [project] if project in tops else sorted(tops)
+        modules.update(found for top in tops for found in extensions_in_place(top).items())
+    for name in names:
         load(name)
-    # A plain `.so` in a package may be gigabytes to search.
-    tagged = [path for path in sorted(files) if not path.endswith(module_name(path).rpartition(".")[2] + ".so")]
-    check_extensions([path for path in tagged if is_extension(path)])
+    check_extensions(modules)
 
 
 def has_requirements(wheel: str) -> bool:
@@ -106,7 +119,10 @@ def has_requirements(wheel: str) -> bool:
 
 
 def main() -> None:
-    for argument in sys.argv[1:]:
+    # Without -I, this script's own folder is searched first.
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
+    listed = [line for word in sys.argv[1:] if word.startswith("@") for line in Path(word[1:]).read_text().splitlines()]
+    for argument in [word for word in sys.argv[1:] if not word.startswith("@")] + listed:
         if argument.endswith(".whl"):
             try:
                 check_wheel(argument)

@@ -88,8 +88,10 @@ impl Interpreter {
     }
 
     fn with_version(version: &str, downloads: &Utf8Path) -> Option<Self> {
+        let number = version.trim_end_matches('t');
         let fitting = |program: Utf8PathBuf| {
-            Self::at(program).filter(|found| format!("{}.", found.version).starts_with(&format!("{version}.")))
+            let fits = |found: &Self| format!("{}.", found.version).starts_with(&format!("{number}."));
+            Self::at(program).filter(|found| fits(found) && is_free_threaded(&found.headers) == (number != version))
         };
         let minor = minor_version(version);
         let path = env::var("PATH").unwrap_or_default();
@@ -97,16 +99,22 @@ impl Interpreter {
             [format!("python{minor}"), "python3".to_owned()].into_iter().flat_map(|name| env::programs(&name, &path));
         let in_pyenv = env::xdg_folder("PYENV_ROOT", ".pyenv")
             .into_iter()
-            .flat_map(|root| files::matching(&root, &format!("versions/{version}*/bin/python")));
-        let downloaded = files::matching(downloads, &format!("*-{version}*/bin/python3"));
+            .flat_map(|root| files::matching(&root, &format!("versions/{number}*/bin/python")));
+        let downloaded = files::matching(downloads, &format!("*-{number}*/bin/python3"));
         on_path.chain(in_pyenv).chain(downloaded).find_map(fitting).or_else(|| {
             fitting(Process::new("uv").args(["python", "find", "--no-project", "--offline", version]).probe()?.into())
         })
     }
 }
 
+/// Such a Python has another ABI, and a `t` after the version in the names of its folders.
+pub fn is_free_threaded(headers: &Utf8Path) -> bool {
+    headers.file_name().and_then(|name| name.strip_prefix("python")).is_some_and(|version| version.contains('t'))
+}
+
+/// `3.13t` stands for a free-threaded Python.
 pub fn is_version(text: &str) -> bool {
-    text.split('.').all(|part| part.parse::<u32>().is_ok())
+    text.strip_suffix('t').unwrap_or(text).split('.').all(|part| part.parse::<u32>().is_ok())
 }
 
 /// `3.11` of `3.11.7`.

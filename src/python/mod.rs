@@ -6,6 +6,7 @@ pub mod interpreter;
 pub mod packages;
 pub mod project;
 mod requirements;
+pub mod transaction;
 mod uv_sources;
 mod variables;
 
@@ -18,7 +19,11 @@ use crate::sys::files;
 
 /// Calls a PEP 517 back end's hooks.
 pub const HOOKS_SCRIPT: &str = include_str!("hooks.py");
-/// Records that an installed wheel is an editable install.
+/// Completes installed packages, and lists what they change in the user's environment.
+pub const STAGE_SCRIPT: &str = include_str!("stage.py");
+/// Refuses a build's writes to the user's environment.
+pub const PROTECT_MODULE: &str = include_str!("protect.py");
+/// Removes the objects of an earlier editable build from the project.
 pub const EDITABLE_SCRIPT: &str = include_str!("editable.py");
 /// Imports modules from installed wheels.
 pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");

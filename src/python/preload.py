@@ -1,10 +1,19 @@
 """Loads the libraries of private prefixes and of the GPU toolkit just before a module that needs them is imported.
 
-`wheelkiln install` puts this in an environment, with a .pth file that calls `install`.
+wheelkiln puts this in an environment as a package, with a .pth file that calls `install`.
 """
 
 import os
 import sys
+
+
+def is_loaded(soname: str) -> bool:
+    import ctypes
+
+    try:
+        return bool(ctypes.CDLL(soname, os.RTLD_NOLOAD))
+    except OSError:
+        return False
 
 
 def load(library: str) -> None:
@@ -12,9 +21,12 @@ def load(library: str) -> None:
     import glob
 
     # The published torch brings NVIDIA's libraries as packages, and must get those and not the toolkit's.
-    site, name = glob.escape(os.path.dirname(__file__)), glob.escape(os.path.basename(library))
-    is_toolkits = os.path.isabs(library) or library.startswith("wheelkiln/toolchain-")
+    site, name = glob.escape(os.path.dirname(os.path.dirname(__file__))), glob.escape(os.path.basename(library))
+    is_toolkits = os.path.isabs(library) or "/toolchain-" in library
     packaged = glob.glob(os.path.join(site, "nvidia", "*", "lib", name)) if is_toolkits else []
+    # Each package has its own copy of a downloaded toolchain's library, and a process must get only one.
+    if is_toolkits and is_loaded(os.path.basename(library)):
+        return
     try:
         ctypes.CDLL(packaged[0] if packaged else os.path.join(sys.prefix, library))
     except OSError:

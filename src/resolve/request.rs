@@ -43,6 +43,17 @@ pub struct Switches {
     pub provision: bool,
     pub no_compiler_cache: bool,
     pub no_deps: bool,
+    /// `None` unless the command is `add`.
+    pub adding: Option<Adding>,
+}
+
+/// Why `add` builds a package.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Adding {
+    /// The user has named it.
+    Package,
+    /// Another package requires it, and it has no wheel.
+    Dependency,
 }
 
 /// The command that asks, which decides what the host must have.

@@ -15,6 +15,7 @@ use crate::model::arch::Arch;
 use crate::model::source::Source;
 use crate::model::step::{Action, Phase, Step, StepId};
 use crate::model::text::printable;
+use crate::python::transaction;
 use crate::source::folder::Snapshot;
 use crate::source::{self, edit};
 use crate::sys::files;
@@ -98,6 +99,8 @@ impl<'a> Performer<'a> {
                     self.log.say(message)?;
                     self.session.events.note(message);
                 }
+                Action::Commit { environment, changes } => transaction::apply(environment, changes)?,
+                Action::Move { from, to } => _ = std::fs::rename(from, to),
                 Action::Publish { wheels, out } => {
                     for wheel in publish::publish(wheels, out, &fingerprints.digests)? {
                         self.session.events.note(format!(

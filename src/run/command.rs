@@ -21,7 +21,7 @@ use crate::model::shell;
 use crate::model::step::{Arg, Command, Phase, StepId};
 use crate::resolve::BuildKind;
 use crate::sys::process::Process;
-use crate::sys::{env, offline, store};
+use crate::sys::{env, offline, read_only, store};
 use crate::wheel;
 use crate::workspace::last_build::LastBuild;
 use crate::{host, plan};
@@ -55,6 +55,7 @@ impl Execution<'_> {
         } else {
             installer::process(build, &argv, &self.command.cwd, &mut temporaries)?
         };
+        let process = process.under(&read_only::prefix(&plan::layer::read_only(build, self.step, self.command))?);
         let mut process = process.cwd(&self.command.cwd);
         let scanner = self.start_scanner();
         if let Some(scanner) = &scanner {

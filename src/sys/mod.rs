@@ -12,6 +12,7 @@ pub mod offline;
 pub mod opens;
 pub mod process;
 pub mod process_tree;
+pub mod read_only;
 pub mod signal;
 pub mod stamp;
 pub mod store;

@@ -20,16 +20,22 @@ pub fn is_possible() -> bool {
 }
 
 pub fn main(args: &[OsString]) -> Result<u8> {
+    enter(CloneFlags::CLONE_NEWNET)?;
+    bring_loopback_up()?;
+    args.split_first().map_or(Ok(0), |(program, args)| Err(Process::new(program).args(args).exec()))
+}
+
+/// Moves this process to a new namespace. For anybody but root, that takes a user namespace too.
+pub(super) fn enter(namespace: CloneFlags) -> io::Result<()> {
     let (user, group) = (geteuid(), getegid());
-    if unshare(CloneFlags::CLONE_NEWNET).is_err() {
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET).map_err(io::Error::from)?;
+    if unshare(namespace).is_err() {
+        unshare(CloneFlags::CLONE_NEWUSER | namespace)?;
         // The command keeps the user's own ids.
         fs_err::write("/proc/self/setgroups", "deny")?;
         fs_err::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
         fs_err::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
-    bring_loopback_up()?;
-    args.split_first().map_or(Ok(0), |(program, args)| Err(Process::new(program).args(args).exec()))
+    Ok(())
 }
 
 /// Checks such as those of `torch.distributed` talk to themselves over it. A new namespace has it down.

@@ -55,6 +55,15 @@ impl Process {
         self
     }
 
+    /// Has another command start it, unless `words` is empty.
+    pub fn under(mut self, words: &[String]) -> Self {
+        if let [program, args @ ..] = words {
+            let own = std::mem::replace(&mut self.program, program.into());
+            self.args.splice(..0, args.iter().map(OsString::from).chain([own]));
+        }
+        self
+    }
+
     pub fn program(&self) -> &OsStr {
         &self.program
     }

@@ -1,7 +1,9 @@
 //! Changes a wheel's version and requirements.
 
-use crate::model::requirement::package_of;
 use std::collections::BTreeMap;
+
+use crate::model::against::TORCH;
+use crate::model::requirement::package_of;
 
 /// `METADATA` with this version, and with each of `pins` required at exactly its own.
 pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> String {
@@ -15,7 +17,11 @@ pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> St
             _ => headers.extend([line, if line.ends_with('\n') { "" } else { "\n" }]),
         }
     }
-    headers.extend(pins.iter().flat_map(|(name, version)| ["Requires-Dist: ", name, "==", version, "\n"]));
+    for (name, version) in pins {
+        // `torch==2.6.0` would also take `2.6.0+cpu`, which is another build with another ABI.
+        let operator = if name == TORCH && !version.contains('+') { "===" } else { "==" };
+        headers.extend(["Requires-Dist: ", name, operator, version, "\n"]);
+    }
     headers.extend(lines);
     headers
 }

@@ -147,7 +147,7 @@ impl Repack<'_> {
                 writer.start_file(&entry.name, options(entry.is_program, entry.size))?;
                 let (sha256, leaks) = match &entry.content {
                     Content::New(bytes) => self.copy(&bytes[..], &mut writer)?,
-                    Content::Old(index) => self.copy_cleaned(archive.by_index(*index)?, &mut writer)?,
+                    Content::Old(index) => self.copy_cleaned(archive.by_index(*index)?, &entry.name, &mut writer)?,
                 };
                 done.push((*position, Packed { worker, index: done.len(), sha256, leaks }));
             }
@@ -159,7 +159,7 @@ impl Repack<'_> {
         Ok((parts, done.into_iter().flatten().collect()))
     }
 
-    fn copy_cleaned(&self, mut from: impl Read, to: &mut impl Write) -> Result<(Vec<u8>, bool)> {
+    fn copy_cleaned(&self, mut from: impl Read, name: &str, to: &mut impl Write) -> Result<(Vec<u8>, bool)> {
         let mut start = Vec::new();
         from.by_ref().take(ELF_64.len() as u64).read_to_end(&mut start)?;
         let mut whole = start.chain(from);
@@ -169,7 +169,7 @@ impl Repack<'_> {
         let mut library = BufWriter::with_capacity(1 << 18, tempfile::tempfile_in(self.scratch)?);
         io::copy(&mut whole, &mut library)?;
         let mut library = library.into_inner().map_err(io::IntoInnerError::into_error)?;
-        runpath::clean(&library, self.local)?;
+        runpath::clean(&library, name, self.local)?;
         library.rewind()?;
         self.copy(library, to)
     }

@@ -1,4 +1,4 @@
-//! Takes this host's folders out of a library's `RUNPATH`, in place.
+//! Takes this host's folders out of a library's `RUNPATH`, in place. A folder of another package is named from `$ORIGIN` instead.
 //!
 //! The launcher has padded the `RUNPATH`, so the rest of the file is laid out the same whatever they were called.
 
@@ -25,7 +25,8 @@ struct Places {
     build_id: Option<Range<u64>>,
 }
 
-pub fn clean(mut file: &File, local: &[Utf8PathBuf]) -> Result<()> {
+/// `name` is the library's path in its wheel.
+pub fn clean(mut file: &File, name: &str, local: &[Utf8PathBuf]) -> Result<()> {
     // What cannot be read as a library is packed as it is.
     let places = find(&ReadCache::new(file)).unwrap_or_default();
     let is_local = |folder: &&str| {
@@ -33,7 +34,11 @@ pub fn clean(mut file: &File, local: &[Utf8PathBuf]) -> Result<()> {
     };
     let mut has_changed = false;
     for (path, place) in places.paths.iter().filter(|(path, _)| path.split(':').any(|folder| is_local(&folder))) {
-        let kept: Vec<_> = path.split(':').filter(|folder| !folder.is_empty() && !is_local(folder)).collect();
+        let mut kept = Vec::new();
+        for folder in path.split(':').filter(|folder| !folder.is_empty()) {
+            kept.extend(from_origin(name, folder));
+            kept.extend((!is_local(&folder)).then(|| folder.to_owned()));
+        }
         // Old loaders take an empty path for the current folder.
         let path = if kept.is_empty() { "$ORIGIN".to_owned() } else { kept.join(":") };
         if (path.len() as u64) < place.end - place.start {
@@ -48,6 +53,18 @@ pub fn clean(mut file: &File, local: &[Utf8PathBuf]) -> Result<()> {
         overwrite(file, &place, &hashing::copy(file, io::sink())?.bytes())?;
     }
     Ok(())
+}
+
+/// The way from a wheel's file to a folder among the installed packages, which a layer shows as `against/NUMBER`.
+fn from_origin(name: &str, folder: &str) -> Option<String> {
+    let parts: Vec<_> = folder.strip_prefix('/')?.split('/').collect();
+    let is_site = |pair: &[&str]| pair[1] == "site-packages" || (pair[0] == "against" && pair[1].parse::<u8>().is_ok());
+    let inside = parts[parts.windows(2).rposition(is_site)? + 2..].join("/");
+    let name = match name.split_once(".data/") {
+        Some((stem, rest)) if !stem.contains('/') => rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"))?,
+        _ => name,
+    };
+    Some(format!("$ORIGIN/{}{inside}", "../".repeat(name.matches('/').count())))
 }
 
 /// Fills `place` with the start of `bytes`, then zeros.

@@ -13,6 +13,11 @@ const USERS: &str = "users-v1";
 /// The claim of the process that is emptying the cache.
 const CLEANING: &str = "cleaning-v1";
 
+/// The user's own cache, unless `--cache` names another.
+pub fn default_folder() -> Option<Utf8PathBuf> {
+    env::xdg_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("wheelkiln"))
+}
+
 /// Keeps the cache from being emptied, for as long as it lives.
 pub struct CacheUse {
     folder: Utf8PathBuf,

@@ -1,6 +1,6 @@
 //! Keeps an editable package working when a build of it fails, since that build replaces its libraries in place.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -26,13 +26,13 @@ impl Backup {
         Ok(Self { folder, libraries })
     }
 
-    /// Each gets its old time too, so that the next build makes it again.
+    /// Each is made to look old, so that the next build makes it again.
     pub fn restore(&self) -> Result<()> {
         for (number, (path, time)) in self.libraries.iter().enumerate() {
             if path.metadata().and_then(|metadata| metadata.modified()).ok() != Some(*time) {
                 fs_err::create_dir_all(files::parent(path))?;
                 files::share(&self.folder.join(number.to_string()), path)?;
-                files::set_time(path, *time)?;
+                files::set_time(path, SystemTime::UNIX_EPOCH + Duration::from_secs(1))?;
             }
         }
         Ok(())

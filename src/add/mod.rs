@@ -176,10 +176,9 @@ impl Addition {
         let entries = cache::entries(build, &self.against);
         let outcome = match self.checked_wheels(build, entries.as_ref(), &mut lock, events) {
             Ok(session) => self.deliver(&session),
-            Err(error) if error.kind == Kind::Failed => match dependency::wanted(build, &self.against)? {
-                Some(package) => Ok(Attempt::Lacks(package.into(), layer::dependencies(&dir))),
-                None => Err(error),
-            },
+            Err(error) if error.kind == Kind::Failed && layer::offered(&dir).exists() => {
+                self.after_failed_check(build).and_then(|next| next.ok_or(error))
+            }
             Err(error) => Err(error),
         };
         if !matches!(outcome, Ok(Attempt::Done)) {
@@ -223,6 +222,16 @@ impl Addition {
             events.note(format!("the wheel was not kept in the cache: {error}"));
         }
         Ok(session)
+    }
+
+    /// `None` if the wheel itself is at fault.
+    fn after_failed_check(&self, build: &Resolved) -> Result<Option<Attempt>> {
+        let now = environment::examine(&self.against.root)?;
+        if now != *self.against {
+            return Ok(Some(Attempt::Outdated(now.into())));
+        }
+        let folder = layer::dependencies(&build.folders.component(&build.profile.name));
+        Ok(dependency::wanted(build, &self.against)?.map(|package| Attempt::Lacks(package.into(), folder)))
     }
 
     /// Installs the wheels, or hands them to the package that requires them.

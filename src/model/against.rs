@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::arch::Gpu;
 use super::compiler::Precompile;
+pub use super::component::TORCH;
 use super::component::normalise;
 use super::env::Variables;
-
-/// The name of torch as a package, as a component, and as the variable that holds its version.
-pub const TORCH: &str = "torch";
 
 /// Versions, by normalised name.
 pub type Installed = BTreeMap<String, String>;

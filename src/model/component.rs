@@ -14,6 +14,9 @@ use super::source::{Builder, Edit, Patch, Source, Url};
 use super::versions::Compatibility;
 use crate::error::Error;
 
+/// The name of torch as a package, as a component, and as the variable that holds its version.
+pub const TORCH: &str = "torch";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Component {
     pub name: String,
@@ -194,7 +197,7 @@ impl Component {
 
     /// Whether its wheel works only with the torch that it was built against.
     pub fn extends_torch(&self) -> bool {
-        self.wheel.pin.iter().any(|name| normalise(name) == super::against::TORCH)
+        self.wheel.pin.iter().any(|name| normalise(name) == TORCH)
     }
 
     /// The error for a package in `wheel.pin` that the build's environment does not have.

@@ -1,9 +1,10 @@
-"""Removes the objects that an earlier editable build left in the project, when the build folder is a new one.
+"""Makes what an earlier editable build compiled in the project look old, when the build folder is a new one.
 
 Usage: editable.py PROJECT BUILD COMMANDS. make goes by times alone, and would keep an object for another torch.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def main() -> None:
         for output in named or [Path(entry["file"]).stem + ".o"]:
             path = Path(entry["directory"], output).resolve()
             if project.resolve() in path.parents and path.is_file():
-                path.unlink()
+                os.utime(path, (1, 1))
         file.unlink()
     build.mkdir(parents=True)
 

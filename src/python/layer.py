@@ -254,7 +254,7 @@ def link_all(folder: Path, into: Path, hidden: Set[Path], partly_hidden: Set[Pat
 
 
 def merge(replaced: Dict[str, Distribution]) -> None:
-    """Puts the user's files beside the layer's, as they will be: with no old copy, and where `$ORIGIN/..` finds them."""
+    """Puts the user's files beside the layer's, where `$ORIGIN/..` finds them. The old copy is left out."""
     sites, own = state("sites"), Path(state("own"))
     hidden = {own / path for package in replaced.values() for path in paths_of(package)}
     for name, package in replaced.items():

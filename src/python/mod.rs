@@ -23,7 +23,7 @@ pub const HOOKS_SCRIPT: &str = include_str!("hooks.py");
 pub const STAGE_SCRIPT: &str = include_str!("stage.py");
 /// Refuses a build's writes to the user's environment.
 pub const PROTECT_MODULE: &str = include_str!("protect.py");
-/// Removes the objects of an earlier editable build from the project.
+/// Has make compile again what an earlier editable build left in the project.
 pub const EDITABLE_SCRIPT: &str = include_str!("editable.py");
 /// Imports modules from installed wheels.
 pub const IMPORTS_SCRIPT: &str = include_str!("imports.py");

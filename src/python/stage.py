@@ -33,7 +33,7 @@ def normalise(name: str) -> str:
 
 
 def name_of(info: Path) -> str:
-    return normalise(info.stem.partition("-")[0] if info.suffix != ".egg-link" else info.stem)
+    return normalise(re.split(r"-\d", info.stem)[0])
 
 
 def rows_of(info: Path) -> List[List[str]]:

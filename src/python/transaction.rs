@@ -121,7 +121,9 @@ fn prepare(root: &Utf8Path, changes: &Changes, moves_folders: bool) -> Result<Jo
 
     store::save(&root.join(PREPARING), &journal).map_err(lacks_space)?;
     for (swap, top) in journal.swaps.iter_mut().zip(&paths) {
-        let [_, hidden, _] = swap.names(root);
+        let [_, hidden, aside] = swap.names(root);
+        // A crash of the host can lose a journal, and leave its files.
+        [&hidden, &aside].into_iter().try_for_each(files::remove)?;
         for (path, source) in below(top) {
             signal::check()?;
             let copy = hidden.iter().chain(path.iter().skip(top.iter().count())).collect::<Utf8PathBuf>();
@@ -248,5 +250,67 @@ impl Swap {
             fs_err::rename(&names[0], &names[if inodes[1].is_none() { 1 } else { 2 }])?;
         }
         wanted.map_or(Ok(()), |wanted| fs_err::rename(&names[wanted], &names[0]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: [&str; 6] =
+        ["bin/m", "site/m/a.py", "site/m/b.py", "site/m-1.dist-info/RECORD", "site/ns/m.py", "site/x"];
+    const NEW: [&str; 6] =
+        ["bin/m", "site/m/a.py", "site/m-2.dist-info/RECORD", "site/ns/n.py", "site/x/y", "share/m/z"];
+
+    /// An environment with the old files and another package's, and the changes that bring the new ones.
+    fn example() -> (tempfile::TempDir, Utf8PathBuf, Changes) {
+        let folder = tempfile::tempdir().unwrap();
+        let top = Utf8Path::from_path(folder.path()).unwrap();
+        let (root, stage) = (top.join("root"), top.join("stage"));
+        files::write(&root.join("site/ns/other.py"), "other", false).unwrap();
+        for (old, new) in OLD.into_iter().zip(NEW) {
+            files::write(&root.join(old), "old", false).unwrap();
+            files::write(&stage.join(new), "new", false).unwrap();
+        }
+        let new = NEW.map(|path| (root.join(path), stage.join(path))).into();
+        let packages = vec![Package { new, old: OLD.map(|path| root.join(path)).into() }];
+        let changes = Changes { site: root.join("site"), packages };
+        (folder, root, changes)
+    }
+
+    fn assert_holds(root: &Utf8Path, paths: [&str; 6], text: &str) {
+        let read = |path: Utf8PathBuf| (std::fs::read_to_string(&path).unwrap(), path);
+        let expected = paths.map(|path| (text.to_owned(), root.join(path)));
+        let expected = expected.into_iter().chain([("other".to_owned(), root.join("site/ns/other.py"))]);
+        assert_eq!(files::below(root).map(read).collect::<BTreeSet<_>>(), expected.collect());
+    }
+
+    #[test]
+    fn a_stop_after_any_swap_is_finished_or_undone() {
+        for (moves_folders, goes_on) in [(true, true), (true, false), (false, true), (false, false)] {
+            for done in 0..=OLD.len() + NEW.len() {
+                let (_folder, root, changes) = example();
+                let journal = prepare(&root, &changes, moves_folders).unwrap();
+                journal.swaps.iter().take(done).for_each(|swap| swap.settle(&root, true).unwrap());
+                // Without an exchange, a stop can also come between the two renames of a swap.
+                if let Some(swap) = journal.swaps.get(done).filter(|swap| swap.has_old) {
+                    let [path, _, aside] = swap.names(&root);
+                    std::fs::rename(path, aside).unwrap();
+                }
+                if goes_on { finish(&root) } else { undo(&root) }.unwrap();
+                assert_holds(&root, if goes_on { NEW } else { OLD }, if goes_on { "new" } else { "old" });
+            }
+        }
+    }
+
+    #[test]
+    fn what_was_uninstalled_after_a_stop_does_not_come_back() {
+        let (_folder, root, changes) = example();
+        prepare(&root, &changes, true).unwrap();
+        for path in OLD {
+            files::remove(root.join(path)).unwrap();
+        }
+        finish(&root).unwrap();
+        assert_eq!(files::below(&root).collect::<Vec<_>>(), [root.join("site/ns/other.py")]);
     }
 }

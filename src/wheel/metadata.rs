@@ -40,5 +40,7 @@ mod tests {
         let pins = BTreeMap::from([("torch".into(), "2.6.0+cpu".into())]);
         let expected = "Name: a\nVersion: 1+x\nRequires-Dist: torchx\nRequires-Dist: torch==2.6.0+cpu\n\nVersion: 1\n";
         assert_eq!(rewrite(text, "1+x", &pins), expected);
+        let plain = BTreeMap::from([("torch".into(), "2.6.0".into())]);
+        assert!(rewrite(text, "1", &plain).contains("Requires-Dist: torch===2.6.0\n"));
     }
 }

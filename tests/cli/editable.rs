@@ -12,7 +12,7 @@ fn add(sandbox: &Sandbox, more: &[&str]) -> (usize, usize, String) {
 }
 
 #[test]
-fn an_edit_compiles_what_it_touches_and_installs_nothing() {
+fn an_edit_compiles_what_it_touches_and_one_that_fails_leaves_the_package_working() {
     needs!("uv", "c++");
     let sandbox = with_index("cuda = None");
     environment(&sandbox, "first", "dist/kilndep-1-*.whl");
@@ -21,15 +21,18 @@ fn an_edit_compiles_what_it_touches_and_installs_nothing() {
         .write("source/module.cpp", format!("#include \"own.h\"\n{}", MODULE.replace("answer()", "answer() + MORE")));
     assert_eq!(add(&sandbox, &[]), (4, 4, "43".into()));
     assert!(sandbox.sh("uv pip list -q -p first --editable").contains(sandbox.path("source").as_str()));
-    assert_eq!(add(&sandbox, &[]), (0, 1, "43".into()));
+    assert_eq!(add(&sandbox, &[]), (0, 2, "43".into()));
 
     // setuptools alone would not notice a header.
     sandbox.write("source/own.h", "#define MORE 2\n");
-    assert_eq!(add(&sandbox, &[]), (1, 1, "44".into()));
+    assert_eq!(add(&sandbox, &[]), (1, 2, "44".into()));
     sandbox.write("source/own.h", "#error broken\n");
     run(&sandbox, &["add", "-e", "../source", "--no-compiler-cache"]).fails(1, &["broken"]);
+    sandbox.write("source/own.h", "int nowhere();\n#define MORE nowhere()\n");
+    run(&sandbox, &["add", "-e", "../source", "--no-compiler-cache"]).fails(1, &["undefined symbol"]);
+    assert_eq!(sandbox.sh("first/bin/python -I -c 'import kilnext; print(kilnext.answer)'"), "44");
     sandbox.write("source/own.h", "#define MORE 3\n");
-    assert_eq!(add(&sandbox, &[]), (1, 1, "45".into()));
+    assert_eq!(add(&sandbox, &[]), (1, 2, "45".into()));
     assert_eq!(add(&sandbox, &["--env=CXXFLAGS=-O1"]).0, 4);
 
     sandbox.sh("uv pip uninstall -q -p first kilnext");
@@ -49,7 +52,24 @@ fn a_projects_own_build_ext_keeps_its_objects() {
     sandbox.write("source/setup.py", sandbox.read("source/setup.py").replace("setup(", own));
     assert_eq!(add(&sandbox, &[]).0, 4);
     sandbox.write("source/module.cpp", MODULE.replace("answer()", "answer() + 1"));
-    assert_eq!(add(&sandbox, &[]), (1, 1, "43".into()));
+    assert_eq!(add(&sandbox, &[]), (1, 2, "43".into()));
+}
+
+#[test]
+fn another_torch_outdates_the_objects_that_make_would_keep() {
+    needs!("uv", "c++", "make");
+    let sandbox = with_index("cuda = None");
+    environment(&sandbox, "first", "dist/kilndep-1-*.whl");
+    sandbox.sh("mv source/module.cpp source/module.cc");
+    let flags = "-std=c++17 -fPIC -I%s -I%s' % (headers, __import__('sysconfig').get_path('include'))";
+    let make = format!("os.system('make module.o CXXFLAGS=\"%s\"' % ('{flags}))\nextension = ");
+    let setup = sandbox.read("source/setup.py").replace("extension = ", &make);
+    sandbox.write("source/setup.py", setup.replace("sources, ", "sources, extra_objects=['module.o'], "));
+    assert_eq!(add(&sandbox, &[]).2, "42");
+    sandbox.sh("python3 -m zipfile -e dist/torch-*.whl .; sed -i s/42/50/ torch/include/torch/extension.h
+        PACK_VERSION=2.6.0+new python3 pack.py torch torch/*.py torch/include/torch/*.h
+        uv pip install -q -p first dist/torch-*new*.whl");
+    assert_eq!(add(&sandbox, &[]).2, "50");
 }
 
 #[test]

@@ -1,32 +1,36 @@
 //! The packages that the user names, on the command line or in a requirements file.
 
 use camino::Utf8Path;
+use pep508_rs::MarkerTree;
 
 use crate::error::{Error, Result};
 use crate::model::against::{Against, TORCH};
-use crate::model::requirement::{self, Line, Requirement};
+use crate::model::requirement::{self, Line, Requirement, redacted};
 use crate::profile::Package;
 
 pub struct Spec {
+    /// What the user wrote, without its secrets.
     pub text: String,
     pub package: Package,
     pub is_editable: bool,
     is_from_file: bool,
+    condition: MarkerTree,
 }
 
 impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(Self { text: text.to_owned(), package: Package::parse(text)?, is_editable: false, is_from_file: false })
+        let (package, condition) = (Package::parse(text)?.for_add(), Requirement::parse(text).condition());
+        Ok(Self { text: redacted(text), package, is_editable: false, is_from_file: false, condition })
     }
 
     pub fn parse_editable(text: &str) -> Result<Self> {
         // After -e, a bare name is a folder's.
         let spec = Self::parse(&if text.contains(['/', '~']) { text.to_owned() } else { format!("./{text}") })?;
         if !spec.package.is_folder() {
-            return Err(Error::input(format!("-e takes a folder, and `{text}` is none"))
+            return Err(Error::input(format!("-e takes a folder, and `{}` is none", redacted(text)))
                 .help("clone or unpack it, and name that folder"));
         }
-        Ok(Self { text: text.to_owned(), is_editable: true, ..spec })
+        Ok(Self { text: redacted(text), is_editable: true, ..spec })
     }
 
     pub fn read_file(file: &Utf8Path) -> Result<Vec<Self>> {
@@ -36,7 +40,7 @@ impl Spec {
         let parse = |line: String| match Line::parse(&line) {
             Line::Editable(folder) => Self::parse_editable(folder),
             Line::Package(_) if !line.contains(" --") => Ok(Self { is_from_file: true, ..Self::parse(&line)? }),
-            _ => Err(Error::input(format!("{file} has an option that `add` does not take: {line}"))
+            _ => Err(Error::input(format!("{file} has an option that `add` does not take: {}", redacted(&line)))
                 .help("keep one package on each line, and name an index in pip's own settings")),
         };
         requirement::lines(&bytes).into_iter().map(parse).collect()
@@ -59,7 +63,7 @@ impl Spec {
         if self.is_from_file && self.package.name == TORCH {
             return Some("`add` builds against the environment's torch");
         }
-        let applies = Requirement::parse(&self.text).condition().evaluate(&against.markers, &[]);
+        let applies = self.condition.evaluate(&against.markers, &[]);
         (!applies).then_some("its marker is false here")
     }
 }

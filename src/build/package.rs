@@ -1,19 +1,20 @@
 //! Reads a package's source before the build is resolved, since the source decides which profile the package gets.
 
+use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::index::PipSettings;
 use crate::model::against::PackageFacts;
 use crate::model::component::Component;
 use crate::model::record::{Pin, RELEASE};
-use crate::model::source::Source;
+use crate::model::source::{Remote, Source};
+use crate::profile::Package;
 use crate::provision::Mode;
 use crate::python::extension;
 use crate::resolve::{self, Draft, Provisioned};
-use crate::source::{self, Cache};
-use crate::sys::{env, files, hashing, store};
+use crate::source::{self, Cache, download};
+use crate::sys::{files, hashing, store};
 use crate::workspace::WorkLock;
 use crate::workspace::cache::CacheUse;
 
@@ -33,7 +34,7 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     let address = match &component.source {
         Source::Path(folder) if folder.is_dir() => {
             let facts = extension::read(folder, &component.project_in(folder));
-            return draft.with_package(package.with_facts(facts));
+            return with_facts(draft, package, facts);
         }
         _ if !component.has_tree() => return Ok(draft),
         Source::Remote(remote) => remote.key(),
@@ -46,15 +47,40 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     let path = draft.request.folders.component(&package.name).package();
     let mut inspected = store::load::<InspectedSource>(&path)?.filter(|last| last.address == address);
     if mode == Mode::Download {
-        let last = if draft.request.switches.update { None } else { inspected };
-        let (pin, facts) = fetch_and_read(&draft, &component, last, &source_cache(&draft, tools, events))?;
+        // Like pip, `add` asks anew each time. `build` keeps its source until `--update`.
+        let is_asked_anew = draft.request.switches.update || package.is_added;
+        let last = if is_asked_anew { None } else { inspected };
+        let mut cache = draft.source_cache(tools, events);
+        cache.constraints = cache.pip.constraints();
+        let (pin, facts) = fetch_and_read(&draft, &component, last, &cache)?;
+        refuse_downgrade(&draft, &package, download::release(&cache, &component.source, &pin.state))?;
         let new = InspectedSource { release: RELEASE.into(), address, pin, facts };
         store::save(&path, &new)?;
         inspected = Some(new);
     }
     let Some(InspectedSource { pin, facts, .. }) = inspected else { return Ok(draft) };
     let fetched = matches!(component.source, Source::Remote(_)).then_some((component.source, pin));
-    Draft { fetched, ..draft }.with_package(package.with_facts(facts))
+    with_facts(Draft { fetched, ..draft }, package, facts)
+}
+
+fn with_facts(draft: Draft, package: Package, facts: PackageFacts) -> Result<Draft> {
+    if let Some(name) = &facts.name {
+        package.check_name(name)?;
+    }
+    draft.with_package(package.with_facts(facts))
+}
+
+/// An installer would keep a version that meets the requirement, and never put an older one in its place.
+fn refuse_downgrade(draft: &Draft, package: &Package, chosen: Option<Version>) -> Result<()> {
+    let name = &package.name;
+    let installed = draft.against.as_ref().and_then(|against| against.packages.get(name)?.parse::<Version>().ok());
+    let (Some(installed), Some(chosen), Some(wanted)) = (installed, chosen, package.wanted()) else { return Ok(()) };
+    let is_older = wanted.admits(&installed) && chosen < installed.clone().without_local();
+    if !is_older || !package.is_added || draft.request.switches.locked {
+        return Ok(());
+    }
+    Err(Error::input(format!("the environment has {name} {installed}, and the newest sdist that fits is of {chosen}"))
+        .help(format!("to go back to that one, ask for {name}=={chosen}; for a newer one, give its git URL")))
 }
 
 fn fetch_and_read(
@@ -84,23 +110,15 @@ fn fetch_and_read(
     let pin = if let Source::Remote(remote) = &component.source {
         source::unpack(cache, remote, &state, &tree)?;
         source::complete(cache, remote, locked, &tree, &project)?;
-        Pin { extras: source::extras_of(&tree), ..source::describe(cache, remote, state)? }
+        let mut pin = Pin { extras: source::extras_of(&tree), ..source::describe(cache, remote, state)? };
+        if let (Remote::Git { reference, .. }, true) = (remote, pin.is_tag) {
+            pin.tag.clone_from(reference);
+        }
+        pin
     } else {
         source::unpack_file(component.source.to_string().as_ref(), &tree)?;
         Pin { state, ..Pin::default() }
     };
     let facts = extension::read(&tree, &project);
     files::remove(tree).map(|()| (pin, facts))
-}
-
-fn source_cache(draft: &Draft, tools: &Provisioned, events: &Events) -> Cache {
-    let downloaded_git = tools.helpers.as_ref().map(|helpers| helpers.programs().join("git"));
-    Cache {
-        root: draft.request.folders.cache.clone(),
-        offline: draft.request.switches.offline,
-        update: draft.request.switches.update,
-        git: env::program("git").or(downloaded_git).unwrap_or("git".into()),
-        pip: PipSettings::read(&env::all()),
-        events: events.clone(),
-    }
 }

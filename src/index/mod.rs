@@ -1,7 +1,13 @@
-//! The package index: the site's pip settings, the files that an index lists, and downloads over HTTP.
+//! The package index: the settings of pip and uv, the file that uv chooses under them, and downloads over HTTP.
 
+pub mod choice;
+mod credentials;
 pub mod http;
 pub mod listing;
+pub mod lock;
 mod settings;
+mod uv;
+mod uv_settings;
 
 pub use self::settings::PipSettings;
+pub use self::uv::Uv;

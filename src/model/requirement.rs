@@ -6,6 +6,7 @@ use camino::Utf8PathBuf;
 use pep508_rs::MarkerTree;
 
 use super::component::{fits_name, is_name, normalise};
+use super::source::Url;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Line<'a> {
@@ -43,9 +44,18 @@ pub enum Supplier<'a> {
 
 /// The lines of a requirements file, with continuations joined and without comments or empty lines.
 pub fn lines(file: &[u8]) -> Vec<String> {
-    let text = encoding_rs::UTF_8.decode(file).0.replace("\r\n", "\n").replace("\\\n", " ");
-    let lines = text.lines().map(|line| before_any(line, &[" #", "\t#"]).trim());
-    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned).collect()
+    let text = encoding_rs::UTF_8.decode(file).0.replace("\r\n", "\n");
+    // Comments go first, so that one which ends in a backslash does not swallow the next line.
+    let code = |line| if str::starts_with(line, '#') { "" } else { before_any(line, &[" #", "\t#"]) };
+    let joined = (text.split(['\n', '\r']).map(|line| code(line).trim_end()).collect::<Vec<_>>().join("\n") + "\n")
+        .replace("\\\n", "");
+    joined.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect()
+}
+
+/// A line as it may be printed: without the credentials and the query of any URL in it.
+pub fn redacted(line: &str) -> String {
+    let shown = |word: &str| if word.contains("://") { Url::new(word).to_string() } else { word.to_owned() };
+    line.split(' ').map(shown).collect::<Vec<_>>().join(" ")
 }
 
 /// The normalised name of the package that a line asks for.
@@ -148,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_file_is_read_however_it_was_saved() {
-        let lines = lines(b"\xef\xbb\xbf# mine\r\n\r\n-rmore.txt\t# why\r\n--editable=\\\r\n  ./a\r\n--pre");
+        let lines = lines(b"\xef\xbb\xbf# C:\\mine\\\r\n-rmore.txt\t# why\r\n--editable=\\\r\n  ./a\r\n--pre");
         let expected = [
             Line::File { option: "-r", path: "more.txt" },
             Line::Editable("./a"),

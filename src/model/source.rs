@@ -3,7 +3,7 @@
 use std::fmt;
 
 use camino::Utf8PathBuf;
-use pep440_rs::{Operator, Version, VersionSpecifier, VersionSpecifiers};
+use pep440_rs::{Operator, Version, VersionSpecifiers};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::digest::Digest;
@@ -80,16 +80,21 @@ impl WantedVersion {
         }
     }
 
-    /// As in pip, a pre-release must be asked for, and only an exact version gets a yanked file.
-    pub fn admits(&self, version: &Version, is_yanked: bool) -> bool {
+    /// What follows the name in a requirement.
+    pub fn specifiers(&self) -> String {
         match self {
-            Self::Exact(exact) => exact.parse().as_ref() == Ok(version),
-            _ if is_yanked => false,
-            Self::Range(range) => range.parse::<VersionSpecifiers>().is_ok_and(|range| {
-                range.contains(version)
-                    && (!version.any_prerelease() || range.iter().any(VersionSpecifier::any_prerelease))
-            }),
-            Self::Newest => !version.any_prerelease(),
+            Self::Newest => String::new(),
+            Self::Exact(version) => format!("=={version}"),
+            Self::Range(range) => range.clone(),
+        }
+    }
+
+    /// Whether a wheel of this version is what was asked for. A build may add to the local part, so that is not compared.
+    pub fn admits(&self, built: &Version) -> bool {
+        let public = built.clone().without_local();
+        match self {
+            Self::Exact(exact) => exact.parse().is_ok_and(|exact: Version| exact.without_local() == public),
+            _ => self.specifiers().parse::<VersionSpecifiers>().is_ok_and(|range| range.contains(&public)),
         }
     }
 }
@@ -129,9 +134,7 @@ impl fmt::Display for Remote {
             Self::Git { url, reference: Some(reference) } => write!(f, "{url}@{reference}"),
             Self::File { url, sha256: Some(sha256) } => write!(f, "{url}#sha256={sha256}"),
             Self::Git { url, .. } | Self::File { url, .. } => url.fmt(f),
-            Self::Sdist { name, version: WantedVersion::Range(range) } => write!(f, "{name}{range}"),
-            Self::Sdist { name, version: WantedVersion::Exact(version) } => write!(f, "{name}=={version}"),
-            Self::Sdist { name, .. } => f.write_str(name),
+            Self::Sdist { name, version } => write!(f, "{name}{}", version.specifiers()),
         }
     }
 }
@@ -230,19 +233,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pre_release_or_a_yanked_file_must_be_asked_for() {
+    fn a_built_version_is_compared_without_its_local_part() {
         let cases = [
-            ("", "2.0", false, true),
-            ("", "2.0rc1", false, false),
-            (">=2.0rc1", "2.0rc2", false, true),
-            ("<2", "2.0", false, false),
-            ("==1.*", "1.5", false, true),
-            ("==1.*", "1.5", true, false),
-            ("==2.0rc1", "2.0.0rc1", true, true),
+            ("", "2.0rc1", true),
+            ("<2", "2.0", false),
+            ("==1.*", "1.5+cpu", true),
+            ("==1.0+site", "1.0+site.cpu", true),
+            ("==3", "0.0.0", false),
+            ("==2.0rc1", "2.0.0rc1", true),
         ];
-        for (specifiers, version, is_yanked, expected) in cases {
+        for (specifiers, version, expected) in cases {
             let wanted = WantedVersion::of_specifiers(&specifiers.parse().unwrap());
-            assert_eq!(wanted.admits(&version.parse().unwrap(), is_yanked), expected, "{specifiers} {version}");
+            assert_eq!(wanted.admits(&version.parse().unwrap()), expected, "{specifiers} {version}");
             assert_eq!(WantedVersion::from(Option::from(wanted.clone())), wanted);
         }
     }

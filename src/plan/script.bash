@@ -66,7 +66,7 @@ download() { # URL SHA256 DIR
 }
 
 download_sdist() { # NAME==VERSION DIR
-    "$python" -m pip download --no-deps --no-binary "${1%%=*}" --dest "$2.sdist" "$1"
+    "$python" -m pip download --no-deps --no-binary "${1%%[<>=!~]*}" --dest "$2.sdist" "$1"
     take "$2.sdist"/* "$2"
 }
 

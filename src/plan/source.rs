@@ -39,7 +39,8 @@ pub fn take_wheel(unit: &Unit, cache: &Utf8Path) -> Step {
 pub fn unpack(unit: &Unit, cache: &Utf8Path, env: &Environment) -> Step {
     let (component, tree) = (unit.component, unit.dir.source());
     let mut step = with_source(unit, cache, unit.step(Phase::Source, Output::Tree { path: tree.clone() }));
-    let extras = unit.pinned.map(|built| &built.source.extras).filter(|extras| **extras != GitExtras::default());
+    let pin = unit.pinned.map(|built| &built.source).or(unit.fetched);
+    let extras = pin.map(|pin| &pin.extras).filter(|extras| **extras != GitExtras::default());
     step.inputs.extend(extras.map(|extras| (Input::PinnedTags, Digest::of(record::to_json(extras)).to_string())));
     for download in &component.downloads {
         step.input(Input::download(&download.to), &download.sha256);

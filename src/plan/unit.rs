@@ -5,7 +5,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::installer;
 use crate::model::component::Component;
 use crate::model::input::Input;
-use crate::model::record::Built;
+use crate::model::record::{Built, Pin};
 use crate::model::source::{Builder, Source};
 use crate::model::step::{Arg, Output, Phase, Step, StepId};
 use crate::python::project::Project;
@@ -18,6 +18,8 @@ pub struct Unit<'a> {
     pub dir: ComponentDir,
     pub compilers: &'a Compilers,
     pub pinned: Option<&'a Built>,
+    /// The state of a package's source that its profile was chosen by.
+    pub fetched: Option<&'a Pin>,
     pub local: Option<&'a Local>,
     pub project: Option<&'a Project>,
     /// The wheel from the cache that takes the place of the build.
@@ -36,6 +38,7 @@ impl<'a> Unit<'a> {
             dir: build.folders.component(&component.name),
             compilers: &build.compilers[&component.name],
             pinned: build.pinned.get(&component.name),
+            fetched: build.fetched(component),
             local: sources.local(component),
             project: sources.project(component),
             cached: sources.cached.get(&component.name).map(Utf8PathBuf::as_path),

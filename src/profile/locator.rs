@@ -7,7 +7,7 @@ use super::node::File;
 use crate::error::{Error, Result};
 use crate::model::component::{fits_name, is_inside};
 use crate::model::digest::Digest;
-use crate::model::requirement::{Requirement, Supplier};
+use crate::model::requirement::{Requirement, Supplier, redacted};
 use crate::model::source::{Remote, Source, Url};
 use crate::sys::{env, files};
 
@@ -94,7 +94,7 @@ fn source(argument: &str, sha256: Option<&str>) -> Result<Source> {
         return git(files::resolve(Utf8Path::new(location))?.as_str(), reference).map(Source::Remote);
     }
     sdist(argument).filter(|_| argument.contains("==")).map(Source::Remote).ok_or_else(|| {
-        Error::input(format!("there is no file or folder at {argument}"))
+        Error::input(format!("there is no file or folder at {}", redacted(argument)))
             .help("give a path that exists, a git URL as URL@REF, or an sdist as NAME==VERSION")
     })
 }
@@ -121,8 +121,11 @@ pub fn git(url: &str, reference: Option<String>) -> Result<Remote> {
     if let Some(name) = &reference
         && (name.starts_with(['-', '+']) || !git2::Reference::is_valid_name(&format!("refs/heads/{name}")))
     {
-        return Err(Error::input(format!("`{name}` cannot name a git branch, tag or commit"))
-            .help("give a name such as main or v2.6.0, or a commit's id"));
+        return Err(Error::input(format!(
+            "`{}` cannot name a git branch, tag or commit",
+            name.split('?').next().unwrap_or_default()
+        ))
+        .help("give a name such as main or v2.6.0, or a commit's id"));
     }
     Ok(Remote::Git { url: Url::new(url), reference })
 }
@@ -144,18 +147,23 @@ pub fn digest(text: &str) -> Result<Digest> {
 }
 
 /// The name of an archive or wheel without its ending.
-fn file_stem(name: &str) -> Option<&str> {
+pub fn file_stem(name: &str) -> Option<&str> {
     FILE_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))
 }
 
-/// What to call a project that has no profile: its file's name, less the version.
-pub fn component_name(source: &Source) -> String {
-    let file = match source {
+/// The last part of a source's path or URL.
+pub fn file_name(source: &Source) -> &str {
+    match source {
         Source::Path(path) => path.file_name().unwrap_or_default(),
         Source::Remote(Remote::Git { url, .. } | Remote::File { url, .. }) => url.file_name().trim_end_matches(".git"),
         Source::Remote(Remote::Sdist { name, .. }) => name,
         Source::Embedded(_) | Source::Published(_) => "",
-    };
+    }
+}
+
+/// What to call the component of a project that has no profile: its file's name, less the version. Locks hold this name.
+pub fn component_name(source: &Source) -> String {
+    let file = file_name(source);
     let words = file_stem(file).unwrap_or(file).split(|c| c == '-' || !fits_name(c)).filter(|word| !word.is_empty());
     let name = words.take_while(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join("-");
     match name.trim_start_matches(['.', '-']) {

@@ -1,15 +1,16 @@
 //! The profile for a package that is built against an environment: one of `profiles/packages/`, or the user's own.
 
 use camino::Utf8Path;
+use pep440_rs::Version;
 
 use super::locator::{self, Located};
 use super::node::{File, Node, Value};
 use super::{builtin, document};
 use crate::error::{Error, Result};
-use crate::model::against::PackageFacts;
+use crate::model::against::{PackageFacts, TORCH};
 use crate::model::component::{Component, fits_name, normalise};
 use crate::model::env::EPOCH_VARIABLE;
-use crate::model::requirement::{Requirement, Supplier};
+use crate::model::requirement::{Requirement, Supplier, redacted};
 use crate::model::source::{Remote, Source, WantedVersion};
 use crate::sys::env;
 
@@ -18,8 +19,13 @@ const PLACEHOLDER: &str = "package";
 
 #[derive(Clone)]
 pub struct Package {
+    /// The name of its component. Unless `is_named`, it is only taken from a folder's or a file's.
     pub name: String,
+    /// Whether the user has said which package this is.
+    is_named: bool,
     located: Located,
+    /// Whether it is to be installed by `add`, which takes the newest state of a source as pip does.
+    pub is_added: bool,
     /// The extras whose requirements are installed too, between commas.
     pub extras: Option<String>,
     /// `None` until the source has been read.
@@ -39,11 +45,13 @@ impl Package {
             Supplier::Place(place) => locator::locate(place)?,
             Supplier::Index(specifiers) => {
                 let written = spec.trim().split(|c| !fits_name(c)).next().unwrap_or_default();
-                if specifiers.is_empty() && is_path(written) {
+                if specifiers.is_empty() && (is_path(written) || locator::file_stem(written).is_some()) {
                     locator::locate(written)?
                 } else {
-                    let specifiers = specifiers.parse().map_err(|error| {
-                        Error::input(format!("`{spec}` has no valid version")).note(error).help("write it as for pip")
+                    let specifiers = specifiers.parse().map_err(|error: pep440_rs::VersionSpecifiersParseError| {
+                        Error::input(format!("`{}` has no valid version", redacted(spec)))
+                            .note(redacted(&error.to_string()))
+                            .help("write it as for pip")
                     })?;
                     let version = WantedVersion::of_specifiers(&specifiers);
                     let sdist = Remote::Sdist { name: normalise(written), version };
@@ -51,11 +59,42 @@ impl Package {
                 }
             }
         };
-        Ok(Self { extras: requirement.extras.map(|extras| extras.replace(' ', "")), ..Self::at(located) })
+        let mut package = Self::at(located);
+        package.extras = requirement.extras.map(|extras| extras.replace(' ', ""));
+        if let (Some(name), Supplier::Place(_)) = (requirement.name, requirement.from) {
+            (package.name, package.is_named) = (name, true);
+        }
+        Ok(package)
     }
 
     pub fn at(located: Located) -> Self {
-        Self { name: normalise(&locator::component_name(&located.source)), located, extras: None, facts: None }
+        let (name, is_named) = match &located.source {
+            Source::Remote(Remote::Sdist { name, .. }) => (normalise(name), true),
+            source => (label(locator::file_name(source)), false),
+        };
+        Self { name, is_named, located, is_added: false, extras: None, facts: None }
+    }
+
+    pub fn for_add(self) -> Self {
+        Self { is_added: true, ..self }
+    }
+
+    /// The versions that were asked for, unless a source was named instead.
+    pub fn wanted(&self) -> Option<&WantedVersion> {
+        if let Source::Remote(Remote::Sdist { version, .. }) = &self.located.source { Some(version) } else { None }
+    }
+
+    /// Fails if the source, which calls itself `found`, is another package than the one that was asked for.
+    pub fn check_name(&self, found: &str) -> Result<()> {
+        if !self.is_named || normalise(found) == self.name {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "{} was asked for, and its source is the package {}",
+            self.name,
+            found.escape_debug()
+        ))
+        .help("correct the name, or the source"))
     }
 
     pub fn with_facts(self, facts: PackageFacts) -> Self {
@@ -85,11 +124,13 @@ impl Package {
 
     /// Until the source tells, a package is taken to extend torch wherever there is one.
     pub(super) fn document(&self, has_torch: bool) -> Result<Node> {
-        let mut names =
-            self.facts.iter().filter_map(|facts| facts.name.as_deref()).map(normalise).chain([self.name.clone()]);
+        let declared = self.facts.as_ref().and_then(|facts| facts.name.as_deref()).map(normalise);
+        // A repository's name says nothing of a project in one of its folders.
+        let is_likely = declared.is_none() && self.located.subfolder.is_none();
+        let name = if self.is_named || is_likely { Some(self.name.clone()) } else { declared };
         let extends_torch = self.facts.as_ref().map_or(has_torch, |facts| facts.extends_torch);
         let general = || File::Builtin(format!("packages/{}", if extends_torch { "torch-extension" } else { "any" }));
-        let mut root = document::load(&names.find_map(|name| own_file(&name)).unwrap_or_else(general))?;
+        let mut root = document::load(&name.and_then(|name| own_file(&name)).unwrap_or_else(general))?;
         if let Value::Table(sections) = &mut root.value {
             for section in sections.iter_mut().filter(|section| section.key == "component") {
                 if let Value::Table(components) = &mut section.node.value {
@@ -105,9 +146,8 @@ impl Package {
 
     /// Gives the component what its profile cannot know.
     pub(super) fn complete(&self, component: &mut Component) {
-        let is_bare_name =
-            matches!(self.located.source, Source::Remote(Remote::Sdist { version: WantedVersion::Newest, .. }));
-        if !is_bare_name || matches!(component.source, Source::Published(_)) {
+        // A profile has a source of its own where the index has none, or another project of that name.
+        if self.wanted().is_none() || matches!(component.source, Source::Published(_)) {
             (component.source, component.subfolder) = (self.located.source.clone(), self.located.subfolder.clone());
         }
         if self.facts.as_ref().is_some_and(|facts| facts.no_simd_with_epoch) {
@@ -119,9 +159,50 @@ impl Package {
     }
 }
 
+/// A name for the package in a file, folder or repository: all that comes before a version.
+fn label(file: &str) -> String {
+    let stem = locator::file_stem(file);
+    let words: Vec<_> =
+        stem.unwrap_or(file).split(|c| c == '-' || !fits_name(c)).filter(|word| !word.is_empty()).collect();
+    let is_version = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<Version>().is_ok();
+    let end = if Utf8Path::new(file).extension() == Some("whl") {
+        Some(1)
+    } else {
+        // A plain number is a version only at the end of an archive's name. `flash-attn-4` is a package.
+        let last = words.len().checked_sub(1).filter(|last| stem.is_some() && is_version(words[*last]));
+        words.iter().position(|word| word.contains('.') && is_version(word)).or(last)
+    };
+    match normalise(&words.iter().take(end.unwrap_or(words.len())).copied().collect::<Vec<_>>().join("-")) {
+        name if name.is_empty() => "project".to_owned(),
+        // Projects keep their bindings in a folder such as `bindings/torch`.
+        name if name == TORCH && stem.is_none() => format!("{TORCH}-project"),
+        name => name,
+    }
+}
+
 fn own_file(name: &str) -> Option<File> {
     let users = env::xdg_folder("XDG_CONFIG_HOME", ".config")
         .map(|folder| folder.join(format!("wheelkiln/packages/{name}.toml")));
     let built_in = Some(format!("packages/{name}")).filter(|path| builtin::text(path).is_some());
     users.filter(|path| path.is_file()).map(File::Disk).or(built_in.map(File::Builtin))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_cut_only_at_a_version() {
+        let cases = [
+            ("torch-2dtm", "torch-2dtm"),
+            ("flash-attn-4", "flash-attn-4"),
+            ("flash_attn_4-1.0b2.tar.gz", "flash-attn-4"),
+            ("e3nn-2-3.zip", "e3nn-2"),
+            ("DeepSpeed-0.17.1", "deepspeed"),
+            ("torch-2.6.0-1-cp311-cp311-linux_x86_64.whl", "torch"),
+            ("torch", "torch-project"),
+            ("1.0.tar.gz", "project"),
+        ];
+        for (file, name) in cases {
+            assert_eq!(super::label(file), name);
+        }
+    }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 use pep440_rs::Version;
-use serde::Deserialize;
 
 use super::store::Store;
 use crate::error::{Error, Kind, Result};
+use crate::index::Uv;
+use crate::index::lock::LockedPackage;
 use crate::model::digest::Digest;
 use crate::model::providers::PROVIDERS;
 use crate::model::secrets::Secrets;
-use crate::model::source::Url;
 use crate::model::tools::{Pinned, Tool};
 use crate::source::{download, sdist};
 use crate::sys::process::Process;
@@ -21,51 +21,26 @@ use crate::toolchain::downloaded::Downloaded;
 /// Names a mirror of AMD's index.
 pub const ROCM_INDEX_VARIABLE: &str = "WHEELKILN_ROCM_INDEX";
 
-/// A `pylock.toml`, as far as it is read.
-#[derive(Deserialize)]
-struct Lock {
-    packages: Vec<LockedPackage>,
-}
-
-#[derive(Deserialize)]
-struct LockedPackage {
-    name: String,
-    version: String,
-    #[serde(default)]
-    wheels: Vec<File>,
-    sdist: Option<File>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    url: Option<String>,
-    path: Option<Utf8PathBuf>,
-    size: Option<u64>,
-    #[serde(default)]
-    hashes: BTreeMap<String, String>,
-}
-
 pub fn solve(store: &Store, requirement: &str) -> Result<BTreeMap<String, Pinned>> {
-    let folder = tempfile::tempdir()?;
-    let folder = env::utf8(folder.path().to_owned())?;
-    files::write(&folder.join("requirements.in"), requirement, false)?;
     let version = requirement.split_once("==").and_then(|(_, version)| version.trim_end_matches(".*").parse().ok());
     let index = requirement.starts_with("rocm[").then(|| rocm_index(version.as_ref())).flatten();
-    let compile =
-        uv(store, index.as_deref()).args(["pip", "compile", "--quiet", "--format=pylock.toml", "requirements.in"]);
-    let answer = compile.args(python_option(store)).cwd(&folder).output()?;
-    let lock: Lock = toml::from_str(&answer.stdout).map_err(|_| {
+    let (settings, python) = (&store.files.pip, store.python.as_deref());
+    let mut uv =
+        Uv::new(&Uv::program(Some(&store.uv), &store.folder().join("uv"), settings, python)?, settings, python)?;
+    if let Some(index) = &index {
+        uv = uv.preferring(index);
+    }
+    let lock = uv.solve(requirement, &[], &[])?.map_err(|reason| {
         Error::input(format!("no package index has {requirement}"))
-            .note(Secrets::default().mask(&answer.stderr))
+            .note(reason)
             .help("choose another version with --tool, or check pip's settings")
     })?;
 
     let mut pins = BTreeMap::new();
     for LockedPackage { name, version, wheels, sdist } in lock.packages {
-        let Some(file) = wheels.into_iter().next().or(sdist) else { continue };
-        let address = Url::new(file.url.unwrap_or_else(|| format!("file://{}", file.path.unwrap_or_default())));
-        let file_name = address.file_name().replace("%2B", "+");
-        let listed = file.hashes.get("sha256").and_then(|text| Digest::parse(text));
+        let own = wheels.into_iter().find(|wheel| suits_this_machine(wheel.url().file_name()));
+        let Some(file) = own.or(sdist) else { continue };
+        let (file_name, listed) = (file.url().file_name().replace("%2B", "+"), file.sha256());
         let measure = || -> Result<_> {
             store.note(format!("downloading {file_name}, as the index does not list its size and SHA-256"));
             let sha256 = fetch(store, index.as_deref(), &name, &file_name, listed.as_ref())?;
@@ -113,6 +88,13 @@ pub fn install(store: &Store, toolchain: &Downloaded, missing: &[&Pinned]) -> Re
     Ok(())
 }
 
+/// Some releases of uv list the wheels of every platform.
+fn suits_this_machine(wheel: &str) -> bool {
+    let mut platforms = wheel.trim_end_matches(".whl").rsplit('-').next().unwrap_or_default().split('.');
+    let is_linux = |platform: &str| platform.starts_with("manylinux") || platform.starts_with("linux");
+    platforms.any(|platform| platform == "any" || (is_linux(platform) && platform.ends_with(std::env::consts::ARCH)))
+}
+
 fn rocm_index(version: Option<&Version>) -> Option<String> {
     env::var(ROCM_INDEX_VARIABLE).or(PROVIDERS.rocm_index(version).map(str::to_owned))
 }
@@ -127,7 +109,9 @@ fn fetch(store: &Store, index: Option<&str>, project: &str, file: &str, sha256: 
 fn uv(store: &Store, index: Option<&str>) -> Process {
     let process = Process::new(&store.uv).cwd(store.folder()).without(&["VIRTUAL_ENV", "UV_PYTHON"]);
     let process = process.envs(&store.files.pip.for_installers()).env("UV_PYTHON_DOWNLOADS", "never");
-    index.into_iter().fold(process, |process, index| process.env("UV_INDEX", index))
+    index
+        .into_iter()
+        .fold(process, |process, index| process.env("UV_INDEX", index).env("UV_INDEX_STRATEGY", "first-index"))
 }
 
 fn python_option(store: &Store) -> Vec<Utf8PathBuf> {

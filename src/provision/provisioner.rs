@@ -5,7 +5,6 @@ use super::prefix;
 use super::store::Store;
 use crate::error::{Error, Lack, Result};
 use crate::event::Events;
-use crate::index::PipSettings;
 use crate::model::component::Component;
 use crate::model::tools::{HELPERS, Tool, ToolRequest, Toolchain};
 use crate::python::interpreter::Interpreter;
@@ -82,14 +81,8 @@ impl Provisioner {
 
     fn new(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
         let (folders, switches) = (draft.request.folders.clone(), draft.request.switches);
-        let files = Cache {
-            root: folders.cache.join(TOOLCHAINS),
-            offline: switches.offline,
-            update: switches.update,
-            git: "git".into(),
-            pip: PipSettings::read(&env::all()),
-            events: events.clone(),
-        };
+        let files =
+            Cache { root: folders.cache.join(TOOLCHAINS), ..draft.source_cache(&Provisioned::default(), events) };
         let store = Store { files, uv: "uv".into(), python: draft.against.as_ref().map(|against| against.python()) };
         Ok(Self { tools: Provisioned::default(), asked: asked(draft)?, pinned: None, store, folders, switches, mode })
     }

@@ -27,6 +27,7 @@ use crate::model::server::Server;
 use crate::model::source::Source;
 use crate::profile::Package;
 use crate::source::Cache;
+use crate::sys::env;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
 use crate::toolchain::downloaded::Downloaded;
@@ -88,6 +89,30 @@ pub struct Provisioned {
     pub pending: Vec<String>,
 }
 
+impl Provisioned {
+    /// The cache of sources, with the host's git and uv or else the downloaded ones.
+    pub(super) fn source_cache(
+        &self,
+        folders: &Folders,
+        switches: Switches,
+        pip: PipSettings,
+        events: &Events,
+    ) -> Cache {
+        let downloaded = |name| Some(self.helpers.as_ref()?.programs().join(name)).filter(|path| path.exists());
+        let program = |name| env::program(name).or_else(|| downloaded(name));
+        Cache {
+            root: folders.cache.clone(),
+            offline: switches.offline,
+            git: program("git").unwrap_or("git".into()),
+            uv: program("uv"),
+            python: None,
+            pip,
+            constraints: Vec::new(),
+            events: events.clone(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Python {
     pub executable: Utf8PathBuf,
@@ -140,13 +165,7 @@ impl Resolved {
     }
 
     pub fn source_cache(&self, events: &Events) -> Cache {
-        Cache {
-            root: self.folders.cache.clone(),
-            offline: self.switches.offline,
-            update: self.switches.update,
-            git: self.programs.git.clone().unwrap_or("git".into()),
-            pip: self.pip.clone(),
-            events: events.clone(),
-        }
+        let python = self.python.headers.is_some().then(|| self.python.executable.clone());
+        Cache { python, ..self.provisioned.source_cache(&self.folders, self.switches, self.pip.clone(), events) }
     }
 }

@@ -6,6 +6,7 @@ use camino::Utf8Path;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::error::Result;
+use crate::index::Uv;
 use crate::model::component::normalise;
 use crate::model::requirement::package_of;
 use crate::resolve::Resolved;
@@ -37,7 +38,16 @@ pub fn process(build: &Resolved, argv: &[String], cwd: &Utf8Path, temporaries: &
         *word = link.into();
     }
     let process = Process::new(&argv[0]).args(words).without(FOREIGN).envs(&build.pip.for_installers());
-    let process = process.env("TMPDIR", tempfile::env::temp_dir());
+    let mut process = process.env("TMPDIR", tempfile::env::temp_dir());
+    // The work folder of a package is elsewhere, so uv would not find the settings of the user's project.
+    if let (Some(project), Some(_)) = (build.pip.uv_project(), &build.package) {
+        process = process.env("UV_PROJECT", project);
+    }
+    let has = |word: &str| argv.iter().any(|own| own == word);
+    if is_uv && build.pip.merges_indexes() && has("install") && !has("--no-index") && !has("--no-deps") {
+        // An index that refuses the user refuses every name.
+        Uv::new(argv[0].as_ref(), &build.pip, Some(&build.python.executable))?.require_access("setuptools")?;
+    }
 
     let mut constraints = build.pip.constraints();
     if constraints.is_empty() || !argv.iter().take(3).any(|word| word == "pip") {

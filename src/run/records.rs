@@ -1,15 +1,16 @@
 //! Completes a component's record from what the steps before have left, and repacks its wheels with it.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
 
 use super::session::Session;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::record::{self, Pin, Record};
 use crate::model::source::Source;
 use crate::model::step::{DraftRecord, Phase, StepId};
 use crate::python::packages;
 use crate::resolve::BuildEnv;
-use crate::source;
+use crate::source::{self, download};
 use crate::sys::files;
 use crate::toolchain::programs;
 use crate::wheel::repack::Repack;
@@ -59,6 +60,31 @@ pub fn gather(draft: &DraftRecord, session: &Session) -> Result<Record> {
     Ok(record)
 }
 
+/// Fails if a package has been built under another name or version than it was asked for, as an installer would.
+fn check_identity(session: &Session, component: &str, wheel: &Utf8Path) -> Result<()> {
+    let Some(package) = session.build.package.as_ref().filter(|package| package.name == component) else {
+        return Ok(());
+    };
+    let (name, version) = wheel::name_and_version(wheel);
+    package.check_name(name)?;
+    let (Some(wanted), Ok(built)) = (package.wanted(), version.parse::<Version>()) else { return Ok(()) };
+    let component = session.build.component(component);
+    let pin = session.build.fetched(component);
+    let listed = pin.and_then(|pin| download::release(&session.fingerprints.cache, &component.source, &pin.state));
+    // Some projects add a number of their own to the sdist's version.
+    let is_of = |listed: &Version| {
+        let [listed, built] = [listed, &built].map(|version| version.clone().without_local());
+        built == listed || (built > listed && built.release().starts_with(listed.release()))
+    };
+    if wanted.admits(&built) && listed.as_ref().is_none_or(is_of) {
+        return Ok(());
+    }
+    let expected = listed.map_or_else(|| wanted.specifiers(), |listed| format!("=={listed}"));
+    Err(Error::failed(format!("{}{expected} was to be built, and the wheel has the version {version}", package.name))
+        .note("a project that takes its version from git or from a plugin gets another when that is missing")
+        .help("to take the wheel as it is, give the sdist's path or URL, or the project's git URL"))
+}
+
 pub fn repack(
     session: &Session,
     [from, to]: [&Utf8Path; 2],
@@ -68,6 +94,7 @@ pub fn repack(
     let mut record = draft.map(|draft| gather(draft, session)).transpose()?;
     files::empty(to)?;
     for wheel in wheel::list(from) {
+        draft.map_or(Ok(()), |draft| check_identity(session, draft.record.name(), &wheel))?;
         if draft.is_some_and(|draft| draft.is_given) {
             files::share(&wheel, &to.join(wheel::file_name(&wheel)))?;
             // A given wheel's own record says more than a digest can, but holds for this build only under the same settings.

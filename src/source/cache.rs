@@ -6,14 +6,16 @@ use camino::Utf8PathBuf;
 
 use crate::error::{Kind, Result};
 use crate::event::Events;
-use crate::index::PipSettings;
+use crate::index::{PipSettings, Uv};
 use crate::sys::signal;
 
 pub const GIT: &str = "git-v1";
 pub const FILES: &str = "files-v1";
 pub const PINS: &str = "pins-v1";
+/// Holds the uv of a host that has none.
+const UV: &str = "uv-v1";
 /// What this module keeps in the cache folder.
-pub const CACHE_FOLDERS: [&str; 3] = [GIT, FILES, PINS];
+pub const CACHE_FOLDERS: [&str; 4] = [GIT, FILES, PINS, UV];
 
 const FIRST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
@@ -22,14 +24,22 @@ const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_secs(1), Duration::f
 pub struct Cache {
     pub root: Utf8PathBuf,
     pub offline: bool,
-    /// Whether to ask the index again even for an exact version.
-    pub update: bool,
     pub git: Utf8PathBuf,
+    pub uv: Option<Utf8PathBuf>,
+    /// The interpreter that a package from an index must suit.
+    pub python: Option<Utf8PathBuf>,
     pub pip: PipSettings,
+    /// The lines that limit the versions of an sdist.
+    pub constraints: Vec<String>,
     pub events: Events,
 }
 
 impl Cache {
+    pub fn uv(&self) -> Result<Uv<'_>> {
+        let python = self.python.as_deref();
+        Uv::new(&Uv::program(self.uv.as_deref(), &self.root.join(UV), &self.pip, python)?, &self.pip, python)
+    }
+
     /// Tries again after a plain failure. Wrong input would be just as wrong the next time.
     ///
     /// `attempt` is told how long a server may be silent. A stall is soon given up the first time, and a server that is

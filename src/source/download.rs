@@ -4,12 +4,13 @@ use std::io::Read;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
 
 use super::cache::{Cache, FILES};
 use crate::error::{Error, Kind, Result};
 use crate::index::http::{self, Response};
 use crate::model::digest::Digest;
-use crate::model::source::Url;
+use crate::model::source::{Remote, Source, Url};
 use crate::sys::files::{self, Partial};
 use crate::sys::hashing;
 
@@ -17,7 +18,7 @@ pub fn fetch(cache: &Cache, url: &Url, expected: Option<&Digest>) -> Result<Dige
     let folder = cache.root.join(FILES);
     cache.with_retries(|timeout| {
         let mut partial = Partial::new(&folder, false)?;
-        let digest = hashing::copy(open(url, timeout)?, partial.file())
+        let digest = hashing::copy(open(cache, url, timeout)?, partial.file())
             .map_err(|error| if error.kind == Kind::Failed { http::cut_off(url, error) } else { error })?;
         if let Some(expected) = expected.filter(|expected| **expected != digest) {
             return Err(Error::failed(format!("{url} does not have the expected checksum"))
@@ -43,6 +44,13 @@ pub fn cached(cache: &Cache, pin: &str) -> Option<Utf8PathBuf> {
     files::matching(&cache.root.join(FILES).join(pin), "*").pop()
 }
 
+/// The version in the name of an sdist that has been fetched from an index.
+pub fn release(cache: &Cache, source: &Source, pin: &str) -> Option<Version> {
+    let Source::Remote(Remote::Sdist { .. }) = source else { return None };
+    let file = cached(cache, pin)?;
+    file.file_stem()?.trim_end_matches(".tar").rsplit('-').next()?.parse().ok()
+}
+
 /// The cached file, if its contents are the same as when it arrived.
 pub fn verified(cache: &Cache, pin: &str) -> Result<Option<Utf8PathBuf>> {
     let Some(file) = cached(cache, pin) else { return Ok(None) };
@@ -53,9 +61,9 @@ pub fn discard(cache: &Cache, pin: &str) -> Result<()> {
     files::remove(cache.root.join(FILES).join(pin))
 }
 
-fn open(url: &Url, timeout: Duration) -> Result<Box<dyn Read>> {
-    match http::get(url, timeout)? {
-        Response::Found(body) => Ok(body),
+fn open(cache: &Cache, url: &Url, timeout: Duration) -> Result<Box<dyn Read>> {
+    match http::get(&cache.pip, url, timeout)? {
+        Response::Found(body, _) => Ok(body),
         Response::Absent(cause) => {
             Err(Error::input(format!("cannot download {url}")).note(cause).help("check the URL, and your access to it"))
         }

@@ -26,7 +26,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::component::Download;
 use crate::model::digest::Digest;
 use crate::model::record::Pin;
-use crate::model::source::{Remote, WantedVersion};
+use crate::model::source::Remote;
 use crate::sys::{files, store};
 
 /// What a source's name stood for when it was last fetched.
@@ -44,16 +44,11 @@ pub fn holds(cache: &Cache, remote: &Remote, pin: &str) -> bool {
 
 /// Fetches the state that `pin` names, or else the current one, and returns its pin.
 pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String> {
-    let last_pin = cache.root.join(PINS).join(Digest::of(remote.key()).short());
     let is_current = pin.is_none();
-    let is_release = matches!(remote, Remote::Sdist { version: WantedVersion::Exact(_), .. });
     let known = match (pin, remote) {
         (Some(pin), _) => Some(pin.to_owned()),
         (None, Remote::File { sha256: Some(sha256), .. }) => Some(sha256.to_string()),
-        // Only a release's file cannot have changed since it was last fetched.
-        (None, _) if cache.offline || (is_release && !cache.update) => {
-            store::load::<LastPin>(&last_pin)?.map(|last| last.pin)
-        }
+        (None, _) if cache.offline => last_pin(cache, remote)?,
         (None, _) => None,
     };
     if let Some(known) = known.filter(|known| holds(cache, remote, known)) {
@@ -71,9 +66,35 @@ pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String
     };
     // An earlier state that was asked for is not what the name stands for now.
     if is_current {
-        store::save(&last_pin, &LastPin { pin: pin.clone() })?;
+        save_pin(cache, remote, &pin)?;
     }
     Ok(pin)
+}
+
+/// The files that hold a source's last pin: under today's index settings, and under any.
+fn pin_files(cache: &Cache, remote: &Remote) -> [Utf8PathBuf; 2] {
+    let settings = matches!(remote, Remote::Sdist { .. }).then(|| cache.pip.identity().to_string());
+    [settings.unwrap_or_default(), String::new()]
+        .map(|settings| cache.root.join(PINS).join(Digest::of(remote.key() + &settings).short()))
+}
+
+fn last_pin(cache: &Cache, remote: &Remote) -> Result<Option<String>> {
+    let [own, any] = pin_files(cache, remote);
+    if let Some(LastPin { pin }) = store::load(&own)? {
+        return Ok(Some(pin));
+    }
+    // A machine with no network often lacks the settings of the one that fetched.
+    let other = store::load::<LastPin>(&any)?.map(|last| last.pin);
+    if other.is_some() {
+        cache.events.note(format!("{remote} is taken as it was last fetched, which was under other index settings"));
+    }
+    Ok(other)
+}
+
+/// A read-only cache that holds the source already is of use all the same.
+fn save_pin(cache: &Cache, remote: &Remote, pin: &str) -> Result<()> {
+    let mut writable = pin_files(cache, remote).into_iter().filter(|file| files::is_writable(files::parent(file)));
+    writable.try_for_each(|file| store::save(&file, &LastPin { pin: pin.to_owned() }))
 }
 
 /// Fetches the state that a record holds, wherever its ref points now.

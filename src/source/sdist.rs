@@ -1,59 +1,56 @@
-//! Finds a release's sdist on the site's package index.
-//!
-//! `pip download` would do it too, but runs the project's build back end just to read its metadata.
-
-use pep440_rs::Version;
+//! Fetches the sdist that uv chooses, or the file that a record has pinned.
 
 use super::cache::Cache;
 use super::download;
 use crate::error::{Error, Result};
+use crate::index::choice::{self, Choice};
 use crate::index::listing::{self, Link};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::model::requirement::file_url_path;
 use crate::model::source::{Url, WantedVersion};
+use crate::sys::hashing;
 
 pub fn fetch(cache: &Cache, name: &str, wanted: &WantedVersion, pin: Option<&Digest>) -> Result<Digest> {
     let project = normalise(name);
-    let mut releases = Vec::new();
-    for place in cache.pip.listings(&project, None) {
-        let links = links(cache, &place)?.into_iter();
-        releases.extend(links.filter_map(|link| Some((version_of(link.url.file_name(), &project)?, link))));
+    if let Some(pin) = pin
+        && let Some(url) = find(cache, &project, None, |link| digest(link, &project).as_ref() == Some(pin))?
+    {
+        return download::fetch(cache, &url, Some(pin));
     }
-    releases.sort_by(|(first, _), (second, _)| second.cmp(first));
-
-    let pinned = releases.iter().find(|(_, link)| pin.is_some() && link.sha256.as_ref() == pin);
-    let fitting = releases.iter().find(|(version, link)| wanted.admits(version, link.yanked));
-    let Some((_, link)) = pinned.or(fitting) else {
-        let newest: Vec<_> = releases.iter().take(5).map(|(version, _)| version.to_string()).collect();
-        let versions = Option::from(wanted.clone()).unwrap_or("at all".to_owned());
-        let error = Error::input(format!("the package index has no sdist of {name} {versions}"));
-        return Err(if newest.is_empty() {
-            error.help("check the name; many projects publish only wheels, and must be built from git")
-        } else {
-            error.help(format!("its newest are {}", newest.join(", ")))
-        });
-    };
-    download::fetch(cache, &link.url, pin.or(link.sha256.as_ref()))
+    let Choice { file, version, passed_over } = choice::sdist(&cache.uv()?, name, wanted, &cache.constraints)?;
+    if let Some(newest) = passed_over {
+        cache.events.note(format!("{name} {newest} has no sdist, and the newest release that has one is {version}"));
+    }
+    let listed = file.sha256();
+    match pin.or(listed.as_ref()) {
+        Some(digest) if download::cached(cache, digest.as_str()).is_some() => Ok(digest.clone()),
+        expected => download::fetch(cache, &file.url(), expected),
+    }
 }
 
-/// Where an index has this file of a project. `first` is an index that comes before the site's.
+/// Where an index has this file of a project. `first` is an index that comes before the user's.
 pub fn locate(cache: &Cache, project: &str, file: &str, first: Option<&str>) -> Result<Url> {
+    find(cache, project, first, |link| link.url.file_name().replace("%2B", "+") == file)?.ok_or_else(|| {
+        Error::host(format!("the package index does not have {file}"))
+            .help("name an index that has it in pip's settings")
+    })
+}
+
+fn find(cache: &Cache, project: &str, first: Option<&str>, is_it: impl Fn(&Link) -> bool) -> Result<Option<Url>> {
     for place in cache.pip.listings(project, first) {
-        let mut links = links(cache, &place)?.into_iter();
-        if let Some(link) = links.find(|link| link.url.file_name().replace("%2B", "+") == file) {
-            return Ok(link.url);
+        let links = cache.with_retries(|timeout| listing::read(&cache.pip, &place, timeout))?;
+        if let Some(link) = links.into_iter().find(&is_it) {
+            return Ok(Some(link.url));
         }
     }
-    Err(Error::host(format!("the package index does not have {file}"))
-        .help("name an index that has it in pip's settings"))
+    Ok(None)
 }
 
-fn links(cache: &Cache, place: &str) -> Result<Vec<Link>> {
-    cache.with_retries(|timeout| listing::read(place, timeout))
-}
-
-fn version_of(file: &str, project: &str) -> Option<Version> {
-    let stem = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz"].iter().find_map(|ending| file.strip_suffix(ending))?;
-    let (name, version) = stem.rsplit_once('-')?;
-    version.replace("%2B", "+").parse().ok().filter(|_| normalise(name) == project)
+/// A folder lists no digests, so the project's files in it are read.
+fn digest(link: &Link, project: &str) -> Option<Digest> {
+    let path = file_url_path(link.url.with_credentials());
+    let own =
+        path.filter(|path| path.extension() != Some("whl") && normalise(link.url.file_name()).starts_with(project));
+    link.sha256.clone().or_else(|| hashing::file(&own?).ok())
 }

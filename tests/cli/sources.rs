@@ -60,6 +60,7 @@ fn a_download_is_tried_again_and_must_match_its_checksum() {
 
 #[test]
 fn an_sdist_comes_from_the_sites_index() {
+    needs!("uv");
     let sandbox = Sandbox::with_demo("");
     let mut page = Vec::new();
     for version in ["1.9", "1.10", "2.0rc1"] {
@@ -77,7 +78,7 @@ fn an_sdist_comes_from_the_sites_index() {
     assert_eq!(sandbox.packed_text("demo.py"), "1.9");
     build("my-demo").success();
     assert_eq!(sandbox.packed_text("demo.py"), "1.10");
-    build("my-demo==3").fails(2, &["no sdist of my-demo 3", "2.0rc1, 1.10, 1.9"]);
+    build("my-demo==3").fails(2, &["no sdist of my-demo 3", "no version of my-demo==3"]);
 }
 
 #[test]

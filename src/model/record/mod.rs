@@ -66,6 +66,9 @@ pub struct Pin {
     pub state: String,
     /// Whether the ref was a tag, which the build could see.
     pub is_tag: bool,
+    /// That tag's name, for the key of a cached wheel. A record leaves it out, since its recipe has the ref.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
     /// Commits, by path.
     pub submodules: BTreeMap<String, String>,
     #[serde(flatten)]

@@ -52,7 +52,8 @@ fn of_index(settings: &PipSettings, address: &Url) -> Option<Login> {
         user.or(password)?;
         Some(Login { user: user.cloned().unwrap_or_default(), password: password.cloned().unwrap_or_default() })
     };
-    let indexes = settings.indexes().into_iter().map(|index| (named(&index), index.url));
+    let indexes =
+        settings.indexes().into_iter().chain(settings.uv.indexes.clone()).map(|index| (named(&index), index.url));
     let places = indexes.chain(settings.links().into_iter().map(|link| (None, link)));
     let logins = places.filter_map(|(named, place)| {
         let url = Url::parse(&place).ok().filter(|url| url.origin() == address.origin())?;

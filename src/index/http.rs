@@ -64,7 +64,7 @@ pub fn get(settings: &PipSettings, url: &Url, timeout: Duration) -> Result<Respo
     Err(cut_off(url, "the server redirects in a circle"))
 }
 
-/// The host's authorities count, and so do those of pip's `cert`.
+/// The authorities of pip's `cert` count, and so do the host's, since not every download is from an index.
 fn call(
     settings: &PipSettings,
     address: &url::Url,
@@ -94,9 +94,9 @@ fn call(
         authorization.into_iter().fold(request, |request, value| request.header("Authorization", value)).call()
     };
     let own = certificates(&std::fs::read(settings.certificate()).unwrap_or_default());
-    match trusting(RootCerts::PlatformVerifier) {
-        Err(error) if !own.is_empty() && error.to_string().contains("certificate") => trusting(own.into()),
-        outcome => outcome,
+    match (!own.is_empty()).then(|| trusting(own.into())) {
+        Some(outcome) if !outcome.as_ref().is_err_and(|error| error.to_string().contains("certificate")) => outcome,
+        _ => trusting(RootCerts::PlatformVerifier),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::model::requirement::{self, Line, file_url_path};
 use crate::model::secrets::Secrets;
 use crate::model::source::Url;
 use crate::sys::env;
+use crate::sys::process::Process;
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,6 +24,9 @@ const FOR_UV: &[(&str, &str, &str)] = &[
     ("proxy", "ALL_PROXY", "https-proxy"),
     ("uploaded-prior-to", "UV_EXCLUDE_NEWER", "exclude-newer"),
 ];
+/// These variables would send an installer to another environment than the one that it is told.
+const FOREIGN: &[&str] =
+    &["PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "UV_PYTHON"];
 /// The other options that say where packages come from.
 const SOURCE_OPTIONS: &[&str] = &["index-url", "extra-index-url", "no-index", "pre", "cert", "keyring-provider"];
 
@@ -89,6 +93,11 @@ impl PipSettings {
 
     pub fn no_index(&self) -> bool {
         self.is_on("no-index") && !self.is_outranked("no-index", true)
+    }
+
+    /// Makes pip or uv follow these settings.
+    pub fn apply(&self, installer: Process) -> Process {
+        installer.without(FOREIGN).envs(&self.for_installers())
     }
 
     /// What an installer needs on top of the shell's variables: these settings under uv's names, except where

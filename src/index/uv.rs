@@ -13,9 +13,6 @@ use crate::sys::{env, files};
 
 /// Earlier releases write no `pylock.toml`, or go on to the next index after a refusal.
 const OLDEST: [u64; 2] = [0, 7];
-/// These would send an installer to another environment than the one that it is told.
-const FOREIGN: &[&str] =
-    &["PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "UV_PYTHON"];
 
 pub struct Uv<'a> {
     process: Process,
@@ -30,8 +27,7 @@ impl<'a> Uv<'a> {
     /// `python` is the interpreter that the packages must suit.
     pub fn new(program: &Utf8Path, settings: &'a PipSettings, python: Option<&'a Utf8Path>) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
-        let process =
-            Process::new(program).without(FOREIGN).without(&["UV_CONSTRAINT"]).envs(&settings.for_installers());
+        let process = settings.apply(Process::new(program)).without(&["UV_CONSTRAINT"]);
         let process = process.env("UV_CACHE_DIR", scratch.path().join("cache")).env("UV_PYTHON_DOWNLOADS", "never");
         let process = process.env("NO_COLOR", "1").env("UV_NO_WRAP", "1");
         Ok(Self { process, settings, scratch, python, no_index: settings.no_index() })
@@ -123,8 +119,8 @@ impl<'a> Uv<'a> {
             let line = line.trim_start_matches("hint: ");
             return Err(Error::input("a package index refuses access").note(line).help(credentials::HELP));
         }
-        if said.contains("No solution found") {
-            return Ok(Err(lines.join("\n")));
+        if let Some(heading) = lines.iter().position(|line| line.contains("No solution found")) {
+            return Ok(Err(lines[heading + 1..].join("\n").replace("cause: ", "")));
         }
         Err(Error::of_full_disk(&said).unwrap_or_else(|| {
             Error::failed("uv cannot read the package indexes")
@@ -150,8 +146,7 @@ fn download(to: &Utf8Path, settings: &PipSettings, python: &Utf8Path) -> Result<
     let create = Process::new(python).args(["-m", "venv", venv.as_str()]);
     let install = Process::new(venv.join("bin/python")).args(["-m", "pip", "install", "--only-binary=uv", &wanted]);
     for process in [create, install] {
-        let answer =
-            process.without(FOREIGN).without(&["PIP_CONSTRAINT"]).envs(&settings.for_installers()).capture()?;
+        let answer = settings.apply(process).without(&["PIP_CONSTRAINT"]).capture()?;
         if answer.status != 0 {
             return Err(Error::host(format!("this host has no {wanted}, and pip cannot get one"))
                 .note(settings.mask(&answer.stderr))

@@ -14,10 +14,6 @@ use crate::sys::process::Process;
 use crate::sys::{env, files};
 use crate::wheel;
 
-/// These variables would send an installer to another environment than the one that it is told.
-const FOREIGN: &[&str] =
-    &["PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "UV_PYTHON"];
-
 /// Files that the installer reads, and that are removed when this is dropped.
 #[derive(Default)]
 pub struct Temporaries {
@@ -37,7 +33,7 @@ pub fn process(build: &Resolved, argv: &[String], cwd: &Utf8Path, temporaries: &
         temporaries.links.push(folder);
         *word = link.into();
     }
-    let process = Process::new(&argv[0]).args(words).without(FOREIGN).envs(&build.pip.for_installers());
+    let process = build.pip.apply(Process::new(&argv[0]).args(words));
     let mut process = process.env("TMPDIR", tempfile::env::temp_dir());
     // The work folder of a package is elsewhere, so uv would not find the settings of the user's project.
     if let (Some(project), Some(_)) = (build.pip.uv_project(), &build.package) {

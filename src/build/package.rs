@@ -34,7 +34,7 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     let address = match &component.source {
         Source::Path(folder) if folder.is_dir() => {
             let facts = extension::read(folder, &component.project_in(folder));
-            return with_facts(draft, package, facts);
+            return with_facts(draft, package, &component.source, facts);
         }
         _ if !component.has_tree() => return Ok(draft),
         Source::Remote(remote) => remote.key(),
@@ -50,7 +50,7 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
         // Like pip, `add` asks anew each time. `build` keeps its source until `--update`.
         let is_asked_anew = draft.request.switches.update || package.is_added;
         let last = if is_asked_anew { None } else { inspected };
-        let mut cache = draft.source_cache(tools, events);
+        let mut cache = tools.source_cache(&draft, events);
         cache.constraints = cache.pip.constraints();
         let (pin, facts) = fetch_and_read(&draft, &component, last, &cache)?;
         refuse_downgrade(&draft, &package, download::release(&cache, &component.source, &pin.state))?;
@@ -59,13 +59,13 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
         inspected = Some(new);
     }
     let Some(InspectedSource { pin, facts, .. }) = inspected else { return Ok(draft) };
-    let fetched = matches!(component.source, Source::Remote(_)).then_some((component.source, pin));
-    with_facts(Draft { fetched, ..draft }, package, facts)
+    let fetched = matches!(component.source, Source::Remote(_)).then(|| (component.source.clone(), pin));
+    with_facts(Draft { fetched, ..draft }, package, &component.source, facts)
 }
 
-fn with_facts(draft: Draft, package: Package, facts: PackageFacts) -> Result<Draft> {
+fn with_facts(draft: Draft, package: Package, source: &Source, facts: PackageFacts) -> Result<Draft> {
     if let Some(name) = &facts.name {
-        package.check_name(name)?;
+        package.check_name(source, name)?;
     }
     draft.with_package(package.with_facts(facts))
 }

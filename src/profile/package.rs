@@ -85,8 +85,10 @@ impl Package {
     }
 
     /// Fails if the source, which calls itself `found`, is another package than the one that was asked for.
-    pub fn check_name(&self, found: &str) -> Result<()> {
-        if !self.is_named || normalise(found) == self.name {
+    pub fn check_name(&self, source: &Source, found: &str) -> Result<()> {
+        // The user's own profile may give a name of theirs to any source.
+        let is_alias = self.wanted().is_some() && !matches!(source, Source::Remote(Remote::Sdist { .. }));
+        if !self.is_named || is_alias || normalise(found) == self.name {
             return Ok(());
         }
         Err(Error::input(format!(

@@ -82,7 +82,7 @@ impl Provisioner {
     fn new(draft: &Draft, mode: Mode, events: &Events) -> Result<Self> {
         let (folders, switches) = (draft.request.folders.clone(), draft.request.switches);
         let files =
-            Cache { root: folders.cache.join(TOOLCHAINS), ..draft.source_cache(&Provisioned::default(), events) };
+            Cache { root: folders.cache.join(TOOLCHAINS), ..Provisioned::default().source_cache(draft, events) };
         let store = Store { files, uv: "uv".into(), python: draft.against.as_ref().map(|against| against.python()) };
         Ok(Self { tools: Provisioned::default(), asked: asked(draft)?, pinned: None, store, folders, switches, mode })
     }

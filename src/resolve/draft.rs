@@ -5,12 +5,9 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::request::Request;
-use super::resolved::Provisioned;
 use super::template_facts;
 use crate::error::{Error, Result};
-use crate::event::Events;
 use crate::host;
-use crate::index::PipSettings;
 use crate::model::against::{Against, TORCH, Torch};
 use crate::model::component::Component;
 use crate::model::profile::{Profile, ProfileSettings};
@@ -19,7 +16,7 @@ use crate::model::source::Source;
 use crate::profile::{self, Located, Package, RawProfile};
 use crate::python::environment;
 use crate::python::interpreter::Interpreters;
-use crate::source::{Cache, folder};
+use crate::source::folder;
 use crate::sys::env;
 use crate::wheel::{self, publish};
 
@@ -90,11 +87,6 @@ impl Draft {
     /// The settings of the installers of the user's environment, or else the general ones.
     pub fn pip_settings(&self) -> PipSettings {
         PipSettings::of_environment(&env::all(), self.against.as_ref().map(|against| against.root.as_path()))
-    }
-
-    pub fn source_cache(&self, tools: &Provisioned, events: &Events) -> Cache {
-        let cache = tools.source_cache(&self.request.folders, self.request.switches, self.pip_settings(), events);
-        Cache { python: self.against.as_ref().map(|against| against.python()), ..cache }
     }
 
     /// The lock that `--locked` holds the build to.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::build_env::BuildEnv;
-use super::draft::BuildKind;
+use super::draft::{BuildKind, Draft};
 use super::recorded::Recorded;
 use super::request::Switches;
 use crate::error::Error;
@@ -90,14 +90,14 @@ pub struct Provisioned {
 }
 
 impl Provisioned {
-    /// The cache of sources, with the host's git and uv or else the downloaded ones.
-    pub(super) fn source_cache(
-        &self,
-        folders: &Folders,
-        switches: Switches,
-        pip: PipSettings,
-        events: &Events,
-    ) -> Cache {
+    /// The cache of sources, for the stages before a build is resolved.
+    pub fn source_cache(&self, draft: &Draft, events: &Events) -> Cache {
+        let cache = self.cache(&draft.request.folders, draft.request.switches, draft.pip_settings(), events);
+        Cache { python: draft.against.as_ref().map(|against| against.python()), ..cache }
+    }
+
+    /// Uses the host's git and uv, or else the downloaded ones.
+    fn cache(&self, folders: &Folders, switches: Switches, pip: PipSettings, events: &Events) -> Cache {
         let downloaded = |name| Some(self.helpers.as_ref()?.programs().join(name)).filter(|path| path.exists());
         let program = |name| env::program(name).or_else(|| downloaded(name));
         Cache {
@@ -166,6 +166,6 @@ impl Resolved {
 
     pub fn source_cache(&self, events: &Events) -> Cache {
         let python = self.python.headers.is_some().then(|| self.python.executable.clone());
-        Cache { python, ..self.provisioned.source_cache(&self.folders, self.switches, self.pip.clone(), events) }
+        Cache { python, ..self.provisioned.cache(&self.folders, self.switches, self.pip.clone(), events) }
     }
 }

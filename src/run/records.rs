@@ -66,9 +66,9 @@ fn check_identity(session: &Session, component: &str, wheel: &Utf8Path) -> Resul
         return Ok(());
     };
     let (name, version) = wheel::name_and_version(wheel);
-    package.check_name(name)?;
-    let (Some(wanted), Ok(built)) = (package.wanted(), version.parse::<Version>()) else { return Ok(()) };
     let component = session.build.component(component);
+    package.check_name(&component.source, name)?;
+    let (Some(wanted), Ok(built)) = (package.wanted(), version.parse::<Version>()) else { return Ok(()) };
     let pin = session.build.fetched(component);
     let listed = pin.and_then(|pin| download::release(&session.fingerprints.cache, &component.source, &pin.state));
     // Some projects add a number of their own to the sdist's version.

@@ -19,7 +19,7 @@ pub struct Spec {
 
 impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
-        let (package, condition) = (Package::parse(text)?.for_add(), Requirement::parse(text).condition());
+        let (package, condition) = (Package::parse(text)?, Requirement::parse(text).condition());
         Ok(Self { text: redacted(text), package, is_editable: false, is_from_file: false, condition })
     }
 

@@ -48,7 +48,7 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     let mut inspected = store::load::<InspectedSource>(&path)?.filter(|last| last.address == address);
     if mode == Mode::Download {
         // Like pip, `add` asks anew each time. `build` keeps its source until `--update`.
-        let is_asked_anew = draft.request.switches.update || package.is_added;
+        let is_asked_anew = draft.request.switches.update || draft.request.switches.adding.is_some();
         let last = if is_asked_anew { None } else { inspected };
         let mut cache = tools.source_cache(&draft, events);
         cache.constraints = cache.pip.constraints();
@@ -76,7 +76,7 @@ fn refuse_downgrade(draft: &Draft, package: &Package, chosen: Option<Version>) -
     let installed = draft.against.as_ref().and_then(|against| against.packages.get(name)?.parse::<Version>().ok());
     let (Some(installed), Some(chosen), Some(wanted)) = (installed, chosen, package.wanted()) else { return Ok(()) };
     let is_older = wanted.admits(&installed) && chosen < installed.clone().without_local();
-    if !is_older || !package.is_added || draft.request.switches.locked {
+    if !is_older || draft.request.switches.adding.is_none() || draft.request.switches.locked {
         return Ok(());
     }
     Err(Error::input(format!("the environment has {name} {installed}, and the newest sdist that fits is of {chosen}"))

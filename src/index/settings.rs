@@ -41,10 +41,6 @@ pub struct PipSettings {
 }
 
 impl PipSettings {
-    pub fn read(shell: &Variables) -> Self {
-        Self::of_environment(shell, None)
-    }
-
     /// The settings of the installers of the environment at `root`, which may have a `pip.conf` of its own.
     pub fn of_environment(shell: &Variables, root: Option<&Utf8Path>) -> Self {
         let read = |(path, level)| Some((std::fs::read_to_string::<Utf8PathBuf>(path).ok()?, level));

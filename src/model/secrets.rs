@@ -53,8 +53,13 @@ impl Secrets {
 
     /// The secrets among a command line's `NAME=VALUE` and `--option=NAME=VALUE` words, and among `exported`.
     pub fn in_arguments(words: &[String], exported: &Variables) -> Self {
-        let given: Variables =
+        let mut given: Variables =
             words.iter().filter_map(|word| setting_in(word)).map(|(name, value)| (name.into(), value.into())).collect();
+        // A signed URL has its secret somewhere in its query, under any name.
+        let queries =
+            words.iter().filter_map(|word| word.split_once("://")?.1.split_once('?')?.1.split(['#', ' ']).next());
+        given
+            .extend(queries.zip(1..).map(|(query, number)| (format!("WHEELKILN_SECRET_QUERY_{number}"), query.into())));
         Self::among(exported.iter().chain(&given))
     }
 

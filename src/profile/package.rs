@@ -24,8 +24,6 @@ pub struct Package {
     /// Whether the user has said which package this is.
     is_named: bool,
     located: Located,
-    /// Whether it is to be installed by `add`, which takes the newest state of a source as pip does.
-    pub is_added: bool,
     /// The extras whose requirements are installed too, between commas.
     pub extras: Option<String>,
     /// `None` until the source has been read.
@@ -72,11 +70,7 @@ impl Package {
             Source::Remote(Remote::Sdist { name, .. }) => (normalise(name), true),
             source => (label(locator::file_name(source)), false),
         };
-        Self { name, is_named, located, is_added: false, extras: None, facts: None }
-    }
-
-    pub fn for_add(self) -> Self {
-        Self { is_added: true, ..self }
+        Self { name, is_named, located, extras: None, facts: None }
     }
 
     /// The versions that were asked for, unless a source was named instead.

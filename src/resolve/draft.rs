@@ -8,6 +8,7 @@ use super::request::Request;
 use super::template_facts;
 use crate::error::{Error, Result};
 use crate::host;
+use crate::index::PipSettings;
 use crate::model::against::{Against, TORCH, Torch};
 use crate::model::component::Component;
 use crate::model::profile::{Profile, ProfileSettings};

@@ -13,7 +13,6 @@ use super::{against, compatibility, compiler, default_torch, features, recorded,
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::host::{self, modules::Modules};
-use crate::index::PipSettings;
 use crate::model::arch::Target;
 use crate::model::digest::Digest;
 use crate::model::env::Variables;
@@ -95,7 +94,7 @@ fn fill(draft: &Draft, target: &Target, toolkit: Option<&Toolkit>, python: &str,
 fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     let Surveyor { draft, request, provisioned, .. } = *surveyor;
     let exported = env::all();
-    let pip = PipSettings::read(&exported);
+    let pip = draft.pip_settings();
     resources::temporary_folder(surveyor)?;
     let shell = shell::allowed_variables(surveyor);
     let modules = surveyor.needed_by(Purpose::Script, Modules::loaded(&exported))?.unwrap_or_default();

@@ -42,6 +42,8 @@ pub struct AccessWatch<'a> {
     recorder: Recorder,
     /// Other inputs account for these files and folders.
     ignored: Vec<Utf8PathBuf>,
+    /// wheelkiln itself asks whether these folders of the user's environment exist.
+    protected: Vec<Utf8PathBuf>,
     /// Whether the profile says what the build downloads, and so answers for that.
     may_download: bool,
     /// It is on this node, since a network file system would make each entry slow.
@@ -50,7 +52,12 @@ pub struct AccessWatch<'a> {
 
 impl<'a> AccessWatch<'a> {
     /// Adds to a command's `variables` what makes its programs list their accesses.
-    pub fn start(build: &'a Resolved, step: &StepId, variables: &mut Variables) -> Result<Self> {
+    pub fn start(
+        build: &'a Resolved,
+        step: &StepId,
+        protected: &[Utf8PathBuf],
+        variables: &mut Variables,
+    ) -> Result<Self> {
         let temporary = tempfile::Builder::new().prefix("wheelkiln-").tempdir()?;
         let folder = env::utf8(temporary.path().to_owned())?;
         let mut library = build.folders.component(&step.component).helpers().join(LIBRARY_NAME);
@@ -82,6 +89,7 @@ impl<'a> AccessWatch<'a> {
             seen: FxHashSet::default(),
             recorder: Recorder::new(build.folders.reads(step), build.folders.components()),
             ignored,
+            protected: protected.to_vec(),
             may_download: component.network.is_some(),
             _folder: temporary,
         })
@@ -123,7 +131,8 @@ impl<'a> AccessWatch<'a> {
         }
 
         let path = self.recorder.outside(path).filter(|path| !self.is_ignored(path))?;
-        if kind != "i" && is_covered_otherwise(&path) {
+        let is_own_probe = kind == "s" && self.protected.iter().any(|folder| folder.starts_with(&path));
+        if is_own_probe || (kind != "i" && is_covered_otherwise(&path)) {
             return None;
         }
         let state = match (kind, path.metadata()) {

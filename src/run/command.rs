@@ -40,11 +40,11 @@ impl Execution<'_> {
         let Session { build, workspace, .. } = self.session;
         let argv: Vec<String> = self.command.argv.iter().flat_map(expand).collect();
         let mut temporaries = installer::Temporaries::default();
-        let mut accesses = None;
+        let (mut accesses, protected) = (None, plan::layer::read_only(build, self.step, self.command));
         let process = if let Some(planned) = &self.command.env {
             let mut variables = self.variables(planned);
             if self.runs_the_project() {
-                accesses = Some(AccessWatch::start(build, self.step, &mut variables)?);
+                accesses = Some(AccessWatch::start(build, self.step, &protected, &mut variables)?);
             }
             let process = if self.session.is_isolated && !self.command.proxies {
                 Process::new(env::current_exe()?).args([offline::FLAG]).args(&argv)
@@ -55,8 +55,7 @@ impl Execution<'_> {
         } else {
             installer::process(build, &argv, &self.command.cwd, &mut temporaries)?
         };
-        let process = process.under(&read_only::prefix(&plan::layer::read_only(build, self.step, self.command))?);
-        let mut process = process.cwd(&self.command.cwd);
+        let mut process = process.under(&read_only::prefix(&protected)?).cwd(&self.command.cwd);
         let scanner = self.start_scanner();
         if let Some(scanner) = &scanner {
             process = process.env(SCANNER_VARIABLE, &scanner.socket);

@@ -31,13 +31,7 @@ impl Script {
         let escaped = Folders { out: folders.out.as_str().replace('%', "%%").into(), ..folders.clone() };
         let own = [format!("--job-name={name}"), format!("--output={}", log(&escaped, "%j"))];
         let usual = ["--open-mode=append", "--nodes=1", "--ntasks=1", "--requeue", WARNING].map(str::to_owned);
-        // A signed URL has its secret somewhere in its query, under any name.
-        let queries =
-            command.iter().filter_map(|word| word.split_once("://")?.1.split_once('?')?.1.split(['#', ' ']).next());
-        let mut given = env::all();
-        given
-            .extend(queries.zip(1..).map(|(query, number)| (format!("WHEELKILN_SECRET_QUERY_{number}"), query.into())));
-        let (known, mut secrets) = (Secrets::in_arguments(command, &given), Variables::new());
+        let (known, mut secrets) = (Secrets::in_arguments(command, &env::all()), Variables::new());
         let words: Vec<_> = command.iter().map(|word| known.quote(word, &mut secrets)).collect();
         Self { options: [&own[..], &usual, chosen].concat(), cwd: cwd.to_owned(), command: words.join(" "), secrets }
     }

@@ -305,6 +305,17 @@ fn a_pinned_file_is_found_after_a_new_release_and_a_fetched_one_needs_no_index()
 }
 
 #[test]
+fn build_requirements_follow_the_settings_of_the_environment_and_the_project() {
+    needs!("uv", "cmake", "ninja");
+    let site = Site::new();
+    site.release("team", "tool", ["1.0"; 2], "");
+    site.sandbox.sh("sed -i \"s/requires = ../requires = ['tool']/\" project/pyproject.toml");
+    for (name, setting) in [("first", "env/pip.conf:[global]\nindex-url = URL/team"), ("second", TEAM)] {
+        site.user(name, &[setting]).add(&["../project"]).success();
+    }
+}
+
+#[test]
 fn a_new_tag_is_a_new_source() {
     needs!("uv", "git", "cmake", "ninja");
     let site = Site::new();

@@ -4,14 +4,13 @@ use crate::error::{Error, Result};
 use crate::model::against::Against;
 use crate::model::component::normalise;
 use crate::model::requirement::{self, Requirement};
-use crate::plan::layer;
 use crate::profile::Package;
 use crate::resolve::Resolved;
 use crate::sys::files;
 
 /// `None` if the check has failed for another reason.
 pub fn wanted(build: &Resolved, against: &Against) -> Result<Option<Package>> {
-    let offered = layer::offered(&build.folders.component(&build.profile.name));
+    let offered = build.folders.component(&build.profile.name).offered();
     let Some(asked) = files::read_if_there(&offered.join("asked.txt"))? else { return Ok(None) };
     // Only an sdist says what it is. So the sources that a URL or a folder names are built first.
     let sources = files::read_if_there(&offered.join("sources.txt"))?.unwrap_or_default();

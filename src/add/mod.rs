@@ -19,7 +19,6 @@ use crate::install::{self, EnvironmentLock, Wheels};
 use crate::model::against::{Against, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
-use crate::plan::layer;
 use crate::profile::Package;
 use crate::provision::Mode;
 use crate::python::{environment, transaction};
@@ -156,9 +155,9 @@ impl Addition {
         if dir.0.exists() {
             lock.take(events)?;
             install::unhide(&dir)?;
-            files::remove(layer::offered(&dir))?;
-            if is_first && !wheel::list(&layer::dependencies(&dir)).is_empty() {
-                files::remove(layer::dependencies(&dir))?;
+            files::remove(dir.offered())?;
+            if is_first && !wheel::list(&dir.dependencies()).is_empty() {
+                files::remove(dir.dependencies())?;
             }
         }
         let [owns_work, owns_out] = [&build.folders.work, &build.folders.out]
@@ -176,7 +175,7 @@ impl Addition {
         let entries = cache::entries(build, &self.against);
         let outcome = match self.checked_wheels(build, entries.as_ref(), &mut lock, events) {
             Ok(session) => self.deliver(&session),
-            Err(error) if error.kind == Kind::Failed && layer::offered(&dir).exists() => {
+            Err(error) if error.kind == Kind::Failed && dir.offered().exists() => {
                 self.after_failed_check(build).and_then(|next| next.ok_or(error))
             }
             Err(error) => Err(error),
@@ -230,7 +229,7 @@ impl Addition {
         if now != *self.against {
             return Ok(Some(Attempt::Outdated(now.into())));
         }
-        let folder = layer::dependencies(&build.folders.component(&build.profile.name));
+        let folder = build.folders.component(&build.profile.name).dependencies();
         Ok(dependency::wanted(build, &self.against)?.map(|package| Attempt::Lacks(package.into(), folder)))
     }
 
@@ -246,7 +245,7 @@ impl Addition {
             .flat_map(|wheels| &wheels.paths)
             .try_for_each(|path| refuse_torch(wheel::name_and_version(path).0))?;
         if let Some((_, folder)) = &self.required_by {
-            let own = layer::dependencies(&build.folders.component(&component.name));
+            let own = build.folders.component(&component.name).dependencies();
             if own.is_dir() {
                 Listing::read(&own)?.restore(&own, folder)?;
             }

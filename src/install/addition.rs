@@ -10,7 +10,7 @@ use crate::model::against::TORCH;
 use crate::model::component::normalise;
 use crate::model::step::{Action, Arg};
 use crate::plan::stage::Stage;
-use crate::plan::{Unit, layer};
+use crate::plan::Unit;
 use crate::resolve::{Resolved, Sources};
 use crate::sys::files;
 use crate::wheel;
@@ -23,7 +23,7 @@ pub fn actions(installation @ Installation { build, wheels, last, scratch, .. }:
     let (unit, prefix, libraries) =
         (Unit::new(build, &sources, last), scratch.join("stage"), scratch.join("libraries"));
     let preload = write_libraries(build, wheels, &libraries)?;
-    let dependencies = layer::dependencies(&unit.dir);
+    let dependencies = unit.dir.dependencies();
 
     // pip would otherwise uninstall the environment's copy.
     let anew = if installer.uv.is_some() { "--reinstall" } else { "--ignore-installed" };

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::wheels::Wheels;
 use crate::error::Result;
 use crate::plan::installer::Installer;
-use crate::plan::layer;
 use crate::python::PRELOAD_MODULE;
 use crate::resolve::Resolved;
 use crate::sys::tree::Listing;
@@ -68,7 +67,7 @@ fn module_of(owner: &str) -> String {
 
 /// `home` is the folder for copies of libraries. Without one they go into the module's own, which an uninstall removes.
 pub fn find(build: &Resolved, wheels: &[Wheels], owner: &str, home: Option<&str>) -> Result<Preload> {
-    let site = layer::site(&Installer::new(build, &build.folders.work, Utf8PathBuf::new()));
+    let site = Installer::new(build, &build.folders.work, Utf8PathBuf::new()).site();
     let home = home.map_or_else(|| site.join(module_of(owner)), Utf8PathBuf::from);
     let (mut search, mut preload) =
         (Search::default(), Preload { owner: owner.to_owned(), site, ..Preload::default() });

@@ -31,7 +31,7 @@ pub fn actions(
     let mut actions = Vec::from_iter((!environment::is_one(venv)).then(|| installer.create_in_place()));
     if is_transaction(build) {
         // The installer works in a layer, where it sees what the environment has and leaves only what changes.
-        let own = layer::site(&installer);
+        let own = installer.site();
         let sites = environment::examine(venv).map_or_else(|_| vec![own.clone()], |found| found.sites);
         let (layer, prefix) = (installer.with_venv(scratch.join("venv")), scratch.join("venv"));
         actions.extend(layer.create());

@@ -182,7 +182,7 @@ fn install_over(
     help: &str,
 ) {
     let (dir, folder, wheels) = (&unit.dir, unit.dir.check(), Arg::WheelsIn(unit.dir.wheels()));
-    let (offered, dependencies) = (layer::offered(dir), layer::dependencies(dir));
+    let (offered, dependencies) = (dir.offered(), dir.dependencies());
     let script = |words: &[&str]| layer::script(installer).args(words).args([wheels.clone()]);
     let local = unit.project.iter().flat_map(|project| &project.local_dependencies);
     let mut offer = script(&["offer", offered.as_str(), dependencies.as_str()]).args(local);

@@ -14,12 +14,10 @@ use crate::model::packages::KNOWN;
 use crate::model::requirement::package_of;
 use crate::model::step::{Action, Arg, Command, StepId};
 use crate::model::{companions, record, shell};
-use crate::python::interpreter::{is_free_threaded, minor_version};
+use crate::python::interpreter::minor_version;
 use crate::python::{IMPORTS_VARIABLE, LAYER_SCRIPT, OBSERVE_MODULE, PROTECT_MODULE};
 use crate::resolve::{BuildEnv, Resolved};
-use crate::sys::files;
 use crate::toolchain::Toolkit;
-use crate::workspace::layout::ComponentDir;
 
 /// Extensions are built against these wherever they find them, declared or not.
 const ALWAYS_USED: [&str; 2] = ["numpy", "pybind11"];
@@ -96,7 +94,7 @@ fn installed_in_place<'a>(unit: &Unit<'a>) -> Option<&'a String> {
 /// Gives a build the user's programs, and has it list what it imports, since no project declares all of that.
 pub fn expose(unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<Action> {
     let BuildEnv::Over(against) = unit.env else { return Vec::new() };
-    let (folder, list, site) = (unit.dir.helpers().join("observe"), unit.dir.imports(), site(installer));
+    let (folder, list, site) = (unit.dir.helpers().join("observe"), unit.dir.imports(), installer.site());
     env.append("PATH", against.root.join("bin"));
     env.prepend("PYTHONPATH", &folder);
     env.set(IMPORTS_VARIABLE, list.as_str(), Origin::Wheelkiln);
@@ -139,15 +137,6 @@ fn protected(against: &Against, written: &[&Utf8Path]) -> Vec<Utf8PathBuf> {
     folders.filter(|folder| !written.iter().any(|own| own.starts_with(folder))).collect()
 }
 
-/// Where the environment of `installer` has its packages.
-pub fn site(installer: &Installer) -> Utf8PathBuf {
-    let usual = installer.site();
-    if installer.base.headers.as_deref().is_some_and(is_free_threaded) {
-        return format!("{}t/site-packages", files::parent(&usual)).into();
-    }
-    usual
-}
-
 /// Stands in for the user's environment in a reproduction that has none.
 pub fn restore(unit: &Unit, installer: &Installer) -> Vec<Action> {
     let BuildEnv::Restored(packages) = unit.env else { return Vec::new() };
@@ -159,7 +148,7 @@ pub fn restore(unit: &Unit, installer: &Installer) -> Vec<Action> {
 
 /// Puts the new environment of `installer` over the user's, through links in `links`. `wheels` will replace their packages.
 pub fn over(unit: &Unit, installer: &Installer, purpose: &str, links: &Utf8Path, wheels: Option<Arg>) -> Vec<Action> {
-    let restored = [site(&installer.with_venv(unit.dir.restored()))];
+    let restored = [installer.with_venv(unit.dir.restored()).site()];
     let (own, sites) = match unit.env {
         BuildEnv::Own => return Vec::new(),
         BuildEnv::Over(against) => (&against.site, &against.sites[..]),
@@ -180,16 +169,6 @@ pub fn over_sites(
         Action::write(installer.venv.join("layer.py"), LAYER_SCRIPT),
         Action::Run(script(installer).args(["over", purpose, links.as_str()]).args(arguments)),
     ]
-}
-
-/// Holds the wheels that `add` has built for a component's dependencies, and a folder of libraries for any that needs one.
-pub fn dependencies(dir: &ComponentDir) -> Utf8PathBuf {
-    dir.0.join("dependencies")
-}
-
-/// Holds what the check gives the installer. After a failure, it tells which dependency must be built.
-pub fn offered(dir: &ComponentDir) -> Utf8PathBuf {
-    dir.check().join("offered")
 }
 
 /// Writes the requirement for `extras` of the component's wheels to `file`.

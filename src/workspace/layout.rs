@@ -185,6 +185,10 @@ places! {
     outside = "outside",
     /// The environment in which the wheels are tried.
     check = "check",
+    /// What the check gives the installer. After a failure, it tells which dependency must be built.
+    offered = "check/offered",
+    /// The wheels that `add` has built for the component's dependencies, and a folder of libraries for any that needs one.
+    dependencies = "dependencies",
     /// An empty file. hatchling would otherwise apply the work folder's `.gitignore` to the source, and pack nothing.
     gitignore = ".gitignore",
     /// Which features the last check found on and off.

@@ -19,6 +19,7 @@ use crate::install::{self, EnvironmentLock, Wheels};
 use crate::model::against::{Against, TORCH};
 use crate::model::component::normalise;
 use crate::model::digest::Digest;
+use crate::model::env::Variables;
 use crate::profile::Package;
 use crate::provision::Mode;
 use crate::python::{environment, transaction};
@@ -29,6 +30,7 @@ use crate::sys::tree::Listing;
 use crate::sys::{files, hashing};
 use crate::wheel;
 use crate::workspace::layout::ADDED;
+use crate::workspace::reads;
 use crate::workspace::wheels::CachedWheels;
 use crate::workspace::{self, WorkLock};
 
@@ -50,6 +52,8 @@ enum Attempt {
     Outdated(Box<Against>),
     /// This dependency must be built first, and its wheel put in that folder.
     Lacks(Box<Package>, Utf8PathBuf),
+    /// The project's code has asked for these exported variables, which its files do not name.
+    Reads(Variables),
 }
 
 /// `--work` and `--out`, if they were given. They default to the cache, so that nothing is left in the current folder.
@@ -109,6 +113,11 @@ impl Addition {
                     events.note(format!("{root} has changed meanwhile, so {name} is checked again"));
                     self.change_environment(*against)?;
                     built.clear();
+                }
+                Attempt::Reads(variables) => {
+                    self.draft.from_shell.extend(variables.keys().cloned());
+                    self.draft.request.env.extend(variables);
+                    continue;
                 }
                 Attempt::Lacks(package, folder) => {
                     let place = package.place();
@@ -177,6 +186,11 @@ impl Addition {
             Ok(session) => self.deliver(&session),
             Err(error) if error.kind == Kind::Failed && dir.offered().exists() => {
                 self.after_failed_check(build).and_then(|next| next.ok_or(error))
+            }
+            Err(error) if error.kind == Kind::Failed => {
+                let mut variables = reads::of_build(&build.folders, &component.name)?.withheld_variables();
+                variables.retain(|name, _| !build.overrides.contains_key(name));
+                if variables.is_empty() { Err(error) } else { Ok(Attempt::Reads(variables)) }
             }
             Err(error) => Err(error),
         };
@@ -312,8 +326,9 @@ fn compile<'a>(build: &'a Resolved, lock: &'a mut WorkLock, events: &'a Events) 
         }
     });
     // An editor needs `compile_commands.json` most when a file does not compile.
-    let written =
-        build.in_place(component).map(|source| database::write(&dir.commands(), &component.project_in(source)));
+    let written = build
+        .in_place(component)
+        .map(|source| database::write(&dir.commands(), &component.project_in(source), &build.secrets));
     outcome.and(written.unwrap_or(Ok(()))).map(|()| session)
 }
 

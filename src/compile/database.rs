@@ -11,6 +11,7 @@ use super::options::Kind;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::record;
+use crate::model::secrets::Secrets;
 use crate::sys::{files, store};
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +41,7 @@ pub fn add(folder: &Utf8Path, compiler: &Utf8Path, command: &CompilerCommand) ->
 }
 
 /// Writes the file in `project`, with the sources that are still there.
-pub fn write(folder: &Utf8Path, project: &Utf8Path) -> Result<()> {
+pub fn write(folder: &Utf8Path, project: &Utf8Path, secrets: &Secrets) -> Result<()> {
     let mut entries = Vec::<Entry>::new();
     for path in files::matching(folder, "*.json") {
         entries.extend(store::load(&path)?);
@@ -50,5 +51,5 @@ pub fn write(folder: &Utf8Path, project: &Utf8Path) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
-    files::write(&project.join("compile_commands.json"), record::to_json(&entries), false)
+    files::write(&project.join("compile_commands.json"), secrets.mask(&record::to_json(&entries)), false)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::env::{Variables, is_input};
+use crate::model::env::{Variables, is_input, is_name};
 use crate::model::packages::KNOWN;
 
 /// These variables reach build steps, and differ from shell to shell without changing what is built.
@@ -107,11 +107,15 @@ const NEVER_PASSED: &[&str] = &[
 /// The variables among `names` that the shell has, and that a build would not get otherwise.
 pub fn asked_for(shell: &Variables, names: &BTreeSet<String>) -> Variables {
     let is_named = |name: &str| names.iter().any(|own| own == name || (own.ends_with('_') && name.starts_with(own)));
-    let is_own =
-        |name: &str| is_allowed(name) || !is_input(name) || NEVER_PASSED.iter().any(|start| name.starts_with(start));
     let mut asked = shell.clone();
-    asked.retain(|name, _| is_named(name) && !is_own(name) && !name.ends_with("_PROXY"));
+    asked.retain(|name, _| is_named(name) && may_pass(name));
     asked
+}
+
+/// Whether a project that reads this variable gets the shell's value for that reason alone.
+pub fn may_pass(name: &str) -> bool {
+    let is_own = is_allowed(name) || !is_input(name) || NEVER_PASSED.iter().any(|start| name.starts_with(start));
+    is_name(name) && !is_own && !name.to_lowercase().ends_with("_proxy")
 }
 
 /// The site's proxies and certificates, for a build that downloads.

@@ -29,6 +29,8 @@ pub struct Against {
     pub editable: BTreeMap<String, Utf8PathBuf>,
     /// What takes part in a build without being imported by name: `.pth` files by file name, and build plugins by package.
     pub hooks: BTreeMap<String, String>,
+    /// The headers and libraries below its top, which a project may look for in `sys.prefix`.
+    pub native: Vec<Utf8PathBuf>,
     /// For each package that `add` has installed, the component that it was adding.
     pub added: BTreeMap<String, String>,
     /// The variables with which its Python sees those folders.
@@ -54,11 +56,12 @@ impl Against {
         self.root.join("bin/python")
     }
 
-    /// The hooks as text, without those that installing `package` itself adds.
+    /// The hooks and the native files as text, without those that installing `package` itself adds.
     pub fn hooks_except(&self, package: &str) -> Vec<String> {
         let own = format!("-{}-", normalise(package));
         let is_own = |name: &str| format!("-{}-", normalise(name)).contains(&own);
-        self.hooks.iter().filter(|(name, _)| !is_own(name)).map(|(name, text)| format!("{name} {text}")).collect()
+        let hooks = self.hooks.iter().filter(|(name, _)| !is_own(name)).map(|(name, text)| format!("{name} {text}"));
+        hooks.chain(self.native.iter().map(Utf8PathBuf::to_string)).collect()
     }
 }
 

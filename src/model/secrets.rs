@@ -9,12 +9,26 @@ use super::env::{Origin, Variable, Variables, is_name};
 use super::input::Inputs;
 use super::shell;
 
-const NAME_PARTS: &[&str] =
-    &["TOKEN", "PASSWORD", "PASSWD", "SECRET", "KEY", "APIKEY", "SIGNATURE", "CREDENTIAL", "CREDENTIALS"];
+const NAME_PARTS: &[&str] = &[
+    "TOKEN",
+    "PASSWORD",
+    "PASSWD",
+    "SECRET",
+    "KEY",
+    "APIKEY",
+    "SIGNATURE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "CREDS",
+    "COOKIE",
+    "AUTHORIZATION",
+];
 /// These are too common to count anywhere but at the end of a longer name.
 const LAST_WORDS: &[&str] = &["PAT", "AUTH", "PASS", "PASSPHRASE", "PWD"];
 /// These count at the end of a word too, as in `PGPASSWORD`.
 const ENDINGS: &[&str] = &["PASSWORD", "SECRET", "TOKEN"];
+/// A value that starts like this is a secret under any name.
+const SECRET_STARTS: &[&str] = &["Bearer ", "Basic ", "ghp_", "ghs_", "github_pat_", "glpat-", "pypi-AgE"];
 /// In an option, a `KEY` after one of these words is that of a table, and no secret.
 const TABLE_KEYS: &[&str] = &["CACHE", "SORT", "HASH", "MAP", "PRIMARY", "FOREIGN", "DISPATCH", "LOOKUP", "INDEX"];
 /// Replaces a secret in a record.
@@ -150,7 +164,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let is_number = value.len() < SHORTEST && value.parse::<f64>().is_ok();
     let is_switch = ["on", "off", "true", "false", "yes", "no", "0", "1", ""].contains(&value.to_lowercase().as_str());
     let ends_in_secret_word = name.rsplit(['_', '-']).next().is_some_and(is_secret_word);
-    is_secret_name(name) && !is_switch && (!is_number || ends_in_secret_word)
+    (is_secret_name(name) && !is_switch && (!is_number || ends_in_secret_word))
+        || SECRET_STARTS.iter().any(|start| value.starts_with(start))
 }
 
 fn is_table_key(name: &str) -> bool {

@@ -110,6 +110,8 @@ pub fn expose(unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<
         // It comes after the layer's own .pth file, which runs those of the user's environment.
         Action::write(site.join("zz_wheelkiln_observe.pth"), "import wheelkiln_observe\n"),
     ];
+    let link = |path| Action::Link { path: installer.venv.join(path), target: against.root.join(path) };
+    actions.extend(against.native.iter().map(link));
     // Otherwise a `setup.py` that runs pip would find the one of the user's environment.
     let text = format!("#!/bin/sh\nexec {} -m pip \"$@\"\n", shell::quote(installer.python()));
     for name in ["pip".to_owned(), "pip3".to_owned(), format!("pip{}", minor_version(&installer.base.version))] {

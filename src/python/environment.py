@@ -12,7 +12,7 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 from urllib.parse import unquote, urlparse
 
 # Build back ends load the entry points of these groups by themselves.
@@ -67,6 +67,15 @@ def markers() -> Dict[str, str]:
     }
 
 
+def native_files() -> List[str]:
+    """The headers and libraries that conda, or the user, has put in the environment."""
+    if os.path.realpath(sys.prefix) in ("/usr", "/usr/local"):
+        return []
+    found = [path for pattern in ("include/*", "lib/*.so*", "lib/*.a") for path in Path(sys.prefix).glob(pattern)]
+    kept = [path for path in found if not path.name.startswith(("python", "libpython")) and path.name != "site"]
+    return sorted(str(path.relative_to(sys.prefix)) for path in kept)
+
+
 def main() -> None:
     own = sysconfig.get_path("platlib")
     others = [*os.environ["PYTHONPATH"].split(":"), site.getusersitepackages(), *site.getsitepackages()]
@@ -91,7 +100,7 @@ def main() -> None:
             if origin.get("dir_info", {}).get("editable"):
                 editable[name] = unquote(urlparse(origin["url"]).path)
     facts: Dict[str, Any] = {"root": sys.prefix, "abi": sysconfig.get_config_var("SOABI"), "markers": markers()}
-    facts.update({"site": os.path.realpath(own), "sites": sites, "added": added})
+    facts.update({"site": os.path.realpath(own), "sites": sites, "added": added, "native": native_files()})
     print(json.dumps({**facts, "packages": packages, "editable": editable, "hooks": hooks, "torch": torch()}))
 
 

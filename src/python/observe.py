@@ -1,4 +1,4 @@
-"""Lists the files from which a build imports modules, and the places where it looks for one in vain.
+"""Lists the modules, libraries and variables that a build's Python code asks for, whether it finds them or not.
 
 A .pth file starts it in the build's own environment, even under `python -I`. It is also on PYTHONPATH as
 `sitecustomize`, for the programs of the user's environment. wheelkiln appends a call of `start`.
@@ -23,16 +23,45 @@ def is_called_by(function: str) -> bool:
     return frame.f_code.co_name == function
 
 
+def is_called_by_project() -> bool:
+    """Whether the nearest caller outside `os` and its base classes is in no installed package."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    return "-packages" not in file and not file.startswith((STANDARD_LIBRARY, "<frozen"))
+
+
 class WheelkilnObserver:
     def __init__(self, list_path: str) -> None:
         self.list_path = list_path
 
     def note(self, paths: "list[str]") -> None:
         paths = [path for path in paths if "-packages" in path or not path.startswith(STANDARD_LIBRARY)]
-        lines = os.fsencode("".join(f"i0 {path}\0" for path in paths if os.path.isabs(path)))
-        if lines:
+        self.write("i", [path for path in paths if os.path.isabs(path)])
+
+    def write(self, kind: str, names: "list[str]") -> None:
+        if names:
             with open(self.list_path, "ab", buffering=0) as file:
-                file.write(lines)
+                file.write(os.fsencode("".join(f"{kind}0 {name}\0" for name in names)))
+
+    def note_library(self, event: str, arguments: "tuple[object, ...]") -> None:
+        if event == "ctypes.dlopen" and isinstance(arguments[0], str):
+            self.write("i" if os.path.isabs(arguments[0]) else "l", [arguments[0]])
+
+    def watch_variables(self) -> None:
+        """No reading of a project's files finds a name that its code puts together."""
+        get = os._Environ.__getitem__
+
+        def get_and_note(variables: "os._Environ[str]", name: str) -> str:
+            try:
+                return get(variables, name)
+            except KeyError:
+                if is_called_by_project():
+                    self.write("v", [os.fsdecode(name)])
+                raise
+
+        os._Environ.__getitem__ = get_and_note  # type: ignore[method-assign, assignment]
 
     def find_spec(self, name: str, path: "list[str] | None" = None, target: None = None) -> "ModuleSpec | None":
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:  # type: ignore[arg-type]
@@ -78,5 +107,8 @@ def start(list_path: str) -> None:
     if __name__ == "sitecustomize":
         run_hidden_sitecustomize()
     if all(type(finder).__name__ != WheelkilnObserver.__name__ for finder in sys.meta_path):
-        sys.meta_path.insert(0, WheelkilnObserver(list_path))  # type: ignore[arg-type]
+        observer = WheelkilnObserver(list_path)
+        sys.meta_path.insert(0, observer)  # type: ignore[arg-type]
+        observer.watch_variables()
+        sys.addaudithook(observer.note_library)
         sys.addaudithook(refuse_ready_wheel)

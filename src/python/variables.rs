@@ -8,6 +8,9 @@ use regex::Regex;
 
 use crate::sys::files;
 
+/// What decides where pkg-config and CMake look, in any project.
+const OF_TOOLS: [&str; 5] =
+    ["PKG_CONFIG_", "CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH", "CMAKE_PROGRAM_PATH", "CMAKE_TOOLCHAIN_FILE"];
 /// What build back ends read on a project's behalf, by a word of its build files.
 const OF_BACK_ENDS: [(&str, &[&str]); 3] = [
     ("scikit-build", &["CMAKE_ARGS", "SKBUILD_"]),
@@ -21,20 +24,33 @@ static IN_SCRIPT: LazyLock<Regex> =
 static IN_CMAKE: LazyLock<Regex> = LazyLock::new(|| pattern(r"ENV(?:\{| )([A-Z][A-Za-z0-9_]*)"));
 static IN_MAKE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\$[({]?|ifn?def +)([A-Z][A-Za-z0-9_]*)"));
 
+/// CMake reads variables that are named after each package.
+static PACKAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)(?:find_package|dependency)\s*\(\s*'?(\w+)"));
+
 /// `scripts` are the texts of `setup.py`, the project's modules that it imports, and `pyproject.toml`.
 /// A name that ends in `_` stands for all that start with it, as in `f"BUILD_{name}"`.
 pub fn read_by(project: &Utf8Path, scripts: &[String]) -> BTreeSet<String> {
     let mut names: BTreeSet<_> = scripts.iter().flat_map(|text| found(&IN_SCRIPT, text)).collect();
+    names.extend(OF_TOOLS.map(str::to_owned));
     for path in files::below(project) {
-        let is_at_top = files::parent(&path) == project;
         let pattern = match (path.file_name().unwrap_or_default(), path.extension()) {
             ("CMakeLists.txt", _) | (_, Some("cmake")) => &IN_CMAKE,
             ("Makefile" | "makefile" | "GNUmakefile", _) | (_, Some("mk")) => &IN_MAKE,
             ("build.rs" | "meson.build", _) => &IN_SCRIPT,
-            ("configure", _) | (_, Some("sh")) if is_at_top => &IN_MAKE,
+            (name @ "configure", _) | (name, Some("sh" | "bash")) if scripts.iter().any(|text| text.contains(name)) => {
+                &IN_MAKE
+            }
             _ => continue,
         };
-        names.extend(found(pattern, &String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default())));
+        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        names.extend(found(pattern, &text));
+        for package in found(&PACKAGE, &text) {
+            names.extend([
+                format!("{package}_ROOT"),
+                format!("{}_ROOT", package.to_uppercase()),
+                format!("{package}_DIR"),
+            ]);
+        }
     }
     for (back_end, own) in OF_BACK_ENDS {
         if scripts.iter().any(|text| text.replace('_', "-").contains(back_end)) {

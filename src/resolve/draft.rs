@@ -67,7 +67,7 @@ impl Draft {
         if let Some(facts) = &package.facts {
             let mut exported = host::shell::asked_for(&env::all(), &facts.variables);
             exported.retain(|name, _| !self.request.env.contains_key(name));
-            self.from_shell = exported.keys().cloned().collect();
+            self.from_shell.extend(exported.keys().cloned());
             self.request.env.extend(exported);
         }
         Ok(Self { profile: RawProfile::of_package(package, self.torch().is_some())?.into(), ..self })

@@ -31,7 +31,7 @@ pub fn allowed_variables(surveyor: &Surveyor) -> Variables {
 pub fn note_variables(surveyor: &mut Surveyor, modules: &Modules) {
     if !surveyor.draft.from_shell.is_empty() {
         let names = surveyor.draft.from_shell.join(", ");
-        surveyor.note(format!("passed from the shell, since the project's build files read them: {names}"));
+        surveyor.note(format!("passed from the shell, since the project reads them: {names}"));
     }
     let mut dropped = host::shell::dropped(&surveyor.exported);
     dropped.retain(|name| !surveyor.request.env.contains_key(*name) && !modules.variables.contains_key(*name));

@@ -130,6 +130,16 @@ REPLACE(long, readlink, const char *path, char *target, size_t size) {
     return syscall(SYS_readlinkat, AT_FDCWD, path, target, size);
 }
 
+// glibc has two versions of it, and dlsym may give the older, which cannot allocate.
+REPLACE(char *, realpath, const char *path, char *buffer) {
+    note(PROBE, AT_FDCWD, path);
+    char *real = canonicalize_file_name(path);
+    if (!real || !buffer) return real;
+    snprintf(buffer, PATH_MAX, "%s", real);
+    free(real);
+    return buffer;
+}
+
 REPLACE(void *, opendir, const char *path) {
     note(READ, AT_FDCWD, path);
     return NEXT(opendir)(path);

@@ -2,6 +2,7 @@
 //!
 //! `accesses.c` is preloaded into those programs, and lists their paths. Python finds its modules in listings of whole
 //! folders, which would say too much, so `python/observe.py` lists the imports from the user's environment.
+//! It also lists the variables and libraries that a project's Python code asks for.
 
 use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader};
@@ -13,7 +14,8 @@ use tempfile::TempDir;
 
 use crate::compile::outside::Recorder;
 use crate::compile::wrapper::ACCESSES_VARIABLE;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::host::shell;
 use crate::model::env::Variables;
 use crate::model::step::StepId;
 use crate::python::IMPORTS_VARIABLE;
@@ -21,6 +23,7 @@ use crate::resolve::Resolved;
 use crate::sys::hashing::DigestCache;
 use crate::sys::observed::{State, Unseen};
 use crate::sys::opens::{FileTime, changed_at};
+use crate::sys::search::{self, Search};
 use crate::sys::{env, files};
 use crate::wheel::library::is_static_program;
 use crate::workspace::layout::TOOLCHAINS;
@@ -31,6 +34,40 @@ const LIBRARY_NAME: &str = "wheelkiln-accesses.so";
 const VOLATILE: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
 /// These programs are often linked statically. They read only what the build has named, and the loader's cache.
 const HARMLESS: [&str; 3] = ["ldconfig", "ninja", "patchelf"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    /// Only asks about a path, as `stat` does.
+    Probe,
+    Write,
+    Run,
+    /// Runs a program with another `LD_PRELOAD`.
+    RunUnseen,
+    Network,
+    Import,
+    /// Loads a library by its bare name.
+    Library,
+    /// Asks for a variable that is not set.
+    Variable,
+}
+
+impl Access {
+    fn parse(letter: &str) -> Option<Self> {
+        Some(match letter {
+            "r" => Self::Read,
+            "s" => Self::Probe,
+            "w" => Self::Write,
+            "x" => Self::Run,
+            "u" => Self::RunUnseen,
+            "n" => Self::Network,
+            "i" => Self::Import,
+            "l" => Self::Library,
+            "v" => Self::Variable,
+            _ => return None,
+        })
+    }
+}
 
 pub struct AccessWatch<'a> {
     build: &'a Resolved,
@@ -44,6 +81,10 @@ pub struct AccessWatch<'a> {
     ignored: Vec<Utf8PathBuf>,
     /// wheelkiln itself asks whether these folders of the user's environment exist.
     protected: Vec<Utf8PathBuf>,
+    /// The folders of the user's `PATH`.
+    search_path: Vec<Utf8PathBuf>,
+    /// Whether the CMake packages on that path have been listed.
+    has_cmake_packages: bool,
     /// Whether the profile says what the build downloads, and so answers for that.
     may_download: bool,
     /// It is on this node, since a network file system would make each entry slow.
@@ -90,6 +131,8 @@ impl<'a> AccessWatch<'a> {
             recorder: Recorder::new(build.folders.reads(step), build.folders.components()),
             ignored,
             protected: protected.to_vec(),
+            search_path: search::folders("PATH"),
+            has_cmake_packages: false,
             may_download: component.network.is_some(),
             _folder: temporary,
         })
@@ -109,42 +152,80 @@ impl<'a> AccessWatch<'a> {
                 self.recorder.unsaved.unseen.insert(Unseen::ListRemoved);
             }
         }
-        self.recorder.save()
+        let withheld = self.recorder.unsaved.withheld_variables();
+        self.recorder.save()?;
+        withheld.keys().next().map_or(Ok(()), |name| {
+            Err(Error::failed(format!("the project reads {name}, which you have exported and the build did not get"))
+                .help(format!("give --env {name}, or unset it")))
+        })
     }
 
     fn take(&mut self, entry: &str) -> Option<()> {
         let (kind, rest) = entry.split_at_checked(1)?;
         let (time, path) = rest.split_once(' ')?;
-        let (time, path): (FileTime, &Utf8Path) = (time.parse().ok()?, path.into());
-        let name = path.file_name().unwrap_or_default();
-        let is_static = || {
-            !name.starts_with("ld-") && !HARMLESS.contains(&name.trim_end_matches(".real")) && is_static_program(path)
-        };
-        if kind == "n" && !self.may_download {
-            self.recorder.unsaved.unseen.insert(Unseen::Network);
-        } else if kind == "u" || (kind == "x" && is_static()) {
-            self.recorder.unsaved.unseen.insert(Unseen::Program(name.to_owned()));
+        let (kind, time, path) = (Access::parse(kind)?, time.parse().ok()?, Utf8Path::new(path));
+        let (name, used) = (path.file_name().unwrap_or_default().to_owned(), &mut self.recorder.unsaved);
+        match kind {
+            Access::Network if !self.may_download => _ = used.unseen.insert(Unseen::Network),
+            Access::Variable if shell::may_pass(path.as_str()) => used.add(path.to_owned(), State::Unset),
+            Access::Network | Access::Variable => {}
+            Access::Library => used.add(Search::Library(name.clone()).result(), State::Found(Search::Library(name))),
+            _ => {
+                if kind == Access::RunUnseen || (kind == Access::Run && takes_no_library(path)) {
+                    used.unseen.insert(Unseen::Program(name));
+                }
+                // Bytecode stands for its source, and differs from one install to the next.
+                match source_of_bytecode(path) {
+                    Some(source) if !is_covered_otherwise(&source) => self.add_path(Access::Import, &source, 0),
+                    Some(_) => {}
+                    None => self.add_path(kind, path, time),
+                }
+            }
         }
-        // Bytecode stands for its source, and differs from one install to the next.
-        if let Some(source) = source_of_bytecode(path) {
-            return self.take(&format!("p0 {source}"));
-        }
+        Some(())
+    }
 
-        let path = self.recorder.outside(path).filter(|path| !self.is_ignored(path))?;
-        let is_own_probe = kind == "s" && self.protected.iter().any(|folder| folder.starts_with(&path));
-        if is_own_probe || (kind != "i" && is_covered_otherwise(&path)) {
-            return None;
+    /// `time` is the file's ctime when it was used, or 0 if it was absent.
+    fn add_path(&mut self, kind: Access, path: &Utf8Path, time: FileTime) {
+        let Some(path) = self.recorder.outside(path).filter(|path| !self.is_ignored(path)) else { return };
+        let is_own_probe = kind == Access::Probe && self.protected.iter().any(|folder| folder.starts_with(&path));
+        if is_own_probe || (kind != Access::Import && is_covered_otherwise(&path)) {
+            return;
         }
+        if kind == Access::Write {
+            self.recorder.unsaved.written.insert(path);
+            return;
+        }
+        self.add_search(&path);
         let state = match (kind, path.metadata()) {
-            ("w", _) => return self.recorder.unsaved.written.insert(path).then_some(()),
-            ("i" | "p", _) => State::of(&path, &DigestCache::default()),
+            (Access::Import, _) => State::of(&path, &DigestCache::default()),
             _ if time == 0 => State::Absent,
-            ("s", file) => State::Present { is_folder: file.is_ok_and(|file| file.is_dir()) },
+            (Access::Probe, _) => self.state_of_probed(&path),
             (_, Ok(file)) if file.is_file() && changed_at(&file) != time => State::Changed,
             _ => State::of(&path, &DigestCache::default()),
         };
         self.recorder.unsaved.add(path, state);
-        Some(())
+    }
+
+    /// A build may use where a link leads, as when it resolves `current` to a version's folder.
+    fn state_of_probed(&self, path: &Utf8Path) -> State {
+        // Those within the user's environment differ from one environment to the next.
+        let is_elsewhere =
+            |real: &Utf8PathBuf| real != path && !self.protected.iter().any(|folder| real.starts_with(folder));
+        let real = path.canonicalize_utf8().ok().filter(is_elsewhere);
+        real.map_or_else(|| State::Present { is_folder: path.is_dir() }, State::Link)
+    }
+
+    /// What was looked for on `PATH` must be the same with whichever `PATH` the next run has.
+    fn add_search(&mut self, path: &Utf8Path) {
+        let name = path.file_name().unwrap_or_default();
+        if self.search_path.iter().any(|folder| folder == files::parent(path)) {
+            let search = Search::Program(name.to_owned());
+            self.recorder.unsaved.add(search.result(), State::Found(search));
+        }
+        if name.to_lowercase().ends_with("config.cmake") && !std::mem::replace(&mut self.has_cmake_packages, true) {
+            self.recorder.unsaved.add("PATH".into(), State::CmakePackages(search::cmake_packages()));
+        }
     }
 
     fn is_ignored(&self, path: &Utf8Path) -> bool {
@@ -152,6 +233,12 @@ impl<'a> AccessWatch<'a> {
         in_cache.is_ok_and(|inside| !inside.starts_with(TOOLCHAINS))
             || self.ignored.iter().any(|ignored| path.starts_with(ignored) && !path.starts_with("/dev/shm"))
     }
+}
+
+/// The loader itself looks like a static program.
+fn takes_no_library(program: &Utf8Path) -> bool {
+    let name = program.file_name().unwrap_or_default();
+    !name.starts_with("ld-") && !HARMLESS.contains(&name.trim_end_matches(".real")) && is_static_program(program)
 }
 
 fn source_of_bytecode(path: &Utf8Path) -> Option<Utf8PathBuf> {

@@ -13,6 +13,7 @@ pub mod opens;
 pub mod process;
 pub mod process_tree;
 pub mod read_only;
+pub mod search;
 pub mod signal;
 pub mod stamp;
 pub mod store;

@@ -7,10 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use super::env;
 use super::hashing::DigestCache;
+use super::search::{self, Search};
 use super::store;
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::model::env::Variables;
 
 /// A larger file is known by its size and time. A toolkit's libraries would take longer to read than to link.
 const LARGEST_DIGESTED: u64 = 16 << 20;
@@ -61,6 +64,14 @@ pub enum State {
     Present {
         is_folder: bool,
     },
+    /// The step asked about a link, which led here.
+    Link(Utf8PathBuf),
+    /// It is the result of this search.
+    Found(Search),
+    /// The CMake packages on `PATH`. The path is that variable's name.
+    CmakePackages(Digest),
+    /// The path is the name of a variable that the project's code asked for, and did not get.
+    Unset,
     /// It changed after the step had read it, so its contents then are not known.
     Changed,
 }
@@ -84,6 +95,10 @@ impl State {
     fn holds(&self, path: &Utf8Path, digests: &DigestCache) -> bool {
         match self {
             Self::Present { is_folder } => path.metadata().is_ok_and(|file| file.is_dir() == *is_folder),
+            Self::Link(real) => path.canonicalize_utf8().is_ok_and(|now| now == *real),
+            Self::Found(search) => search.result() == path,
+            Self::CmakePackages(digest) => search::cmake_packages() == *digest,
+            Self::Unset => env::var(path.as_str()).is_none(),
             _ => Self::of(path, digests) == *self,
         }
     }
@@ -118,7 +133,16 @@ impl Observed {
 
     /// The paths whose contents were read, or that were looked for in vain.
     pub fn paths(&self) -> impl Iterator<Item = &Utf8Path> {
-        self.inputs().filter(|(_, state)| !matches!(state, State::Present { .. })).map(|(path, _)| path.as_path())
+        let is_read = |state: &State| {
+            matches!(state, State::Absent | State::File(_) | State::LargeFile { .. } | State::Folder(_))
+        };
+        self.inputs().filter(move |(_, state)| is_read(state)).map(|(path, _)| path.as_path())
+    }
+
+    /// The variables that the step asked for in vain, with the values that they have in the user's shell.
+    pub fn withheld_variables(&self) -> Variables {
+        let unset = self.inputs().filter(|(_, state)| *state == State::Unset);
+        unset.filter_map(|(name, _)| Some((name.to_string(), env::var(name.as_str())?))).collect()
     }
 
     fn inputs(&self) -> impl Iterator<Item = &(Utf8PathBuf, State)> {
@@ -134,7 +158,7 @@ impl Observed {
     /// Allows for what the step itself wrote there: files that are gone again, and folders that it added to.
     pub fn settle(&mut self, digests: &DigestCache) {
         let settled = |(path, state): (Utf8PathBuf, State)| {
-            let is_gone = state != State::Absent && !path.exists();
+            let is_gone = state != State::Absent && path.is_absolute() && !path.exists();
             let state = if matches!(state, State::Folder(_)) { State::of(&path, digests) } else { state };
             (!is_gone).then_some((path, state))
         };

@@ -51,6 +51,8 @@ fn secrets_under_other_names_and_inside_options_stay_out_of_the_wheel() {
         "CFLAGS=-O2 -DAPI_KEY=",
         "CMAKE_ARGS=-DLICENSE_KEY:STRING=",
         "B=-DTOKEN=",
+        "HEADER=Bearer ",
+        "MY_CREDS=",
     ];
     let options: Vec<_> =
         settings.iter().enumerate().map(|(index, start)| format!("--env={start}{index}{TOKEN}")).collect();

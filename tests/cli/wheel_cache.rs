@@ -152,19 +152,21 @@ fn exported_variables_reach_the_build_files_that_read_them() {
     sandbox.write("own/helper/__init__.py", "from .flags import seen");
     sandbox.write(
         "own/helper/flags.py",
-        "import os\nseen = ' '.join(os.getenv(name, '-') for name in ['WITH_A', f'OP_{\"B\"}', 'unread'.upper()])",
+        "import os\nseen = ' '.join(os.getenv(name, '-') for name in ['WITH_A', f'OP_{\"B\"}', 'computed'.upper()])",
     );
     sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own");
     environment(&sandbox, "first", "");
+    assert_eq!(add(&sandbox, "kilnown", "first").0, "- - -");
     for value in ["1", "2"] {
         let mut command = crate::add::command(&sandbox, &["add", "kilnown", "--into=../first"]);
-        let added = Outcome::of(command.envs(["WITH_A", "OP_B", "UNREAD"].map(|name| (name, value)))).success();
-        added.says(&["passed from the shell, since the project's build files read them: OP_B, WITH_A"]);
-        assert_eq!(sandbox.sh("first/bin/python -I -m kilnown"), format!("{value} {value} -"));
+        let added =
+            Outcome::of(command.envs(["WITH_A", "OP_B", "COMPUTED", "UNREAD"].map(|name| (name, value)))).success();
+        added.says(&["passed from the shell, since the project reads them: COMPUTED, OP_B, WITH_A"]);
+        assert_eq!(sandbox.sh("first/bin/python -I -m kilnown"), format!("{value} {value} {value}"));
     }
     let record = sandbox.sh("cat first/lib/*/site-packages/kilnown*/wheelkiln-record.json");
     let record: serde_json::Value = serde_json::from_str(&record).unwrap();
-    assert_eq!(record["overrides"], serde_json::json!({ "OP_B": "2", "WITH_A": "2" }));
+    assert_eq!(record["overrides"], serde_json::json!({ "COMPUTED": "2", "OP_B": "2", "WITH_A": "2" }));
 }
 
 #[test]
@@ -190,4 +192,50 @@ fn what_setup_py_downloads_is_not_passed_off_as_built() {
     // What a server answers may change, so such a wheel is not kept.
     with_setup("number", "number.txt");
     assert_eq!([0; 2].map(|_| add(&sandbox, "kilnown", "first")), [0; 2].map(|_| ("downloaded".to_owned(), false)));
+}
+
+#[test]
+fn a_cached_wheel_holds_only_while_its_searches_find_the_same() {
+    needs!("uv", "cc", "cmake");
+    // What setup.py does, and then what changes: the folder that comes first on PATH, or else something in the sandbox.
+    let cases = [
+        ("seen = subprocess.getoutput('kiln-config')", "two/bin", ""),
+        ("seen = subprocess.getoutput('cmake -P find.cmake')", "two/bin", ""),
+        ("seen = os.path.realpath('TOP/current')", "one/bin", "ln -sfn two current"),
+        (
+            "try:\n  seen = bool(ctypes.CDLL('libkiln.so'))\nexcept OSError:\n  seen = False",
+            "one/bin",
+            "cp libkiln.so one",
+        ),
+        (
+            "seen = os.path.exists(sys.prefix + '/include/kiln.h')",
+            "one/bin",
+            "mkdir -p first/include; touch first/include/kiln.h",
+        ),
+    ];
+    for (code, folder, change) in cases {
+        let sandbox = with_probe("");
+        let setup = sandbox.read("own/setup.py");
+        sandbox.write(
+            "own/setup.py",
+            format!("import ctypes, os, subprocess, sys\n{code}{setup}").replace("TOP", sandbox.root.as_str()),
+        );
+        sandbox.write("own/find.cmake", "find_package(Kiln CONFIG QUIET)\nmessage(\"${Kiln_FOUND}\")");
+        ["one", "two"].iter().for_each(|name| sandbox.write_program(&format!("{name}/bin/kiln-config"), "echo $0"));
+        sandbox.write("two/lib/cmake/Kiln/KilnConfig.cmake", "");
+        sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own
+            ln -s one current; cc -shared -o libkiln.so -x c /dev/null; mkdir empty");
+        environment(&sandbox, "first", "");
+        let add = |folders: &[&str]| {
+            let first: String = folders.iter().map(|folder| sandbox.path(folder).into_string() + ":").collect();
+            let mut command = crate::add::command(&sandbox, &["add", "kilnown"]);
+            command.env("PATH", first + &sandbox.sh("echo $PATH")).env("LD_LIBRARY_PATH", sandbox.path("one"));
+            let is_cached = Outcome::of(&mut command).success().stderr.contains("was built before");
+            (sandbox.sh("first/bin/python -I -m kilnown"), is_cached)
+        };
+        let (before, _) = add(&["one/bin"]);
+        assert_eq!(add(&["empty", "one/bin"]), (before.clone(), true), "{code}");
+        sandbox.sh(change);
+        assert_ne!(add(&[folder]).0, before, "{code}");
+    }
 }

@@ -15,7 +15,8 @@ use crate::model::digest::Digest;
 /// Says what a checkout has beyond its commit, such as tags or staged files.
 pub const OWN_GIT_FILE: &str = ".git/wheelkiln";
 /// Of git's own files, those that say what is checked out and where its objects are. The rest vary by run.
-const GIT_STATE: &[&str] = &[".git/HEAD", ".git/packed-refs", ".git/objects/info/alternates", OWN_GIT_FILE];
+const GIT_STATE: &[&str] =
+    &[".git/HEAD", ".git/packed-refs", ".git/refs/tags", ".git/objects/info/alternates", OWN_GIT_FILE];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,7 +91,8 @@ impl Listing {
 
     pub fn digest(&self) -> Digest {
         let counts = |path: &Utf8Path| {
-            !path.iter().any(|part| part == ".git") || GIT_STATE.iter().any(|file| path.ends_with(file))
+            !path.iter().any(|part| part == ".git")
+                || path.ancestors().any(|path| GIT_STATE.iter().any(|own| path.ends_with(own)))
         };
         Digest::of_parts(self.entries.iter().filter(|(path, _)| counts(path)).flat_map(|(path, entry)| {
             let (kind, content) = match entry {

@@ -195,7 +195,8 @@ fn every_known_package_plans_for_each_back_end() {
         let sandbox = with_index(facts);
         environment(&sandbox, "first", "");
         let names = sandbox.sh(&format!("cd '{}/profiles/packages'; ls | sed s/.toml//", env!("CARGO_MANIFEST_DIR")));
-        for name in names.lines() {
+        // gsplat is refused for AMD targets.
+        for name in names.lines().filter(|name| (*name, arch) != ("gsplat", "gfx90a")) {
             run(&sandbox, &["plan", &format!("{name}==1"), "--against=../first", "--arch", arch])
                 .success()
                 .says(&[name]);

@@ -24,7 +24,7 @@ use crate::profile::Package;
 use crate::provision::Mode;
 use crate::python::{environment, transaction};
 use crate::resolve::{Adding, BuildKind, Draft, Purpose, Request, Resolved, Switches};
-use crate::run::Session;
+use crate::run::{self, Session};
 use crate::sys::claim::Claim;
 use crate::sys::tree::Listing;
 use crate::sys::{files, hashing};
@@ -272,7 +272,11 @@ impl Addition {
         if now != *self.against {
             return Ok(Attempt::Outdated(now.into()));
         }
-        install::install(session, &wheels, root).map(|()| Attempt::Done)
+        install::install(session, &wheels, root)?;
+        if build.kind == BuildKind::Wheel {
+            run::announce_wheels(session, &component.name)?;
+        }
+        Ok(Attempt::Done)
     }
 }
 

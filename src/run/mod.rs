@@ -19,5 +19,5 @@ pub mod schedule;
 mod session;
 mod watch;
 
-pub use self::runner::bring_up_to_date;
+pub use self::runner::{announce_wheels, bring_up_to_date};
 pub use self::session::{FailedCheck, Session};

@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::compile::header;
 use crate::error::{Kind, Result};
 use crate::event::Event;
-use crate::model::step::{Output, Phase, Step};
+use crate::model::step::{Phase, Step};
 use crate::sys::{env, files, signal};
 use crate::wheel::publish;
 use crate::workspace::freshness::Freshness;
@@ -24,10 +24,17 @@ pub fn bring_up_to_date(session: &Session, step: &Step) -> Result<()> {
         Freshness::Fresh => session.events.send(Event::StepSkipped { step: step.id.clone() }),
         reason => run(session, step, &reason)?,
     }
-    if let Output::Published { wheels, out } = &step.output {
-        for (path, sha256) in publish::published(wheels, out, &session.fingerprints.digests)?.unwrap_or_default() {
-            session.events.send(Event::Wheel { component: step.id.component.clone(), path, sha256 });
-        }
+    // `add` may build several times, and names only the wheel that it has installed.
+    if step.id.phase == Phase::Publish && session.build.switches.adding.is_none() {
+        announce_wheels(session, &step.id.component)?;
+    }
+    Ok(())
+}
+
+pub fn announce_wheels(Session { build, events, fingerprints, .. }: &Session, component: &str) -> Result<()> {
+    let wheels = build.folders.component(component).wheels();
+    for (path, sha256) in publish::published(&wheels, &build.folders.out, &fingerprints.digests)?.unwrap_or_default() {
+        events.send(Event::Wheel { component: component.to_owned(), path, sha256 });
     }
     Ok(())
 }

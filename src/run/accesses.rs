@@ -110,7 +110,7 @@ impl<'a> AccessWatch<'a> {
         }
         // Before glibc 2.34, `dlsym` is in a library of its own.
         let preload = variables.entry("LD_PRELOAD".into()).or_default();
-        *preload = format!("{preload} {library} libdl.so.2").trim_start().to_owned();
+        *preload = format!("{preload} {library} libdl.so.2").trim_start().into();
         variables.entry("ASAN_OPTIONS".into()).or_insert("verify_asan_link_order=0".into());
         variables.insert(ACCESSES_VARIABLE.into(), folder.join("accesses").into());
 

@@ -101,7 +101,7 @@ impl Rollback {
     }
 }
 
-/// FindHIP and FindCUDA list each object's headers in a file that is an input of CMake. If it were new or gone, ninja
+/// `FindHIP` and `FindCUDA` list each object's headers in a file that is an input of CMake. If it were new or gone, ninja
 /// would configure again, which a clean build does not. So these files stay, and are made to look old.
 fn is_header_list(item: &Item) -> bool {
     item.path.as_str().ends_with(".o.depend")

@@ -123,7 +123,9 @@ fn a_cached_wheel_holds_only_while_the_files_that_setup_py_looked_at_do() {
         let added = Outcome::of(command.env("HOME", sandbox.path("home"))).success();
         (sandbox.sh(&format!("{name}/bin/python -I -m kilnown")), added.stderr.contains("was built before"))
     };
-    ["first", "second"].iter().for_each(|name| environment(&sandbox, name, ""));
+    for name in ["first", "second"] {
+        environment(&sandbox, name, "");
+    }
     assert_eq!([add("first"), add("second")], [(String::new(), false), (String::new(), true)]);
     sandbox.write("home/setting", "a");
     assert_eq!(add("first"), ("a".to_owned(), false));
@@ -221,7 +223,9 @@ fn a_cached_wheel_holds_only_while_its_searches_find_the_same() {
             format!("import ctypes, os, subprocess, sys\n{code}{setup}").replace("TOP", sandbox.root.as_str()),
         );
         sandbox.write("own/find.cmake", "find_package(Kiln CONFIG QUIET)\nmessage(\"${Kiln_FOUND}\")");
-        ["one", "two"].iter().for_each(|name| sandbox.write_program(&format!("{name}/bin/kiln-config"), "echo $0"));
+        for name in ["one", "two"] {
+            sandbox.write_program(&format!("{name}/bin/kiln-config"), "echo $0");
+        }
         sandbox.write("two/lib/cmake/Kiln/KilnConfig.cmake", "");
         sandbox.sh("tar czf dist/kilnown-1.tar.gz --transform s/own/kilnown-1/ own
             ln -s one current; cc -shared -o libkiln.so -x c /dev/null; mkdir empty");

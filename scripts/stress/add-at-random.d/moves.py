@@ -56,7 +56,7 @@ class Moves:
         self.random = random.Random(SEED)
         self.versions = {"alpha": 1, "beta": 1, "gamma": 1}
         self.edit, self.tables, self.header = 0, 1, 1
-        self.clean_wheels: dict[tuple[str | int, ...], bytes] = {}
+        self.clean_wheels: dict[tuple[str, tuple[int, ...]], bytes] = {}
         self.outcomes = collections.Counter[str]()
         self.seconds_of_add = 2.0
 
@@ -73,7 +73,7 @@ class Moves:
         return [self.versions[name], 0 if name in RELEASED else self.edit, self.tables, self.header, OPTIONAL.exists()]
 
     def clean_wheel(self, name: str) -> bytes:
-        key = (name, *self.inputs(name))
+        key = (name, tuple(self.inputs(name)))
         if key not in self.clean_wheels:
             shutil.rmtree("clean", ignore_errors=True)
             folders = [f"--{folder}=clean/{folder}" for folder in ("work", "out", "cache")]

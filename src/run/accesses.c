@@ -31,6 +31,9 @@ enum { READ = 'r', PROBE = 's', WRITE = 'w', RUN = 'x', UNSEEN = 'u', NETWORK = 
 static char list_variable[PATH_MAX + sizeof LIST], preload_variable[2 * PATH_MAX];
 static const char *const list = list_variable + sizeof LIST;
 
+// Whether a size or a time that this program learns can reach the build's results without being seen again.
+static int measures;
+
 static void note(char kind, int folder, const char *path) {
     if (!*list || !path || !*path) return;
     int saved = errno;
@@ -53,7 +56,27 @@ static void note(char kind, int folder, const char *path) {
     errno = saved;
 }
 
-__attribute__((constructor)) static void start(void) {
+// A configured tree is kept up to the moment when an edited source was first opened, so measuring one must count as that.
+static void note_stat(int folder, const char *path) {
+    note(PROBE, folder, path);
+    if (!measures || !path) return;
+    int saved = errno;
+    struct stat file;
+    char cwd[PATH_MAX] = "";
+    if (*path != '/') syscall(SYS_getcwd, cwd, sizeof cwd);
+    // Closing a file ends a program's locks on it, so only the work folder's are touched.
+    int is_in_work = strstr(*path == '/' ? path : cwd, "/components/") != NULL;
+    if (is_in_work && syscall(SYS_newfstatat, folder, path, &file, 0) == 0 && S_ISREG(file.st_mode))
+        syscall(SYS_close, syscall(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC));
+    errno = saved;
+}
+
+static int is_named(const char *path, const char *name) {
+    const char *slash = strrchr(path, '/');
+    return !strcmp(slash ? slash + 1 : path, name);
+}
+
+__attribute__((constructor)) static void start(int length, char **args) {
     const char *given = getenv(LIST), *preload = getenv("LD_PRELOAD");
     if (!given || !preload) return;
     snprintf(list_variable, sizeof list_variable, LIST "=%s", given);
@@ -62,6 +85,9 @@ __attribute__((constructor)) static void start(void) {
     char program[PATH_MAX] = "";
     syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
     note(READ, AT_FDCWD, program);
+    // The build tools ask about every source. rollback.rs finds the CMake code that uses the answer, and the rest runs again.
+    int is_back_end = length > 1 && (is_named(args[1], "setup.py") || is_named(args[1], "hooks.py"));
+    measures = *list && !is_back_end && !is_named(program, "cmake") && !is_named(program, "ninja");
 }
 
 static int written(int result, int folder, const char *path) {
@@ -78,7 +104,7 @@ static int open_at(int folder, const char *path, int flags, int mode) {
 }
 
 static int stat_at(int folder, const char *path, void *file, int flags) {
-    note(PROBE, folder, path);
+    note_stat(folder, path);
     return syscall(SYS_newfstatat, folder, path, file, flags);
 }
 
@@ -105,7 +131,7 @@ FILE_FUNCTIONS()
 FILE_FUNCTIONS(64)
 
 REPLACE(int, statx, int at, const char *path, int flags, unsigned mask, void *file) {
-    note(PROBE, at, path);
+    note_stat(at, path);
     // Rust's programs call it wherever it is defined, and cope with ENOSYS.
     return NEXT(statx) ? NEXT(statx)(at, path, flags, mask, file) : (errno = ENOSYS, -1);
 }

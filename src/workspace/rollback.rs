@@ -10,9 +10,11 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use camino::{Utf8Path, Utf8PathBuf};
+use regex::bytes::Regex;
 
 use super::history::{History, Item, items, state_of};
 use super::layout::ComponentDir;
@@ -49,6 +51,9 @@ impl Rollback {
         // A build may have listed a folder, so a file that comes or goes could change anything.
         let (source_folder, source) = (source, Listing::read(source)?);
         let Some(edited) = history.source.edited_in(&source) else { return Ok(None) };
+        if history.first_opens.keys().any(|path| measures_files(&source_folder.join(path))) {
+            return Ok(None);
+        }
         let opened_at = edited.iter().filter_map(|path| history.first_opens.get(*path));
         let first_open = opened_at.min().copied().unwrap_or(FileTime::MAX);
 
@@ -99,6 +104,14 @@ impl Rollback {
         // A script that runs again may act on what it finds of its first run, and leave the tree as it is.
         self.packed.first_unexplained_change(&dir.built(), &self.edits)
     }
+}
+
+/// Whether it is CMake code that takes a file's size or time, and so depends on a file that it does not open.
+fn measures_files(path: &Utf8Path) -> bool {
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)\bfile\s*\(\s*(SIZE|TIMESTAMP)\s").expect("this pattern is valid"));
+    let is_cmake = path.file_name() == Some("CMakeLists.txt") || path.extension() == Some("cmake");
+    is_cmake && std::fs::read(path).is_ok_and(|text| COMMAND.is_match(&text))
 }
 
 /// `FindHIP` and `FindCUDA` list each object's headers in a file that is an input of CMake. If it were new or gone, ninja

@@ -59,6 +59,21 @@ fn a_new_file_or_one_that_configuring_read_gets_a_new_tree() {
 }
 
 #[test]
+fn a_size_that_was_taken_without_opening_the_file_is_taken_again() {
+    needs!("cc", "cmake", "ninja");
+    for measure in [
+        "file(SIZE ${CMAKE_SOURCE_DIR}/value.c size)",
+        "execute_process(COMMAND stat --printf=%s ${CMAKE_SOURCE_DIR}/value.c OUTPUT_VARIABLE size)",
+    ] {
+        let sandbox = project(&format!(
+            "{measure}\nfile(WRITE ${{CMAKE_BINARY_DIR}}/size ${{size}})\ninstall(FILES ${{CMAKE_BINARY_DIR}}/size TYPE DATA)"
+        ));
+        edit(&sandbox, "1000");
+        assert_eq!(installed(&sandbox, "size"), "18", "{measure}");
+    }
+}
+
+#[test]
 fn a_tree_in_which_somebody_has_worked_is_not_kept() {
     needs!("cc", "cmake", "ninja");
     let sandbox =

@@ -68,7 +68,7 @@ impl Builders<'_> {
     }
 
     fn with_plugin(&self, commands: impl FnOnce(&Builders) -> Vec<Action>) -> Vec<Action> {
-        // The plugin that makes setuptools compile in parallel changes no result, so its variables are no inputs.
+        // How many files the plugin compiles at once changes no result, so that variable is no input.
         let (folder, mut env) = (self.unit.dir.helpers().join("python"), self.env.clone());
         env.prepend("PYTHONPATH", &folder);
         // setuptools gets fewer jobs than ninja, since it finishes all that it has started before it reports a failure.

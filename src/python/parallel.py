@@ -1,20 +1,33 @@
-"""A setuptools plugin that compiles an extension's files at the same time. The objects keep their order."""
+"""A setuptools plugin that compiles an extension's files at the same time, and without Python's own -g.
+
+The objects keep their order.
+"""
 
 import copy
 import importlib
 import os
+import re
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Callable, List, Set, Tuple
 
 
 def install(_distribution: object) -> None:
+    drop_debug_information()
     compiler = importlib.import_module("distutils.ccompiler").CCompiler
     if is_setuptools_own(compiler.compile):
         compiler.compile = in_parallel(compiler.compile)
     builder = getattr(sys.modules.get("torch.utils.cpp_extension"), "BuildExtension", None)
     if builder and builder.build_extensions.__module__ != __name__:
         builder.build_extensions = with_queued_commands(builder.build_extensions)
+
+
+def drop_debug_information() -> None:
+    """Python's own flags have -g, which nearly doubles the time of a file that includes torch."""
+    # Older versions of setuptools keep a copy.
+    for module in ("sysconfig", "distutils.sysconfig"):
+        variables = importlib.import_module(module).get_config_vars()
+        variables["CFLAGS"] = re.sub(r"(?<!\S)-g[123]?(?!\S)", "", variables.get("CFLAGS") or "")
 
 
 def new_pool() -> ThreadPoolExecutor:

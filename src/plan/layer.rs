@@ -184,7 +184,7 @@ pub fn script(installer: &Installer) -> Command {
 
 /// Where torch's own dependencies have the headers of the CUDA libraries, if the toolkit lacks them.
 pub fn header_folders(build: &Resolved, unit: &Unit) -> Vec<Utf8PathBuf> {
-    let lacks_them = matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if !cuda.has_libraries);
+    let lacks_them = matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if !(cuda.has_libraries && cuda.has_curand));
     if !lacks_them || !unit.component.extends_torch() || !unit.env.is_layer() {
         return Vec::new();
     }

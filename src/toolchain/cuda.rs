@@ -25,6 +25,7 @@ pub struct Cuda {
     pub libraries: Utf8PathBuf,
     /// Whether it has the headers of cuBLAS and its like, and not only the compiler and the runtime.
     pub has_libraries: bool,
+    pub has_curand: bool,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The toolkit's stubs for the driver's libraries that this host lacks, each with its soname.
@@ -83,6 +84,7 @@ impl Cuda {
         Some(Self {
             stubs: stubs(&libraries),
             has_libraries: ["cublas_v2.h", "cusolverDn.h", "cusparse.h"].iter().all(|name| headers.join(name).exists()),
+            has_curand: headers.join("curand_kernel.h").exists(),
             nvcc,
             version,
             newest_gcc: newest_gcc(&headers),

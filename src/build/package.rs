@@ -35,7 +35,7 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     let component = resolve::outline(&draft)?.component_mut(&package.name)?.clone();
     let address = match &component.source {
         Source::Path(folder) if folder.is_dir() => {
-            let facts = extension::read(folder, &component.project_in(folder));
+            let facts = extension::read(&component.project_in(folder));
             return with_facts(draft, package, &component.source, facts);
         }
         _ if !component.has_tree() => return Ok(draft),
@@ -57,7 +57,13 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
         let matching = draft.torch().map(|torch| companions::requirements(&torch.release)).unwrap_or_default();
         cache.constraints.extend(matching.into_iter().filter(|line| package_of(line).as_ref() == Some(&package.name)));
         let (pin, facts) = fetch_and_read(&draft, &component, last, &cache)?;
-        refuse_downgrade(&draft, &package, download::release(&cache, &component.source, &pin.state))?;
+        // Some projects add a number of their own to the sdist's version, so there only the wheel can tell.
+        if let Some(listed) = download::release(&cache, &component.source, &pin.state)
+            && !installed(&draft)
+                .is_some_and(|own| own.release()[..own.release().len() - 1].starts_with(listed.release()))
+        {
+            refuse_downgrade(&draft, &listed)?;
+        }
         let new = InspectedSource { release: RELEASE.into(), address, pin, facts };
         store::save(&path, &new)?;
         inspected = Some(new);
@@ -75,16 +81,20 @@ fn with_facts(draft: Draft, package: Package, source: &Source, facts: PackageFac
 }
 
 /// An installer would keep a version that meets the requirement, and never put an older one in its place.
-fn refuse_downgrade(draft: &Draft, package: &Package, chosen: Option<Version>) -> Result<()> {
-    let name = &package.name;
-    let installed = draft.against.as_ref().and_then(|against| against.packages.get(name)?.parse::<Version>().ok());
-    let (Some(installed), Some(chosen), Some(wanted)) = (installed, chosen, package.wanted()) else { return Ok(()) };
-    let is_older = wanted.admits(&installed) && chosen < installed.clone().without_local();
+pub fn refuse_downgrade(draft: &Draft, chosen: &Version) -> Result<()> {
+    let Some((package, installed)) = draft.profile.package.as_ref().zip(installed(draft)) else { return Ok(()) };
+    let (name, admits) = (&package.name, package.wanted().is_some_and(|wanted| wanted.admits(&installed)));
+    let is_older = admits && *chosen < installed.clone().without_local();
     if !is_older || draft.request.switches.adding.is_none() || draft.request.switches.locked {
         return Ok(());
     }
     Err(Error::input(format!("the environment has {name} {installed}, and the newest sdist that fits is of {chosen}"))
         .help(format!("to go back to that one, ask for {name}=={chosen}; for a newer one, give its git URL")))
+}
+
+/// The environment's version of the package.
+fn installed(draft: &Draft) -> Option<Version> {
+    draft.against.as_ref()?.packages.get(&draft.profile.package.as_ref()?.name)?.parse().ok()
 }
 
 fn fetch_and_read(
@@ -123,6 +133,6 @@ fn fetch_and_read(
         source::unpack_file(component.source.to_string().as_ref(), &tree)?;
         Pin { state, ..Pin::default() }
     };
-    let facts = extension::read(&tree, &project);
+    let facts = extension::read(&project);
     files::remove(tree).map(|()| (pin, facts))
 }

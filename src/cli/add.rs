@@ -23,6 +23,9 @@ pub struct Add {
     /// Keep debug information in an editable build
     #[arg(long, hide_short_help = true)]
     debug: bool,
+    /// Compile an editable build's CUDA files with clang, which is faster and makes other GPU code
+    #[arg(long, hide_short_help = true)]
+    clang_cuda: bool,
     /// Add each line of this file
     #[arg(short, long = "requirement", value_name = "FILE", value_parser = path)]
     requirements: Vec<Utf8PathBuf>,
@@ -52,8 +55,12 @@ impl Add {
         for file in &self.requirements {
             specs.extend(Spec::read_file(file)?);
         }
-        if self.debug && !specs.iter().any(|spec| spec.is_editable) {
-            return Err(Error::input("--debug is for an editable build").help("name the folder with --editable"));
+        let (debug, clang_cuda) = (self.debug, self.clang_cuda);
+        if (debug || clang_cuda) && !specs.iter().any(|spec| spec.is_editable) {
+            let option = if debug { "--debug" } else { "--clang-cuda" };
+            return Err(
+                Error::input(format!("{option} is for an editable build")).help("name the folder with --editable")
+            );
         }
 
         let mut added = Vec::new();
@@ -65,7 +72,7 @@ impl Add {
                 ui::message(format_args!("note: `{}` is passed over, since {reason}", spec.text));
                 continue;
             }
-            let kind = if spec.is_editable { BuildKind::Editable { debug: self.debug } } else { BuildKind::Wheel };
+            let kind = if spec.is_editable { BuildKind::Editable { debug, clang_cuda } } else { BuildKind::Wheel };
             let addition =
                 Addition::new(request.clone(), &global.named_folders()?, against, spec.package.clone(), kind)?;
             cells::load_modules(&addition.draft)?;

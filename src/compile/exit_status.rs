@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::error::Error;
 use crate::sys::process::Captured;
 
 /// How a compiler's driver says that a program below it was killed, or could get no memory.
@@ -37,6 +38,18 @@ pub fn was_killed(status: u8, messages: &str) -> bool {
         ANY_SIGNAL if !messages.contains("error") => true,
         _ => messages.lines().any(|line| tells(line) && !is_about_source(line)),
     }
+}
+
+/// Whether a failed compile says nothing of its source. Trying it another way then would make the output nondeterministic.
+pub fn is_accident(answer: &Captured) -> bool {
+    (129..ANY_SIGNAL).contains(&answer.status)
+        || was_killed(answer.status, &answer.stderr)
+        || Error::of_full_disk(&answer.stderr).is_some()
+}
+
+/// The first error of a try that another one replaces. Tools that read the log look for "error: ", so that is left out.
+pub fn cause(answer: &Captured) -> String {
+    answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default().replace("error: ", "")
 }
 
 /// Writes a compiler's messages where the compiler would have, and returns its status.

@@ -16,9 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::command::{Argument, CompilerCommand, Language};
 use super::includes::{self, Files};
 use super::options::Kind;
+use super::preamble::Preamble;
 use super::wrapper::Wrapper;
 use super::{depfile, exit_status, key};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::compiler::Role;
 use crate::model::digest::Digest;
 use crate::model::job::{Header, Job, Work};
@@ -37,6 +38,8 @@ pub struct Choice {
     /// Jobs that share a precompiled header have the same key.
     pub key: String,
     ignores: Vec<String>,
+    /// How many of the source's first bytes the header stands for.
+    preamble: Option<usize>,
 }
 
 /// What came of a compile.
@@ -89,15 +92,26 @@ impl Choice {
             return Ok(None);
         };
         let lines: String = group.include.iter().flat_map(|name| ["#include <", name, ">\n"]).collect();
-        let text = wrapper.headers.join(format!("{}.h", Digest::of(&lines).short()));
+        Self::new(wrapper, command, &lines, &group.ignores).map(Some)
+    }
+
+    /// For clang. A file's preamble is the directives before its first code, so the file means what it did.
+    pub fn for_preamble(wrapper: &Wrapper, command: &CompilerCommand) -> Result<Option<Self>> {
+        let [source] = &command.inputs[..] else { return Ok(None) };
+        let Some(preamble) = Preamble::of(&command.cwd.join(source)) else { return Ok(None) };
+        Ok(Some(Self { preamble: Some(preamble.length), ..Self::new(wrapper, command, &preamble.text, &[])? }))
+    }
+
+    fn new(wrapper: &Wrapper, command: &CompilerCommand, lines: &str, ignores: &[String]) -> Result<Self> {
+        let text = wrapper.headers.join(format!("{}.h", Digest::of(lines).short()));
         files::write(&text, lines, false)?;
-        let options = shared_options(command, None, &group.ignores);
+        let options = shared_options(command, None, ignores);
         let key = Digest::of_parts(options.iter().map(|option| option.as_bytes()).chain([text.as_str().as_bytes()]));
-        let choice = Self { key: key.short().to_owned(), text, ignores: group.ignores.clone() };
+        let choice = Self { key: key.short().to_owned(), text, ignores: ignores.to_vec(), preamble: None };
         // A kept object needs no header now, but will when its source is edited.
         fs_err::create_dir_all(choice.folder())?;
         fs_err::File::create(choice.folder().join(LAST_USE))?.file().set_modified(SystemTime::now())?;
-        Ok(Some(choice))
+        Ok(choice)
     }
 
     /// Runs `command` with precompiled headers in place of the text, and if that fails, with no header.
@@ -107,14 +121,12 @@ impl Choice {
             .arguments
             .retain(|argument| argument.option != "-include" || !Path::new(&argument.value).ends_with(name));
         let outcome = Compile { compiler, command: &command, choice: self, root }.with_header()?;
-        if outcome.header != Some(Header::Failed) {
+        if outcome.header != Some(Header::Failed) || self.preamble.is_some() {
             return Ok(outcome);
         }
 
-        let cause = outcome.answer.stderr.lines().find(|line| line.contains("error")).unwrap_or_default();
-        // Tools that read the log look for "error: ", and this failure is no error of the build.
-        let note =
-            format!("wheelkiln: compiling without the precompiled header, after: {}\n", cause.replace("error: ", ""));
+        let cause = exit_status::cause(&outcome.answer);
+        let note = format!("wheelkiln: compiling without the precompiled header, after: {cause}\n");
         let mut answer = Compiled::without_header(compiler, &command)?.answer;
         answer.stderr.insert_str(0, &note);
         // A change to the headers may let them work, which would give another object. So they still count as read.
@@ -157,9 +169,9 @@ fn shared_options(command: &CompilerCommand, target: Option<&str>, ignores: &[St
 enum Pass<'a> {
     Gcc,
     Clang,
-    HipHost,
+    GpuHost,
     /// The device pass for one of several targets, or with `None` for the only target.
-    HipDevice(Option<&'a str>),
+    GpuDevice(Option<&'a str>),
 }
 
 impl Pass<'_> {
@@ -168,8 +180,8 @@ impl Pass<'_> {
         match self {
             Self::Gcc => 0,
             Self::Clang => 1,
-            Self::HipHost => 2,
-            Self::HipDevice(_) => 3,
+            Self::GpuHost => 2,
+            Self::GpuDevice(_) => 3,
         }
     }
 
@@ -177,15 +189,16 @@ impl Pass<'_> {
         header.with_extension(if matches!(self, Self::Gcc) { "h.gch" } else { "h.pch" })
     }
 
-    fn options_to_make(self) -> Vec<&'static str> {
+    fn options_to_make(self, language: Language) -> Vec<&'static str> {
         // Without the second, clang would refuse the header in the next tree, where generated files have new times.
         const CLANG: [&str; 4] = ["-Xclang", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"];
         const EMIT: [&str; 3] = ["-S", "-Xclang", "-emit-pch"];
+        let gpu = if language == Language::Cuda { "cuda" } else { "hip" };
         match self {
             Self::Gcc => vec!["-x", "c++-header"],
             Self::Clang => [&["-x", "c++-header"][..], &CLANG].concat(),
-            Self::HipHost => [&["-x", "hip", "--cuda-host-only"][..], &EMIT, &CLANG].concat(),
-            Self::HipDevice(_) => [&["-x", "hip", "--cuda-device-only", "-emit-llvm"][..], &EMIT, &CLANG].concat(),
+            Self::GpuHost => [&["-x", gpu, "--cuda-host-only"][..], &EMIT, &CLANG].concat(),
+            Self::GpuDevice(_) => [&["-x", gpu, "--cuda-device-only", "-emit-llvm"][..], &EMIT, &CLANG].concat(),
         }
     }
 
@@ -193,7 +206,7 @@ impl Pass<'_> {
     fn options_to_list(self, rule: &str) -> Vec<&str> {
         match self {
             // Newer drivers hand `-MD` to the host's pass alone.
-            Self::HipDevice(_) => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
+            Self::GpuDevice(_) => ["-dependency-file", rule, "-MT", "header", "-sys-header-deps"]
                 .into_iter()
                 .flat_map(|option| ["-Xclang", option])
                 .collect(),
@@ -205,8 +218,8 @@ impl Pass<'_> {
     fn options_to_use(self, header: &Path) -> Vec<OsString> {
         let only_for = match self {
             Self::Gcc | Self::Clang => None,
-            Self::HipHost => Some("-Xarch_host".into()),
-            Self::HipDevice(target) => Some(format!("-Xarch_{}", target.unwrap_or("device")).into()),
+            Self::GpuHost => Some("-Xarch_host".into()),
+            Self::GpuDevice(target) => Some(format!("-Xarch_{}", target.unwrap_or("device")).into()),
         };
         let mut include = OsString::from("-include");
         include.push(header);
@@ -246,6 +259,8 @@ impl Compile<'_> {
             options.extend(pass.options_to_use(&self.as_argument(&header)));
             rules.push(header.with_extension("d"));
         }
+        let skip = self.choice.preamble.map(|length| format!("-preamble-bytes={length},1"));
+        options.extend(skip.into_iter().flat_map(|skip| ["-Xclang".into(), skip.into()]));
         let answer = self.compiler.clone().args(options).args(self.command.words()).output()?;
         if answer.status != 0 {
             return Ok(Compiled { header: Some(blame(&answer, outcome)), answer, included });
@@ -262,14 +277,16 @@ impl Compile<'_> {
         let mut targets: Vec<_> = options.filter_map(|option| option.value.to_str()).collect();
         let real = std::fs::canonicalize(self.compiler.program()).unwrap_or_default();
         match self.command.language {
-            Language::Hip if targets.len() == 1 => vec![Pass::HipHost, Pass::HipDevice(None)],
-            Language::Hip => {
+            Language::Hip | Language::Cuda if targets.len() == 1 => vec![Pass::GpuHost, Pass::GpuDevice(None)],
+            Language::Hip | Language::Cuda => {
                 targets.sort_unstable();
                 targets.dedup();
-                targets.into_iter().map(|target| Pass::HipDevice(Some(target))).chain([Pass::HipHost]).collect()
+                targets.into_iter().map(|target| Pass::GpuDevice(Some(target))).chain([Pass::GpuHost]).collect()
             }
-            _ if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => vec![Pass::Clang],
-            _ => vec![Pass::Gcc],
+            Language::Host if real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) => {
+                vec![Pass::Clang]
+            }
+            Language::Host => vec![Pass::Gcc],
         }
     }
 
@@ -277,7 +294,7 @@ impl Compile<'_> {
     fn options_for(&self, pass: Pass) -> Vec<OsString> {
         shared_options(
             self.command,
-            if let Pass::HipDevice(target) = pass { target } else { None },
+            if let Pass::GpuDevice(target) = pass { target } else { None },
             &self.choice.ignores,
         )
     }
@@ -332,7 +349,7 @@ impl Compile<'_> {
             .compiler
             .clone()
             .args(self.options_for(pass))
-            .args(pass.options_to_make())
+            .args(pass.options_to_make(self.command.language))
             .args([self.as_argument(header)])
             .args(pass.options_to_list(rule.as_str()))
             .args(["-w", "-o", partial.as_str()])
@@ -353,11 +370,7 @@ impl Compile<'_> {
     }
 }
 
-/// Whether a failed compile counts against the header. A killed compiler or a full disk is not the header's fault, and
-/// falling back then would make the output nondeterministic.
+/// Whether a failed compile counts against the header.
 fn blame(answer: &Captured, otherwise: Header) -> Header {
-    let is_accident = answer.status > 128
-        || exit_status::was_killed(answer.status, &answer.stderr)
-        || Error::of_full_disk(&answer.stderr).is_some();
-    if is_accident { otherwise } else { Header::Failed }
+    if exit_status::is_accident(answer) { otherwise } else { Header::Failed }
 }

@@ -98,6 +98,8 @@ struct Key {
     node: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trial: Option<Digest>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    slims_headers: bool,
 }
 
 impl Cacheable {
@@ -120,6 +122,7 @@ impl Cacheable {
             named_files: command.named_files().iter().map(|path| State::of(path, &DigestCache::default())).collect(),
             node: command.is_native().then(env::node_name),
             trial,
+            slims_headers: wrapper.slims_headers,
         };
         Some(Self { source: source.clone().try_into().ok()?, output, key: Digest::of(serde_json::to_vec(&key).ok()?) })
     }

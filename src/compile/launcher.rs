@@ -19,7 +19,7 @@ use super::report::Report;
 use super::tracer::{Exchange, Task};
 use super::trial::Trial;
 use super::wrapper::{ACCESSES_VARIABLE, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
-use super::{ccache, database, enforce, exit_status, gpu_options, header, rewrite, runpath};
+use super::{ccache, clang_cuda, database, enforce, exit_status, gpu_options, header, rewrite, runpath, slim};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
 use crate::model::env::{EPOCH, EPOCH_VARIABLE};
@@ -32,7 +32,7 @@ const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
 
 /// `args` start with the wrapper's path.
 pub fn main(args: &[OsString]) -> Result<u8> {
-    let (wrapper, args) =
+    let (mut wrapper, args) =
         args.split_first().and_then(|(script, rest)| Some((Wrapper::read(script)?, rest))).ok_or_else(|| {
             Error::input("this compiler wrapper is damaged, or is from another release of wheelkiln")
                 .help("run `wheelkiln clean` and build again; for an editable package, run `wheelkiln add -e` again")
@@ -49,7 +49,8 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         enforce::apply_to_test(&mut command, &wrapper);
     }
     if (is_probe && !command.only_preprocesses()) || is_nested {
-        return Err(nested(&wrapper, &command, Process::new(&wrapper.program).args(command.words())).exec());
+        let compiler = nested(&wrapper, &command, Process::new(&wrapper.program).args(command.words()));
+        return slim::compile::Pass::of(&command).map_or_else(|| Err(compiler.exec()), |pass| pass.run(&compiler));
     }
 
     let retargeted = if is_probe { None } else { enforce::apply(&mut command, &wrapper) };
@@ -77,7 +78,11 @@ pub fn main(args: &[OsString]) -> Result<u8> {
             database::add(&in_place.commands, &wrapper.program, &command)?;
         }
     }
-    let header = header::Choice::for_job(&wrapper, &command, &job)?;
+    let header = if clang_cuda::replace_nvcc(&mut wrapper, &mut command)? {
+        header::Choice::for_preamble(&wrapper, &command)?
+    } else {
+        header::Choice::for_job(&wrapper, &command, &job)?
+    };
     // This is decided before the rewrites, whose own options would keep every compile local.
     // A server has no precompiled header, and would make another object without one.
     let socket = env::var(SOCKET_VARIABLE).map(Utf8PathBuf::from);
@@ -246,6 +251,7 @@ impl Call {
             root: wrapper.root().to_owned(),
             maps: self.maps.clone(),
             header: self.header.clone(),
+            slims_headers: wrapper.slims_headers && self.cacheable.is_some() && slim::compile::suits(command),
             distcc: remote.map(|(distcc, _)| distcc.program.clone()),
             trial: self
                 .retargeted

@@ -13,8 +13,8 @@
 //! 5. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
 //!    memory, and waits. The governor may stop the job, and the launcher then runs it again.
 //! 6. A link runs at once, and a compile is looked up in [`ccache`]. On a miss, ccache runs the [`tracer`], which runs
-//!    the compiler with the prefix maps of [`paths`], and with a precompiled [`header`] or through [`distcc`]. ccache
-//!    stores the tracer's [`report`] of what was read too. A hit whose report no longer holds is compiled again.
+//!    the compiler with the prefix maps of [`paths`], with a precompiled [`header`] or [`slim`] ones, or through [`distcc`].
+//!    ccache stores the tracer's [`report`] of what was read too. A hit whose report no longer holds is compiled again.
 //! 7. The launcher reports the job's time and memory to the governor, and keeps the object.
 //! 8. The launcher lists the libraries and other files that the job read [`outside`] the work folder, as the scanner of
 //!    includes has done for its headers. It then passes on the job's messages and exit status.
@@ -26,6 +26,7 @@
 //!   lease could deadlock.
 
 mod ccache;
+mod clang_cuda;
 mod command;
 pub mod database;
 mod depfile;
@@ -44,10 +45,12 @@ pub mod objects;
 mod options;
 pub mod outside;
 mod paths;
+mod preamble;
 mod quoting;
 mod report;
 mod rewrite;
 mod runpath;
+mod slim;
 pub mod tracer;
 mod trial;
 pub mod wrapper;

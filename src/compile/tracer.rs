@@ -14,6 +14,7 @@ use super::header::{self, Compiled};
 use super::options::Kind;
 use super::paths::{self, PrefixMaps};
 use super::report::Report;
+use super::slim;
 use super::trial::{Bench, Trial};
 use super::wrapper::TRACER_FLAG;
 use crate::error::{Error, Result};
@@ -35,6 +36,7 @@ pub struct Task {
     pub root: Utf8PathBuf,
     pub maps: PrefixMaps,
     pub header: Option<header::Choice>,
+    pub slims_headers: bool,
     /// The path of distcc, for a compile that goes to a server.
     pub distcc: Option<String>,
     /// With the top of the project's own files.
@@ -99,7 +101,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
     });
     let compile = |command: &CompilerCommand| {
         task.maps.apply(compiler.clone(), command, |compiler, command| {
-            compile_with_paths_as_written(&task, compiler, command)
+            compile_with_paths_as_written(&task, compiler, command, &exchange.path)
         })
     };
     let (outcome, gaps) = match &task.trial {
@@ -142,10 +144,16 @@ fn leaves_out_system_headers(argument: &Argument) -> bool {
 }
 
 /// gcc lists a system header by its real path if that is shorter. A link on the way could then be pointed elsewhere unseen.
-fn compile_with_paths_as_written(task: &Task, compiler: &Process, command: &CompilerCommand) -> Result<Compiled> {
+fn compile_with_paths_as_written(
+    task: &Task,
+    compiler: &Process,
+    command: &CompilerCommand,
+    scratch: &Utf8Path,
+) -> Result<Compiled> {
     const OPTION: &str = "-fno-canonical-system-headers";
     let compile = |command: &CompilerCommand| match &task.header {
         Some(choice) => choice.compile(compiler, command, &task.root),
+        None if task.slims_headers => slim::compile::run(compiler, command, scratch),
         None => Compiled::without_header(compiler, command),
     };
     if task.role == Role::Hipcc || is_clang(&task.compiler) {

@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::arch::Arch;
-use crate::model::compiler::{Flags, Precompile, Role};
+use crate::model::compiler::{CudaClang, Flags, Precompile, Role};
 use crate::model::digest::Digest;
 use crate::model::shell;
 use crate::sys::files;
@@ -56,6 +56,7 @@ pub struct Wrapper {
     pub targets: Vec<Arch>,
     pub enforcement: Option<Enforcement>,
     pub cxx_standard: Option<u32>,
+    pub slims_headers: bool,
     pub precompile: Vec<Precompile>,
     /// The folder for precompiled headers.
     pub headers: Utf8PathBuf,
@@ -83,6 +84,7 @@ pub struct InPlace {
     /// The folder for the entries of `compile_commands.json`.
     pub commands: Utf8PathBuf,
     pub debug: bool,
+    pub cuda_clang: Option<CudaClang>,
 }
 
 impl Wrapper {

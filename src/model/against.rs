@@ -7,7 +7,6 @@ use pep508_rs::MarkerEnvironment;
 use serde::{Deserialize, Serialize};
 
 use super::arch::Gpu;
-use super::compiler::Precompile;
 pub use super::component::TORCH;
 use super::component::normalise;
 use super::env::Variables;
@@ -74,5 +73,4 @@ pub struct PackageFacts {
     /// The variables that its build files read. A name that ends in `_` stands for all that start with it.
     pub variables: BTreeSet<String>,
     pub no_simd_with_epoch: bool,
-    pub precompile: Option<Precompile>,
 }

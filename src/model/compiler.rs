@@ -1,5 +1,6 @@
 //! What a profile says of compilers: gcc or clang, the flags that follow from that, and precompiled headers.
 
+use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
 /// Starts the entry that gives every `RUNPATH` a length that no folder's name can change.
@@ -60,6 +61,14 @@ impl Flags {
     }
 }
 
+/// A clang that compiles CUDA in nvcc's place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CudaClang {
+    pub program: Utf8PathBuf,
+    pub identity: String,
+    pub flags: Vec<String>,
+}
+
 /// What the launcher puts in the place of a project's own options.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Enforced {
@@ -70,6 +79,9 @@ pub struct Enforced {
     /// Whether the build goes on where the source leaves kernels empty or out for one of the targets.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allows_missing_kernels: bool,
+    /// Whether each file is compiled without the parts of torch's headers that it does not use.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub slims_headers: bool,
 }
 
 impl Enforced {

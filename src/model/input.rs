@@ -64,6 +64,8 @@ pub enum Input {
     Commands,
     #[serde(rename = "--debug")]
     Debug,
+    #[serde(rename = "--clang-cuda")]
+    CudaClang,
     #[serde(rename = "the folder")]
     ProjectFolder,
     #[serde(rename = "the wheel")]

@@ -11,7 +11,7 @@ pub enum Work {
     Scan,
 }
 
-/// What came of the precompiled header that the profile declares for a file.
+/// What came of a file's precompiled header, or of its slim headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Header {
@@ -20,6 +20,10 @@ pub enum Header {
     Used,
     /// The compile failed with the header, and was repeated without it.
     Failed,
+    /// The file was compiled without the parts of torch's headers that it does not use.
+    Slim,
+    /// That failed, so it was compiled with all of them.
+    Full,
 }
 
 /// What a launcher is about to run. Paths inside the component's folder are relative to it.

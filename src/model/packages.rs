@@ -66,14 +66,19 @@ pub struct KnownPackage {
 pub struct Extensions {
     /// A regular expression that matches in the build files of such a project.
     pub sign: String,
-    /// The headers that bring most of the others along.
-    pub headers: Vec<String>,
-    /// How the names of the macros that those headers read start.
-    pub macro_prefixes: Vec<String>,
-    /// Macros that differ from module to module, and that the headers do not read.
-    pub own_macros: Vec<String>,
+    pub headers: Headers,
     /// The folders, below `site-packages`, in which its dependencies bring the headers of CUDA's libraries.
     pub cuda_folders: Vec<String>,
+}
+
+/// The headers of which a compile gets only the parts that it uses.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Headers {
+    /// A header that all the others include. It tells where they are installed.
+    pub landmark: String,
+    /// The package's own folders there.
+    pub folders: Vec<String>,
 }
 
 /// The built-in profile that `init --from` extends for a wheel of the package.

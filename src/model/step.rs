@@ -250,6 +250,9 @@ pub struct Command {
     /// What to try when the command fails.
     #[serde(skip)]
     pub help: Option<String>,
+    /// Is run after a failure. If it fails too, that is the cause.
+    #[serde(skip)]
+    pub suspect: Option<Box<Self>>,
 }
 
 impl Command {
@@ -262,6 +265,7 @@ impl Command {
             may_fail: false,
             configures: false,
             help: None,
+            suspect: None,
         }
     }
 

@@ -51,7 +51,8 @@ pub fn steps(build: &Resolved, unit: &Unit, source: &Utf8Path) -> Result<[Step; 
     step.actions.push(Action::Empty { path: dir.wheels() });
     step.actions.extend(builders.editable(&dir.wheels()));
     setup.complete(unit, &mut step);
-    step.input(Input::Debug, if build.kind == (BuildKind::Editable { debug: true }) { "on" } else { "off" });
+    step.input(Input::Debug, if matches!(build.kind, BuildKind::Editable { debug: true, .. }) { "on" } else { "off" });
+    step.inputs.extend(build.cuda_clang.iter().map(|clang| (Input::CudaClang, clang.identity.clone())));
     step.input(Input::ProjectFolder, builders.project());
     Ok([environment, step])
 }

@@ -26,6 +26,8 @@ pub struct Setup {
     pub env: Environment,
     pub actions: Vec<Action>,
     inputs: Inputs,
+    /// Importing torch takes seconds, so that is only tried once the build has failed.
+    suspect: Option<Box<Command>>,
 }
 
 impl Setup {
@@ -51,8 +53,13 @@ impl Setup {
         inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
         inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
         let mut actions = actions(build, unit, layout);
-        actions.extend(layer::expose(unit, &Installer::new(build, &dir.0, dir.venv()), &mut env));
-        Self { env, actions, inputs }
+        let installer = Installer::new(build, &dir.0, dir.venv());
+        actions.extend(layer::expose(unit, &installer, &mut env));
+        let import = Command::new([installer.python().as_str(), "-I", "-c", "import torch"], &dir.0)
+            .env(&environment::for_use(build, unit.component))
+            .help("the environment's torch does not import: install it again");
+        let suspect = (unit.env.torch().is_some() && unit.component.extends_torch()).then(|| import.into());
+        Self { env, actions, inputs, suspect }
     }
 
     /// Gives a step that has all of its actions the inputs that decide what they compile.
@@ -63,8 +70,11 @@ impl Setup {
         step.input(Input::Commands, commands.join("\n"));
         unit.follow(step, Input::Packages, Phase::Environment);
         unit.follow_needs(step);
-        for action in step.actions.iter_mut().filter(|_| unit.component.network.is_some()) {
-            action.change_commands(&|command| command.proxies = true);
+        for action in &mut step.actions {
+            action.change_commands(&|command| {
+                command.proxies |= unit.component.network.is_some();
+                command.suspect.clone_from(&self.suspect);
+            });
         }
     }
 }
@@ -141,6 +151,7 @@ fn wrapper(
             allows_missing: component.enforced.allows_missing_kernels,
         }),
         cxx_standard: component.enforced.cxx_standard,
+        slims_headers: component.enforced.slims_headers,
         precompile: component.precompile.clone(),
         aliases: users_home
             .into_iter()
@@ -152,7 +163,8 @@ fn wrapper(
         in_place: unit.in_place.map(|source| InPlace {
             source: source.to_owned(),
             commands: dir.commands(),
-            debug: build.kind == BuildKind::Editable { debug: true },
+            debug: matches!(build.kind, BuildKind::Editable { debug: true, .. }),
+            cuda_clang: build.cuda_clang.clone(),
         }),
         dir: dir.0.clone(),
         has_cuid: matches!(&build.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.hip[0] >= HIP_WITH_CUID),

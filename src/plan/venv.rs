@@ -2,13 +2,13 @@
 
 use super::builders::Builders;
 use super::unit::Unit;
-use super::{environment, installer, layer};
+use super::{installer, layer};
 use crate::model::against::TORCH;
 use crate::model::input::Input;
 use crate::model::record::{self, migrate};
 use crate::model::requirement::package_of;
 use crate::model::source::Builder;
-use crate::model::step::{Action, Command, Output, Phase, Step};
+use crate::model::step::{Action, Output, Phase, Step};
 use crate::resolve::Resolved;
 
 pub const HELP: &str = "check the component's `requires`, and that pip can reach its index from here";
@@ -43,11 +43,6 @@ pub fn step(build: &Resolved, builders: &Builders) -> Step {
         step.inputs.extend(build.constraints.iter().map(|digest| (Input::SiteConstraints, digest.to_string())));
     }
 
-    if unit.env.torch().is_some() && unit.component.extends_torch() {
-        let import = Command::new([installer.python().as_str(), "-I", "-c", "import torch"], &unit.dir.0);
-        let help = "the environment's torch does not import: install it again";
-        step.actions.push(Action::Run(import.env(&environment::for_use(build, unit.component)).help(help)));
-    }
     step.inputs.extend([
         installer.base.as_input(),
         (Input::Installer, if installer.uv.is_some() { "uv" } else { "pip" }.into()),

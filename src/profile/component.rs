@@ -208,6 +208,7 @@ fn enforced(table: Table) -> Result<Enforced> {
         targets: table.flag("targets")?.unwrap_or(false),
         cxx_standard: table.parsed("cxx-standard", year)?,
         allows_missing_kernels: table.flag("allow-missing-kernels")?.unwrap_or(false),
+        slims_headers: table.flag("slim-headers")?.unwrap_or(false),
     })
 }
 

@@ -172,6 +172,7 @@ const ENFORCE: Shape = Table(&[
     ("targets", One, "Whether GPU code is made for the build's targets alone"),
     ("allow-missing-kernels", One, "Whether the source may leave kernels empty or out for a target"),
     ("cxx-standard", One, "The oldest C++ standard, such as 17"),
+    ("slim-headers", One, "Whether files are compiled without the parts of torch's headers that they do not use"),
 ]);
 const FEATURE: Shape = Table(&[
     ("required", One, "Whether a wheel without it is refused; by default true"),

@@ -149,9 +149,6 @@ impl Package {
         if self.facts.as_ref().is_some_and(|facts| facts.no_simd_with_epoch) {
             component.env.entry(EPOCH_VARIABLE.to_owned()).or_default();
         }
-        if component.precompile.is_empty() && component.extends_torch() {
-            component.precompile.extend(self.facts.as_ref().and_then(|facts| facts.precompile.clone()));
-        }
     }
 }
 

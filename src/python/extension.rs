@@ -1,4 +1,4 @@
-//! Reads from a package's source whether it extends torch or has kernels, and which of its files can share a precompiled header.
+//! Reads from a package's source whether it extends torch or has kernels.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -7,21 +7,15 @@ use camino::{Utf8Path, Utf8PathBuf};
 use regex::Regex;
 
 use crate::model::against::{PackageFacts, TORCH};
-use crate::model::compiler::Precompile;
-use crate::model::packages::{Extensions, KNOWN, Sign};
+use crate::model::packages::{KNOWN, Sign};
 use crate::sys::files;
 
-/// Making the header takes about as long as it saves on three files.
-const FEWEST_SHARING: usize = 4;
 /// The modules in which setuptools, hatchling, pdm and poetry let a project run its own code.
 const BUILD_SCRIPTS: [&str; 4] = ["setup", "hatch_build", "pdm_build", "build"];
-const DEEPEST_INCLUDE: usize = 4;
-const NOT_COMPILED: [&str; 6] = ["benchmarks", "build", "examples", "test", "tests", "third_party"];
 /// Kernels in such folders are no sign that the wheel should have any.
 const NOT_THE_PRODUCT: &str = "3rdparty benchmark benchmarks doc docs example examples extern external samples site-packages test tests third_party";
 
-/// `project` is in `source`, or is that folder.
-pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
+pub fn read(project: &Utf8Path) -> PackageFacts {
     let known = &KNOWN.package[TORCH].extensions;
     let (mut imports, mut build_files) =
         (BTreeSet::new(), ["pyproject.toml", "CMakeLists.txt"].map(|name| text(&project.join(name))).to_vec());
@@ -30,11 +24,6 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
     }
     let extends_torch = imports.contains(TORCH)
         || Regex::new(&known.sign).is_ok_and(|sign| build_files.iter().any(|text| sign.is_match(text)));
-    let is_own = |path: &Utf8PathBuf| {
-        path.strip_prefix(project)
-            .is_ok_and(|path| path.iter().all(|part| !NOT_COMPILED.contains(&part) && !part.starts_with('.')))
-    };
-    let paths: Vec<_> = files::below(project).filter(is_own).collect();
     let of_sdist =
         text(&project.join("PKG-INFO")).lines().find_map(|line| Some(line.strip_prefix("Name:")?.trim().to_owned()));
     let declared = || {
@@ -54,7 +43,6 @@ pub fn read(source: &Utf8Path, project: &Utf8Path) -> PackageFacts {
         variables: super::variables::read_by(project, &build_files),
         has_kernels: kernels(project).next().is_some(),
         no_simd_with_epoch: find_sign(project, &KNOWN.no_simd_with_epoch).is_some(),
-        precompile: extends_torch.then(|| shared_headers(source, &paths, known)).flatten(),
     }
 }
 
@@ -100,52 +88,6 @@ fn follow_imports(project: &Utf8Path, module: &str, imports: &mut BTreeSet<Strin
         }
     }
     texts.push(code);
-}
-
-fn shared_headers(source: &Utf8Path, paths: &[Utf8PathBuf], known: &Extensions) -> Option<Precompile> {
-    let (mut files, mut headers) = (BTreeSet::new(), BTreeSet::new());
-    for path in paths.iter().filter(|path| matches!(path.extension(), Some("cpp" | "cc" | "cxx"))) {
-        if let Found::Header(header) = first_header(path, known, DEEPEST_INCLUDE) {
-            files.insert(glob::Pattern::escape(path.strip_prefix(source).ok()?.as_str()));
-            headers.insert(header);
-        }
-    }
-    let include = known.headers.iter().filter(|header| headers.contains(*header)).cloned().collect();
-    let group = Precompile {
-        files: files.into_iter().collect(),
-        include,
-        every_target: false,
-        ignores: known.own_macros.clone(),
-    };
-    (group.files.len() >= FEWEST_SHARING).then_some(group)
-}
-
-enum Found {
-    Header(String),
-    /// A macro that torch's headers read comes first, so they cannot be included before it.
-    Macro,
-    Nothing,
-}
-
-/// Follows the file's includes, as far as they lie beside it.
-fn first_header(path: &Utf8Path, known: &Extensions, depth: usize) -> Found {
-    for directive in text(path).lines().filter_map(|line| line.trim_start().strip_prefix('#')) {
-        let words: Vec<_> = directive.split([' ', '\t', '"', '<', '>']).filter(|word| !word.is_empty()).collect();
-        let found = match words[..] {
-            ["include", name, ..] if known.headers.iter().any(|header| header == name) => {
-                Found::Header(name.to_owned())
-            }
-            ["include", name, ..] if depth > 0 => first_header(&files::parent(path).join(name), known, depth - 1),
-            ["define" | "undef", name, ..] if known.macro_prefixes.iter().any(|start| name.starts_with(start)) => {
-                Found::Macro
-            }
-            _ => Found::Nothing,
-        };
-        if !matches!(found, Found::Nothing) {
-            return found;
-        }
-    }
-    Found::Nothing
 }
 
 fn text(path: &Utf8Path) -> String {

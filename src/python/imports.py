@@ -4,6 +4,7 @@ After `--offline`, what such a wheel requires may be missing. `@FILE` stands for
 """
 
 import ctypes
+import gc
 import importlib
 import importlib.util
 import os
@@ -119,6 +120,8 @@ def has_requirements(wheel: str) -> bool:
 
 
 def main() -> None:
+    # Importing torch makes many objects, and collecting among them is a good part of its time.
+    gc.disable()
     # Without -I, this script's own folder is searched first.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
     listed = [line for word in sys.argv[1:] if word.startswith("@") for line in Path(word[1:]).read_text().splitlines()]

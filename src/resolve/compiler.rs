@@ -5,15 +5,16 @@
 
 use pep440_rs::Version;
 
+use super::draft::BuildKind;
 use super::request::Purpose;
 use super::surveyor::Surveyor;
 use crate::error::{Error, Lack, Result};
-use crate::model::compiler::{CompilerChoice, Preference};
+use crate::model::compiler::{CompilerChoice, CudaClang, Preference};
 use crate::model::component::Component;
 use crate::model::env::Variables;
 use crate::model::profile::Profile;
 use crate::model::record::LockFile;
-use crate::toolchain::clang::Clang;
+use crate::toolchain::clang::{self, Clang};
 use crate::toolchain::probe::Prober;
 use crate::toolchain::{Toolkit, clang_probe, programs};
 use crate::workspace::last_build::LastBuild;
@@ -215,6 +216,24 @@ fn fault(
         toolchain: &toolchain.join("; "),
     };
     clang_probe::fault(&prober, clang, &clang.flags(choice.needs_openmp), toolkit)
+}
+
+/// The clang of `--clang-cuda`.
+pub fn for_cuda(kind: BuildKind, toolkit: Option<&Toolkit>, search_path: &str) -> Result<Option<CudaClang>> {
+    if !matches!(kind, BuildKind::Editable { clang_cuda: true, .. }) {
+        return Ok(None);
+    }
+    let Some(Toolkit::Cuda(cuda)) = toolkit else {
+        return Err(Error::input("--clang-cuda is for a build for CUDA").help("leave it out"));
+    };
+    let oldest = clang::oldest_for_cuda(cuda.version.0);
+    let Some(clang) = Clang::all(search_path).into_iter().find(|clang| clang.version >= oldest) else {
+        let message =
+            format!("--clang-cuda needs clang {oldest} or later for CUDA {}, and PATH has none", cuda.version.0);
+        return Err(Error::host(message).help("install it, or leave the option out"));
+    };
+    let (identity, flags) = (programs::identity(&clang.program), clang.flags(false).compile);
+    Ok(Some(CudaClang { program: clang.program, identity, flags }))
 }
 
 pub fn names_compiler(settings: &Variables) -> bool {

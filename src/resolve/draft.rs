@@ -41,8 +41,8 @@ pub struct Draft {
 pub enum BuildKind {
     #[default]
     Wheel,
-    /// The package is built and installed in its own folder, with debug information if `debug` is set.
-    Editable { debug: bool },
+    /// The package is built and installed in its own folder.
+    Editable { debug: bool, clang_cuda: bool },
 }
 
 impl Draft {

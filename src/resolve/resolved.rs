@@ -16,6 +16,7 @@ use crate::index::PipSettings;
 use crate::model::against::Against;
 use crate::model::arch::{Arch, Target};
 use crate::model::budget::Budget;
+use crate::model::compiler::CudaClang;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::env::Variables;
@@ -64,6 +65,8 @@ pub struct Resolved {
     pub toolkit: Option<Toolkit>,
     /// The compilers of each component, by its name.
     pub compilers: BTreeMap<String, Compilers>,
+    /// Compiles CUDA in nvcc's place, if that was asked for.
+    pub cuda_clang: Option<CudaClang>,
     pub programs: Programs,
     pub provisioned: Provisioned,
     /// The GPUs installed in this machine. Detected only when a check needs to run a kernel.

@@ -159,6 +159,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
         package: draft.profile.package.clone(),
         fetched: draft.fetched.clone(),
         pinned: pinned.map(|built| (built.recipe.name.clone(), built.clone())).collect(),
+        cuda_clang: compiler::for_cuda(draft.kind, toolkit.as_ref(), &inherited["PATH"])?,
         programs: tools::programs(surveyor, &shell["PATH"]),
         gpus: if runs_kernels { host::gpus::find(target.gpu) } else { Vec::new() },
         is_cache_read_only: !files::is_writable(&request.folders.cache.join(COMPILER_CACHE)),

@@ -88,7 +88,13 @@ impl Execution<'_> {
         self.has_failed_job.set(watch.has_failed_job);
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(status) if status == 0 || self.command.may_fail => Ok(()),
-            Ok(status) => Err(self.failure(&argv[0], status)),
+            Ok(status) => {
+                let failure = self.failure(&argv[0], status);
+                if let Some(command) = self.command.suspect.as_deref().filter(|_| !watch.has_failed_job) {
+                    Execution { command, ..*self }.run()?;
+                }
+                Err(failure)
+            }
             Err(error) if error.is_stop() => Err(error),
             Err(error) => Err(error.note(format!("the whole log is at {}", self.log.path))),
         }

@@ -63,3 +63,12 @@ impl Clang {
         Flags { compile, link }
     }
 }
+
+/// The first clang that can read the headers of that major version of CUDA.
+pub fn oldest_for_cuda(major: u32) -> u32 {
+    match major {
+        ..12 => 14,
+        12 => 17,
+        _ => 22,
+    }
+}

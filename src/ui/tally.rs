@@ -9,6 +9,7 @@ pub struct Tally {
     compiles: u64,
     cache_hits: u64,
     failed_headers: u64,
+    full_headers: u64,
     requeued: u64,
 }
 
@@ -18,6 +19,7 @@ impl Tally {
             self.compiles += 1;
             self.cache_hits += u64::from(compile.usage.cached);
             self.failed_headers += u64::from(compile.usage.header == Some(Header::Failed));
+            self.full_headers += u64::from(compile.usage.header == Some(Header::Full));
         }
     }
 
@@ -36,6 +38,9 @@ impl fmt::Display for Tally {
         write!(f, "{} compiled, {} of them from the cache: {rate}%", self.compiles, self.cache_hits)?;
         if self.failed_headers > 0 {
             write!(f, "; {} without their precompiled header", self.failed_headers)?;
+        }
+        if self.full_headers > 0 {
+            write!(f, "; {} again with torch's full headers", self.full_headers)?;
         }
         if self.requeued > 0 {
             write!(f, "; {} stopped and started again", self.requeued)?;

@@ -27,13 +27,14 @@ pub fn with_index(facts: &str) -> Sandbox {
     sandbox.write("torch/version.py", format!("__version__ = '2.6.0+own'\n{facts}\n"));
     sandbox.write(
         "torch/include/torch/extension.h",
-        "#pragma once\nstatic_assert(__cplusplus >= 201703);\ninline int torch_answer() { return 42; }\n",
+        "#pragma once\n#include <c10/macros/Macros.h>\nstatic_assert(__cplusplus >= 201703);\ninline int torch_answer() { return 42; }\n",
     );
+    sandbox.write("torch/include/c10/macros/Macros.h", "#pragma once\n");
     sandbox.write("source/setup.py", SETUP);
     sandbox.write("source/module.cpp", MODULE);
     sandbox.write("source/needs.txt", "kilndep");
     sandbox.sh("for n in 1 2 3; do echo '#include <torch/extension.h>' > source/$n.cpp; done; touch kilndep.py
-        PACK_VERSION=2.6.0+own python3 pack.py torch torch/*.py torch/include/torch/*.h; rm -r torch
+        PACK_VERSION=2.6.0+own python3 pack.py torch torch/*.py torch/include/torch/*.h torch/include/c10/*/*.h; rm -r torch
         for v in 1 2; do PACK_VERSION=$v python3 pack.py kilndep kilndep.py; done
         tar czf dist/kilnext-1.0.tar.gz --transform s/source/kilnext-1.0/ source; mkdir here");
     sandbox
@@ -65,7 +66,8 @@ fn builds_against_the_active_environment_once_and_is_reproduced() {
     environment(&sandbox, "first", "dist/kilndep-1-*.whl");
     let first = run(&sandbox, &["add", "KilnExt<2", "--json"]).success();
     first.says(&["compiling as C++17", "installed in", "kilnext 1.0+torch2.6.0.cpu"]);
-    assert_eq!(first.events("compiled").iter().filter(|file| file["header"] == "used").count(), 3);
+    assert_eq!(first.events("compiled").iter().filter(|file| file["header"] == "slim").count(), 4);
+    sandbox.sh("readelf -S first/lib/*/site-packages/kilnext*.so >sections; ! grep debug_info sections");
     assert_eq!(
         listing(&sandbox, "first"),
         "kilndep-1.dist-info kilnext-1.0+torch2.6.0.cpu.dist-info torch-2.6.0+own.dist-info"

@@ -50,6 +50,7 @@ mod rollback;
 mod script;
 mod secrets;
 mod signals;
+mod slim;
 mod sources;
 mod stale;
 mod stored;

@@ -8,6 +8,7 @@ mod spec;
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
 
 use self::editable::Backup;
 pub use self::spec::Spec;
@@ -254,10 +255,13 @@ impl Addition {
             BuildKind::Wheel => Wheels::published(session)?,
             BuildKind::Editable { .. } => vec![Wheels::editable(&build.folders, component)],
         };
-        wheels
-            .iter()
-            .flat_map(|wheels| &wheels.paths)
-            .try_for_each(|path| refuse_torch(wheel::name_and_version(path).0))?;
+        for (name, version) in wheels.iter().flat_map(|wheels| &wheels.paths).map(|path| wheel::name_and_version(path))
+        {
+            refuse_torch(name)?;
+            if let Some(version) = version.parse::<Version>().ok().filter(|_| normalise(name) == component.name) {
+                build::refuse_downgrade(&self.draft, &version.without_local())?;
+            }
+        }
         if let Some((_, folder)) = &self.required_by {
             let own = build.folders.component(&component.name).dependencies();
             if own.is_dir() {

@@ -13,6 +13,7 @@ use camino::Utf8PathBuf;
 
 pub use self::flow::resolve;
 pub use self::forecast::{Forecast, examine, forecast};
+pub use self::package::refuse_downgrade;
 use crate::doctor::{self, Findings, Gate};
 use crate::error::Result;
 use crate::event::Events;

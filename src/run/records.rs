@@ -44,7 +44,15 @@ pub fn gather(draft: &DraftRecord, session: &Session) -> Result<Record> {
     if let BuildEnv::Over(against) = session.build.env(&record.component.recipe)
         && !session.build.pinned.contains_key(record.name())
     {
-        let used = packages::owners(&against.sites, reads::of_build(folders, record.name())?.paths());
+        let read = reads::of_build(folders, record.name())?;
+        let mut used = packages::owners(&against.sites, read.paths());
+        // Python loads the hook of every editable package at its start, so only the package's own folder tells.
+        for (name, folder) in &against.editable {
+            used.remove(name);
+            let is_own =
+                |path: &Utf8Path| path.starts_with(folder) && !path.starts_with(&against.root) && path.is_file();
+            used.extend(read.paths().any(is_own).then(|| name.clone()));
+        }
         record.component.against.extend(against.packages.clone().into_iter().filter(|(name, _)| used.contains(name)));
     }
     if record.repair {

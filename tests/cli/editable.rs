@@ -41,6 +41,18 @@ fn an_edit_compiles_what_it_touches_and_one_that_fails_leaves_the_package_workin
     assert_eq!(sandbox.sh("first/bin/python -I -c 'import kilnext; print(kilnext.answer)'; ls -A here"), "45");
 }
 
+#[test]
+fn a_record_does_not_name_an_editable_package_that_the_build_has_not_used() {
+    needs!("uv", "c++");
+    let sandbox = with_index("cuda = None");
+    environment(&sandbox, "first", "dist/kilndep-1-*.whl");
+    add(&sandbox, &[]);
+    sandbox.write("other/setup.py", "from setuptools import setup\nsetup(name='other', version='1', py_modules=[])\n");
+    run(&sandbox, &["add", "../other"]).success();
+    let record = sandbox.sh("cat first/lib/*/site-packages/other-1.dist-info/*.json");
+    assert!(record.contains("\"recipe\"") && !record.contains("kilnext"), "{record}");
+}
+
 /// Nearly every extension of torch has such a class.
 #[test]
 fn a_projects_own_build_ext_keeps_its_objects() {

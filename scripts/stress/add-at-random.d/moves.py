@@ -95,7 +95,9 @@ class Moves:
         if wheel is None:
             return
         if wheel.read_bytes() != self.clean_wheel(name):
-            sys.exit(f"error: {wheel} is not the wheel in {TOP}/clean/out")
+            Path(wheel.name).write_bytes(self.clean_wheel(name))
+            subprocess.run([WHEELKILN, "diff", wheel.name, wheel], check=False)
+            sys.exit(f"error: {wheel} is not the clean build's {TOP / wheel.name}")
         with zipfile.ZipFile(wheel) as archive:
             site = next(VENV.glob("lib/*/site-packages"))
             for member in archive.namelist():

@@ -30,13 +30,15 @@ def taken_from_torch(library: Path, of_torch: set[str]) -> set[str]:
 
 
 def symbols(library: Path, option: str) -> set[str]:
-    return set(output_of("nm", "--dynamic", "--format=just-symbols", option, library).split())
+    return set(output_of("nm", "--dynamic", "--format=just-symbols", "--without-symbol-versions", option, library).split())
 
 
 def compare(ours: Path, peers: Path, libraries: str, code: str) -> bool:
     """`libraries` is a pattern in both environments, and `code` defines `run`, which calls operators on the CPU."""
     own_libraries = [path for name in ("libc10*.so", "libtorch*.so") for path in site(ours).glob(f"torch/lib/{name}")]
     of_torch = {symbol for path in own_libraries for symbol in symbols(path, "--defined-only")}
+    # torch exports parts of the C++ runtime too.
+    of_torch -= symbols(Path(output_of("g++", "-print-file-name=libstdc++.so").strip()), "--defined-only")
     paths = [path.relative_to(site(peers)) for path in sorted(site(peers).glob(libraries))]
     total, same, differences = 0, 0, set()
     for path in paths:

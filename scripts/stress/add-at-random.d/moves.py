@@ -112,6 +112,8 @@ class Moves:
 
     def add_editable(self) -> None:
         self.finish(start("-e", str(FOLDER)), "gamma")
+        # What it leaves in the folder is a part of the source from now on.
+        self.clean_wheels = {key: wheel for key, wheel in self.clean_wheels.items() if key[0] != "gamma"}
         self.compare("gamma", None)
 
     def add_two(self) -> None:

@@ -79,7 +79,7 @@ fn another_torch_outdates_the_objects_that_make_would_keep() {
     sandbox.write("source/setup.py", setup.replace("sources, ", "sources, extra_objects=['module.o'], "));
     assert_eq!(add(&sandbox, &[]).2, "42");
     sandbox.sh("python3 -m zipfile -e dist/torch-*.whl .; sed -i s/42/50/ torch/include/torch/extension.h
-        PACK_VERSION=2.6.0+new python3 pack.py torch torch/*.py torch/include/torch/*.h
+        PACK_VERSION=2.6.0+new python3 pack.py torch torch/*.py torch/include/torch/*.h torch/include/c10/*/*.h
         uv pip install -q -p first dist/torch-*new*.whl");
     assert_eq!(add(&sandbox, &[]).2, "50");
 }

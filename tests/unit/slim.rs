@@ -18,6 +18,11 @@ fn only_what_nothing_can_find_is_dropped() {
     let cases = [
         ("int a(); int b();", "int x = b();", "int b();"),
         (
+            "namespace n { int operator\"\"_a(char); }",
+            "using n::operator\"\"_a;",
+            "namespace n { int operator\"\"_a(char); }",
+        ),
+        (
             "namespace m { int a(); } namespace n { int a(); }",
             "int x = n::a();",
             "namespace m { } namespace n { int a(); }",

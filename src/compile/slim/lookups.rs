@@ -143,7 +143,11 @@ impl<'t, 'a> Lookups<'t, 'a> {
             reaches.with_list = dependent_reach;
         }
 
-        let start = if tokens.before(position, 1) == "template" { position - 1 } else { position };
+        let start = match (tokens.before(position, 2), tokens.before(position, 1)) {
+            (_, "template") => position - 1,
+            ("operator", "\"\"") => position - 2,
+            _ => position,
+        };
         let searched = match tokens.before(start, 1) {
             "::" => {
                 let qualifier = tokens.before(start, 2);

@@ -30,7 +30,9 @@ def taken_from_torch(library: Path, of_torch: set[str]) -> set[str]:
 
 
 def symbols(library: Path, option: str) -> set[str]:
-    return set(output_of("nm", "--dynamic", "--format=just-symbols", "--without-symbol-versions", option, library).split())
+    return set(
+        output_of("nm", "--dynamic", "--format=just-symbols", "--without-symbol-versions", option, library).split()
+    )
 
 
 def compare(ours: Path, peers: Path, libraries: str, code: str) -> bool:

@@ -3,16 +3,14 @@
 //! clang can precompile the file's [preamble](super::header::Choice::for_preamble), which nvcc cannot.
 
 use std::ffi::OsString;
-use std::io::Write;
 
 use super::command::{Argument, CompilerCommand, Language};
 use super::options::Kind;
 use super::wrapper::Wrapper;
-use super::{gpu_options, quoting};
+use super::{enforce, gpu_options, quoting};
 use crate::model::compiler::Role;
 use crate::model::digest::Digest;
 use crate::model::job::Work;
-use crate::python::NOTE_MARK;
 use crate::sys::{env, files};
 
 /// Options that start like these turn on what clang always has, or only concern nvcc's messages.
@@ -39,7 +37,7 @@ pub fn replace_nvcc(wrapper: &mut Wrapper, command: &mut CompilerCommand) -> cra
     let words = match translate(command) {
         Ok(words) => words,
         Err(option) => {
-            let _ = writeln!(std::io::stderr(), "{NOTE_MARK}nvcc compiles the files that have the option {option}");
+            enforce::say(&format!("nvcc compiles the files that have the option {option}"));
             return Ok(false);
         }
     };

@@ -67,7 +67,8 @@ pub fn apply_to_test(command: &mut CompilerCommand, wrapper: &Wrapper) {
     }
 }
 
-fn say(note: &str) {
+/// Writes a note that the driver passes on to the user.
+pub fn say(note: &str) {
     let _ = writeln!(std::io::stderr(), "{NOTE_MARK}{note}");
 }
 

@@ -66,6 +66,11 @@ impl<'a> Declaration<'a> {
         has_auto && !tokens.contains(self.parameters.end..self.body.start, &["->"])
     }
 
+    /// Where its body starts, or else where it ends.
+    pub fn head_end(&self) -> usize {
+        if self.body.is_empty() { self.tokens.end } else { self.body.start }
+    }
+
     pub fn is_type(&self) -> bool {
         matches!(self.entity, Entity::Class | Entity::Enum)
     }
@@ -95,7 +100,7 @@ impl<'a> Declaration<'a> {
 
     /// Whether one of `words` comes before the name.
     pub fn has_specifier(&self, tokens: &Tokens, words: &[&str]) -> bool {
-        let head = tokens.outermost(self.tokens.start).take_while(|position| *position < self.declarator.start);
+        let head = tokens.outermost_in(self.tokens.start..self.declarator.start);
         head.map(|position| tokens.text(position)).any(|word| words.contains(&word))
     }
 }

@@ -136,10 +136,9 @@ pub fn is_marked(tokens: &Tokens, declaration: &Declaration) -> bool {
     !declaration.is_template() && has_attribute(tokens, declaration, EMITTING_ATTRIBUTES)
 }
 
-fn has_attribute(tokens: &Tokens, Declaration { tokens: whole, body, .. }: &Declaration, names: &[&str]) -> bool {
-    let end = if body.is_empty() { whole.end } else { body.start };
+fn has_attribute(tokens: &Tokens, declaration: &Declaration, names: &[&str]) -> bool {
     let is_list = |open: &usize| tokens.before(*open, 1).starts_with("__attribute") || tokens.text(*open) == "[";
-    let lists = tokens.outermost(whole.start).take_while(|position| *position < end).filter(is_list);
+    let lists = tokens.outermost_in(declaration.tokens.start..declaration.head_end()).filter(is_list);
     lists
         .flat_map(|open| open..tokens.after(open))
         .any(|position| names.contains(&tokens.text(position).trim_matches('_')))

@@ -114,6 +114,11 @@ impl<'a> Tokens<'a> {
             .take_while(|position| !matches!(self.text(*position), ")" | "]" | "}" | ""))
     }
 
+    /// The [outermost](Self::outermost) positions in `range`.
+    pub fn outermost_in(&self, Range { start, end }: Range<usize>) -> impl Iterator<Item = usize> + Clone {
+        self.outermost(start).take_while(move |position| *position < end)
+    }
+
     /// The first of the [outermost](Self::outermost) positions that has one of `texts`.
     pub fn find(&self, start: usize, texts: &[&str]) -> Option<usize> {
         self.outermost(start).find(|position| texts.contains(&self.text(*position)))

@@ -123,7 +123,7 @@ impl<'t, 'a> Operands<'t, 'a> {
     /// Leaves out what deduction would not look at, as in `enable_if_t<!is_same_v<T, Tensor>>`.
     fn collect(&self, range: Range<usize>, item: &Item<'a>, depth: Depth, found: &mut Vec<Operand<'t, 'a>>) {
         let tokens = self.tokens;
-        let positions = tokens.outermost(range.start).take_while(|position| *position < range.end);
+        let positions = tokens.outermost_in(range);
         // A null pointer fits any pointer.
         if depth == Depth::Outermost
             && positions.clone().any(|position| matches!(tokens.text(position), "*" | "[" | "("))

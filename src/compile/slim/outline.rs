@@ -67,7 +67,7 @@ impl<'a> Outline<'a> {
     /// `head` is all that comes before the brace.
     fn open(&mut self, tokens: &Tokens<'a>, head: Range<usize>, outer: Namespace) -> Namespace {
         let (mut namespace, mut is_inline) = (outer, false);
-        for position in tokens.outermost(head.start).take_while(|position| *position < head.end) {
+        for position in tokens.outermost_in(head) {
             match tokens.text(position) {
                 "inline" => is_inline = true,
                 "namespace" | "extern" | "__attribute__" => {}

@@ -56,18 +56,17 @@ impl<'a> Scan<'_, '_, 'a> {
         if *entity == Entity::Function {
             return self.function(declaration);
         }
-        self.lookups.add(declarator.end..if body.is_empty() { whole.end } else { body.start }, context, passed);
+        self.lookups.add(declarator.end..declaration.head_end(), context, passed);
         if *entity == Entity::Enum {
             self.lookups.add(body.clone(), context, own);
         }
     }
 
     fn function(&mut self, function: &Declaration<'a>) {
-        let (tokens, Declaration { tokens: whole, parameters, body, .. }) = (self.tokens, function);
+        let (tokens, Declaration { parameters, body, .. }) = (self.tokens, function);
         let hidden = self.parameters(function);
         let mut context = Context { hidden: &hidden, ..self.context };
-        let trailer = parameters.end..if body.is_empty() { whole.end } else { body.start };
-        self.lookups.add(trailer, context, self.reach.passed);
+        self.lookups.add(parameters.end..function.head_end(), context, self.reach.passed);
 
         let has = |words| tokens.contains(body.clone(), words);
         let no_methods = FxHashSet::default();
@@ -93,7 +92,7 @@ impl<'a> Scan<'_, '_, 'a> {
             names.extend(is_named.then(|| tokens.text(default - 1)));
             // The caller needs no more than the definition of the parameter's class, unless it gives a list.
             let of_class = Context { is_parameter_type: true, ..context };
-            for outer in tokens.outermost(of_type.start).take_while(|position| *position < of_type.end) {
+            for outer in tokens.outermost_in(of_type.clone()) {
                 self.lookups.add(outer..outer + 1, of_class, self.reach.parameters);
                 let inner = outer + 1..tokens.after_arguments(outer).max(tokens.after(outer));
                 self.lookups.add(inner, context, self.reach.parameters);

@@ -4,6 +4,9 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use crate::model::fix::Symptom;
+use crate::model::step::Phase;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Who can fix an error, which decides the exit status.
@@ -63,6 +66,8 @@ pub struct Report {
     pub notes: Vec<String>,
     pub help: Option<String>,
     pub lack: Option<Lack>,
+    /// The step that has failed, with what its log says of that. The likeliest cause comes first.
+    pub symptoms: Option<(Phase, Vec<Symptom>)>,
 }
 
 /// A boxed [`Report`], so that results stay small.
@@ -71,7 +76,7 @@ pub struct Error(Box<Report>);
 
 impl Error {
     fn new(kind: Kind, message: String) -> Self {
-        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None, lack: None }))
+        Self(Box::new(Report { kind, message, place: None, notes: Vec::new(), help: None, lack: None, symptoms: None }))
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -104,6 +109,11 @@ impl Error {
 
     pub fn lacks(mut self, lack: Lack) -> Self {
         self.0.lack = Some(lack);
+        self
+    }
+
+    pub fn shows(mut self, phase: Phase, symptoms: Vec<Symptom>) -> Self {
+        self.0.symptoms = Some((phase, symptoms));
         self
     }
 

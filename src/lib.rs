@@ -10,6 +10,7 @@ mod diagnose;
 mod doctor;
 mod error;
 mod event;
+mod fix;
 mod host;
 mod index;
 mod install;

@@ -3,6 +3,7 @@
 mod cache;
 mod dependency;
 mod editable;
+mod run_time;
 mod spec;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use pep440_rs::Version;
 
 use self::editable::Backup;
+pub use self::run_time::RunTime;
 pub use self::spec::Spec;
 use crate::build;
 use crate::compile::database;
@@ -55,6 +57,8 @@ enum Attempt {
     Lacks(Box<Package>, Utf8PathBuf),
     /// The project's code has asked for these exported variables, which its files do not name.
     Reads(Variables),
+    /// The build has failed, and this draft has a fix for that.
+    Fixed(Box<Draft>),
 }
 
 /// `--work` and `--out`, if they were given. They default to the cache, so that nothing is left in the current folder.
@@ -72,7 +76,7 @@ impl Addition {
         kind: BuildKind,
     ) -> Result<Self> {
         let home = (named.work.is_none() || named.out.is_none())
-            .then(|| package_folder(&request.folders.cache, &against, &package))
+            .then(|| own_folder(&request.folders.cache, &against, &package.name, &package.place()))
             .transpose()?;
         let folder = |named: &Option<Utf8PathBuf>, name| named.clone().or(home.as_ref().map(|home| home.join(name)));
         request.folders.work = folder(&named.work, "work").unwrap_or_default();
@@ -120,6 +124,7 @@ impl Addition {
                     self.draft.request.env.extend(variables);
                     continue;
                 }
+                Attempt::Fixed(draft) => self.draft = *draft,
                 Attempt::Lacks(package, folder) => {
                     let place = package.place();
                     self.add_dependency(*package, folder, built.contains(&place), events)?;
@@ -150,7 +155,7 @@ impl Addition {
         let mut request = self.draft.request.clone();
         request.folders.outer = None;
         request.switches = Switches { adding: Some(Adding::Dependency), locked: false, ..request.switches };
-        (request.settings, request.sources, request.only) = Default::default();
+        (request.settings, request.sources, request.only, request.changes) = Default::default();
         let (named, against) = (NamedFolders { work: None, out: None }, Against::clone(&self.against));
         let addition = Self::new(request, &named, against, package, BuildKind::Wheel)?;
         Self { required_by: Some((chain, folder)), ..addition }.run(events).map_err(|error| error.note(why))
@@ -185,14 +190,7 @@ impl Addition {
         let entries = cache::entries(build, &self.against);
         let outcome = match self.checked_wheels(build, entries.as_ref(), &mut lock, events) {
             Ok(session) => self.deliver(&session),
-            Err(error) if error.kind == Kind::Failed && dir.offered().exists() => {
-                self.after_failed_check(build).and_then(|next| next.ok_or(error))
-            }
-            Err(error) if error.kind == Kind::Failed => {
-                let mut variables = reads::of_build(&build.folders, &component.name)?.withheld_variables();
-                variables.retain(|name, _| !build.overrides.contains_key(name));
-                if variables.is_empty() { Err(error) } else { Ok(Attempt::Reads(variables)) }
-            }
+            Err(error) if error.kind == Kind::Failed => self.after_failure(build, error, events),
             Err(error) => Err(error),
         };
         if !matches!(outcome, Ok(Attempt::Done)) {
@@ -236,6 +234,20 @@ impl Addition {
             events.note(format!("the wheel was not kept in the cache: {error}"));
         }
         Ok(session)
+    }
+
+    fn after_failure(&self, build: &Resolved, error: Error, events: &Events) -> Result<Attempt> {
+        let name = &build.profile.name;
+        let next = if build.folders.component(name).offered().exists() {
+            self.after_failed_check(build)?
+        } else {
+            let mut variables = reads::of_build(&build.folders, name)?.withheld_variables();
+            variables.retain(|name, _| !build.overrides.contains_key(name));
+            (!variables.is_empty()).then_some(Attempt::Reads(variables))
+        };
+        let fixed =
+            || build::answer_failure(error, &self.draft, build, events).map(|draft| Attempt::Fixed(draft.into()));
+        next.map_or_else(fixed, Ok)
     }
 
     /// `None` if the wheel itself is at fault.
@@ -297,14 +309,14 @@ fn link_to_cache(build: &Resolved, cached: Option<Utf8PathBuf>) -> Result<()> {
 }
 
 /// A shared cache may be read-only, and the user's own then serves.
-fn package_folder(cache: &Utf8Path, against: &Against, package: &Package) -> Result<Utf8PathBuf> {
+fn own_folder(cache: &Utf8Path, against: &Against, name: &str, place: &str) -> Result<Utf8PathBuf> {
     let mut roots =
         [cache.to_owned()].into_iter().chain(workspace::cache::default_folder()).map(|cache| cache.join(ADDED));
     let root = roots.find(|folder| files::is_writable(folder)).ok_or_else(|| {
         Error::host(format!("{cache} cannot be written to")).help("choose a writable cache with --cache DIR")
     })?;
-    let id = Digest::of_parts([against.root.as_str(), &package.place()]);
-    Ok(root.join(format!("{}-{}", package.name, id.short())))
+    let id = Digest::of_parts([against.root.as_str(), place]);
+    Ok(root.join(format!("{name}-{}", id.short())))
 }
 
 fn check_installable(build: &Resolved, against: &Against) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The stages from a draft to a resolved build, in their order.
 
-use super::package;
+use super::{fixes, package};
 use crate::error::Result;
 use crate::event::Events;
 use crate::provision::{Mode, Provisioner};
@@ -10,6 +10,7 @@ use crate::workspace::WorkLock;
 pub fn resolve(draft: Draft, purpose: Purpose, mode: Mode, lock: &mut WorkLock, events: &Events) -> Result<Resolved> {
     let provisioner = Provisioner::with_helpers(&draft, mode, events)?;
     let draft = package::read(draft, &provisioner.tools, mode, lock, events)?;
+    let draft = fixes::recall(draft, events)?;
     let mut survey = Survey::of(&draft, purpose, &provisioner.tools)?;
     let tools = provisioner.obtain_toolchain(&draft, &mut survey)?;
     survey.resolve(&draft, tools, events)

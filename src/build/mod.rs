@@ -4,13 +4,17 @@
 //! Request -> Draft -> Survey -> Provisioned -> Resolved -> steps -> run -> Wheels -> install
 //! ```
 
+mod fixes;
 mod flow;
 mod forecast;
+mod incomplete;
 mod package;
+mod release;
 mod summary;
 
 use camino::Utf8PathBuf;
 
+pub use self::fixes::answer as answer_failure;
 pub use self::flow::resolve;
 pub use self::forecast::{Forecast, examine, forecast};
 pub use self::package::refuse_downgrade;
@@ -27,13 +31,18 @@ use crate::sys::{env, files};
 use crate::workspace::layout::PACKAGES;
 use crate::workspace::{WorkLock, Workspace, journal};
 
-pub fn build(draft: Draft, failed_check: FailedCheck, events: &Events) -> Result<()> {
+pub fn build(mut draft: Draft, failed_check: FailedCheck, events: &Events) -> Result<()> {
     let mut lock = WorkLock::new(&draft.request.folders);
-    let build = resolve(draft, Purpose::Build, Mode::Download, &mut lock, events)?;
-    let gate = examine_host(&build, events)?;
-    let mut session = Session::open(&build, lock.take(events)?, events)?;
-    session.failed_check = failed_check;
-    from_source(&session, gate)
+    loop {
+        let build = resolve(draft.clone(), Purpose::Build, Mode::Download, &mut lock, events)?;
+        let gate = examine_host(&build, events)?;
+        let mut session = Session::open(&build, lock.take(events)?, events)?;
+        session.failed_check = failed_check;
+        match from_source(&session, gate) {
+            Ok(()) => return Ok(()),
+            Err(error) => draft = answer_failure(error, &draft, &build, events)?,
+        }
+    }
 }
 
 /// Refuses a build that cannot succeed, before any step runs.

@@ -3,6 +3,7 @@
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
+use super::release;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::against::PackageFacts;
@@ -31,7 +32,9 @@ struct InspectedSource {
 
 /// With [`Mode::DryRun`] nothing is fetched, so unless the source has been read before, the package's name alone chooses the profile.
 pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkLock, events: &Events) -> Result<Draft> {
-    let Some(package) = draft.profile.package.clone() else { return Ok(draft) };
+    let Some(package) = draft.profile.package.clone().filter(|package| package.facts.is_none()) else {
+        return Ok(draft);
+    };
     let component = resolve::outline(&draft)?.component_mut(&package.name)?.clone();
     let address = match &component.source {
         Source::Path(folder) if folder.is_dir() => {
@@ -56,7 +59,9 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
         cache.constraints = cache.pip.constraints();
         let matching = draft.torch().map(|torch| companions::requirements(&torch.release)).unwrap_or_default();
         cache.constraints.extend(matching.into_iter().filter(|line| package_of(line).as_ref() == Some(&package.name)));
-        let (pin, facts) = fetch_and_read(&draft, &component, last, &cache)?;
+        let newest = fetch_and_read(&draft, &component, last, &cache)?;
+        let fetch = |cache: &Cache| fetch_and_read(&draft, &component, None, cache);
+        let (pin, facts) = release::that_fits(&draft, &component.source, newest, &mut cache, fetch)?;
         // Some projects add a number of their own to the sdist's version, so there only the wheel can tell.
         if let Some(listed) = download::release(&cache, &component.source, &pin.state)
             && !installed(&draft)
@@ -73,7 +78,8 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
     with_facts(Draft { fetched, ..draft }, package, &component.source, facts)
 }
 
-fn with_facts(draft: Draft, package: Package, source: &Source, facts: PackageFacts) -> Result<Draft> {
+fn with_facts(draft: Draft, package: Package, source: &Source, mut facts: PackageFacts) -> Result<Draft> {
+    facts.extends_torch |= facts.may_use_torch && draft.torch().is_some();
     if let Some(name) = &facts.name {
         package.check_name(source, name)?;
     }

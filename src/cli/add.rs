@@ -18,7 +18,7 @@ pub struct Add {
     #[arg(value_name = "SPEC", required_unless_present_any = ["requirements", "editable"])]
     specs: Vec<String>,
     /// Build this folder in place, and install it as editable
-    #[arg(short, long, value_name = "FOLDER", conflicts_with_all = ["repair", "locked", "source"])]
+    #[arg(short, long, value_name = "FOLDER", conflicts_with_all = ["repair", "locked", "source", "patch"])]
     editable: Vec<String>,
     /// Keep debug information in an editable build
     #[arg(long, hide_short_help = true)]
@@ -54,6 +54,9 @@ impl Add {
             plain.chain(self.editable.iter().map(|spec| Spec::parse_editable(spec))).collect::<Result<Vec<_>>>()?;
         for file in &self.requirements {
             specs.extend(Spec::read_file(file)?);
+        }
+        if specs.len() > 1 && !request.changes.patches.is_empty() {
+            return Err(Error::input("--patch is for one package").help("add that package on its own"));
         }
         let (debug, clang_cuda) = (self.debug, self.clang_cuda);
         if (debug || clang_cuda) && !specs.iter().any(|spec| spec.is_editable) {

@@ -16,6 +16,7 @@ mod options;
 mod plan;
 mod profiles;
 mod reproduce;
+mod run;
 mod shell;
 mod status;
 mod submit;
@@ -45,6 +46,9 @@ enum Command {
     /// Build a package for your torch and your GPU, and install it
     #[command(after_help = "Example: wheelkiln add flash-attn")]
     Add(add::Add),
+    /// Run a program that compiles kernels, with the toolkit and targets set
+    #[command(after_help = "Example: wheelkiln run -- python train.py")]
+    Run(run::Run),
     /// Build and check the wheels of a profile or a project
     #[command(after_help = "Example: wheelkiln build pytorch-rocm --arch gfx803")]
     Build(build::Build),
@@ -123,6 +127,7 @@ pub fn main(args: &[OsString]) -> Result<()> {
     };
     let outcome = match command {
         Command::Add(add) => add.run(&global),
+        Command::Run(run) => run.run(&global),
         Command::Build(build) => build.run(&global),
         Command::Submit(submit) => submit.run(&global),
         Command::Install(install) => install.run(&global),

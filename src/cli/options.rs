@@ -1,17 +1,20 @@
 //! The options that several commands share.
 
 use std::convert::Infallible;
+use std::io::Read;
 use std::num::NonZeroUsize;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use clap::Args;
+use encoding_rs_io::DecodeReaderBytes;
 
 use crate::add::NamedFolders;
 use crate::error::{Error, Result};
 use crate::model::budget::parse_size;
 use crate::model::env::is_name;
+use crate::model::source::Patch;
 use crate::model::tools::Tool;
-use crate::resolve::{Draft, Request, Switches};
+use crate::resolve::{Changes, Draft, Request, Switches};
 use crate::sys::{env, files};
 use crate::ui::Style;
 use crate::workspace::cache;
@@ -98,6 +101,19 @@ pub struct BuildOptions {
     /// Only this component and what it needs
     #[arg(long, value_name = "COMPONENT", hide_short_help = true)]
     only: Vec<String>,
+    /// Apply this patch to a copy of the package's source
+    #[arg(long, value_name = "FILE", value_parser = path, hide_short_help = true)]
+    patch: Vec<Utf8PathBuf>,
+    /// Install this for the package's build alone
+    #[arg(long, value_name = "REQUIREMENT", value_parser = requirement, hide_short_help = true)]
+    with: Vec<String>,
+    /// Give the package's build back end this setting
+    #[arg(short = 'C', long, alias = "config-settings", value_name = "KEY=VALUE", value_parser = pair)]
+    #[arg(allow_hyphen_values = true, hide_short_help = true)]
+    config_setting: Vec<(String, String)>,
+    /// Build the package as it is, and try no fix after a failure
+    #[arg(long, hide_short_help = true)]
+    no_fix: bool,
     /// Resolve branches and tags again
     #[arg(long, conflicts_with_all = ["offline", "locked"], hide_short_help = true)]
     update: bool,
@@ -173,7 +189,18 @@ impl BuildOptions {
             settings: self.set.into_iter().collect(),
             matrix: self.matrix.into_iter().map(axis).collect(),
             only: self.only,
-            switches: Switches { update: self.update, locked: self.locked, repair: self.repair, ..base.switches },
+            changes: Changes {
+                patches: self.patch.iter().map(|path| read_patch(path)).collect::<Result<_>>()?,
+                requires: self.with,
+                settings: self.config_setting.iter().map(|(key, value)| format!("{key}={value}")).collect(),
+            },
+            switches: Switches {
+                update: self.update,
+                locked: self.locked,
+                repair: self.repair,
+                no_fix: self.no_fix,
+                ..base.switches
+            },
             ..base
         })
     }
@@ -187,7 +214,20 @@ impl Selection {
     /// The arguments that give another process the same selection, once it has been fetched.
     pub fn arguments(&self) -> Vec<String> {
         // The structs are taken apart, so that a new option cannot be forgotten here.
-        let Self { profile, options: BuildOptions { arch, set, matrix, only, update: _, locked, repair, host } } = self;
+        let BuildOptions {
+            arch,
+            set,
+            matrix,
+            only,
+            patch,
+            with,
+            config_setting,
+            no_fix,
+            update: _,
+            locked,
+            repair,
+            host,
+        } = &self.options;
         let HostOptions {
             against,
             python,
@@ -206,12 +246,15 @@ impl Selection {
             force,
         } = host;
         let pairs = |pairs: &[(String, String)]| pairs.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let options: [(_, Vec<String>); 14] = [
+        let options: [(_, Vec<String>); 17] = [
             ("against", against.iter().map(Utf8PathBuf::to_string).collect()),
             ("arch", arch.clone()),
             ("set", pairs(set)),
             ("matrix", pairs(matrix)),
             ("only", only.clone()),
+            ("patch", patch.iter().map(Utf8PathBuf::to_string).collect()),
+            ("with", with.clone()),
+            ("config-setting", pairs(config_setting)),
             ("python", python.iter().cloned().collect()),
             ("toolkit", toolkit.iter().map(Utf8PathBuf::to_string).collect()),
             ("tool", pairs(tool)),
@@ -225,6 +268,7 @@ impl Selection {
         let switches = [
             ("locked", locked),
             ("repair", repair),
+            ("no-fix", no_fix),
             ("provision", provision),
             ("no-compiler-cache", no_compiler_cache),
             ("keep-going", keep_going),
@@ -234,7 +278,10 @@ impl Selection {
             .into_iter()
             .flat_map(|(name, values)| values.into_iter().map(move |value| format!("--{name}={value}")));
         let switches = switches.into_iter().filter(|(_, is_on)| **is_on).map(|(name, _)| format!("--{name}"));
-        options.chain(switches).chain(profile.iter().flat_map(|profile| ["--".to_owned(), profile.clone()])).collect()
+        options
+            .chain(switches)
+            .chain(self.profile.iter().flat_map(|profile| ["--".to_owned(), profile.clone()]))
+            .collect()
     }
 }
 
@@ -269,6 +316,20 @@ impl HostOptions {
 #[expect(clippy::unnecessary_wraps, reason = "clap's signature")]
 pub fn path(text: &str) -> Result<Utf8PathBuf, Infallible> {
     Ok(env::expand_home(text).into())
+}
+
+fn read_patch(path: &Utf8Path) -> Result<Patch> {
+    let mut text = String::new();
+    let read = fs_err::File::open(path).and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text));
+    read.map_err(|error| {
+        Error::input(format!("cannot read the patch {path}")).note(error).help("give --patch a diff, as text")
+    })?;
+    Ok(Patch::as_saved(path.file_name().unwrap_or_default(), &text))
+}
+
+fn requirement(text: &str) -> Result<String, &'static str> {
+    let is_option = text.trim().is_empty() || text.trim().starts_with('-') || text.contains('\n');
+    if is_option { Err("write one requirement, as in 'setuptools<70'") } else { Ok(text.trim().to_owned()) }
 }
 
 fn cell(text: &str) -> Result<String, &'static str> {

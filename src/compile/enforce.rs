@@ -1,4 +1,4 @@
-//! Puts the build's GPU targets and C++ standard in the place of those that a project has written down.
+//! Puts the build's GPU targets in the place of those that a project has written down.
 //!
 //! A target that the project does not list for a file is on [`trial`](super::trial), and may end among the [`gaps`](super::gaps).
 
@@ -26,15 +26,6 @@ pub struct Retargeted {
     /// The project's own.
     pub listed: BTreeSet<Arch>,
     pub trial: Option<Trial>,
-}
-
-/// Returns `None` for a command that makes no code for the build's kind of GPU.
-pub fn apply(command: &mut CompilerCommand, wrapper: &Wrapper) -> Option<Retargeted> {
-    let retargeted = targets(command, wrapper);
-    if let Some(note) = wrapper.cxx_standard.and_then(|oldest| standard(command, oldest)) {
-        say(&note);
-    }
-    retargeted
 }
 
 /// A build system's test must answer for the options that it was given. But CMake gives every test the project's whole
@@ -72,7 +63,8 @@ pub fn say(note: &str) {
     let _ = writeln!(std::io::stderr(), "{NOTE_MARK}{note}");
 }
 
-fn targets(command: &mut CompilerCommand, wrapper: &Wrapper) -> Option<Retargeted> {
+/// Returns `None` for a command that makes no code for the build's kind of GPU.
+pub fn apply(command: &mut CompilerCommand, wrapper: &Wrapper) -> Option<Retargeted> {
     let wanted = &wrapper.targets[..];
     let gpu = wanted.first()?.gpu();
     let mut changed = gpu_options::with_variables(command);
@@ -206,26 +198,6 @@ fn names<'a>(targets: impl IntoIterator<Item = &'a Arch>) -> String {
     targets.into_iter().map(Arch::short).collect::<Vec<_>>().join(", ")
 }
 
-/// Returns a note if the command asked for an older standard.
-fn standard(command: &mut CompilerCommand, oldest: u32) -> Option<String> {
-    let mut note = None;
-    for argument in command.arguments.iter_mut().filter(|argument| argument.kind == Kind::Standard) {
-        let own = argument.value.to_string_lossy().into_owned();
-        let Some((dialect, name)) = own.split_once("++") else { continue };
-        let year = match name {
-            "98" | "03" | "0x" => 3,
-            "1y" => 14,
-            "1z" => 17,
-            _ => name.parse().unwrap_or(oldest),
-        };
-        if year < oldest {
-            argument.value = format!("{dialect}++{oldest}").into();
-            note = Some(format!("compiling as C++{oldest}, which its headers need, where the project asks for {own}"));
-        }
-    }
-    note
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -312,22 +284,6 @@ mod tests {
         ];
         for (line, wanted, expected, references) in cases {
             assert_eq!(rewritten(Role::Compiler, line, wanted), (expected.into(), references.into()), "{line}");
-        }
-    }
-
-    #[test]
-    fn only_an_older_standard_of_cxx_is_raised() {
-        let cases = [
-            ("--std c++17", "--std c++20"),
-            ("-std=gnu++14", "-std=gnu++20"),
-            ("-std=c++23", "-std=c++23"),
-            ("-std=c11", "-std=c11"),
-        ];
-        for (line, expected) in cases {
-            let words: Vec<_> = line.split(' ').map(Into::into).collect();
-            let mut command = CompilerCommand::parse(&words, Role::Nvcc, "/".as_ref());
-            standard(&mut command, 20);
-            assert_eq!(command.words().join(" ".as_ref()), expected);
         }
     }
 }

@@ -19,7 +19,7 @@ use super::report::Report;
 use super::tracer::{Exchange, Task};
 use super::trial::Trial;
 use super::wrapper::{ACCESSES_VARIABLE, OBJECTS_VARIABLE, SOCKET_VARIABLE, TRACER_FLAG, Wrapper};
-use super::{ccache, clang_cuda, database, enforce, exit_status, gpu_options, header, rewrite, runpath, slim};
+use super::{ccache, clang_cuda, database, dialect, enforce, exit_status, gpu_options, header, rewrite, runpath, slim};
 use crate::error::{Error, Result};
 use crate::model::compiler::Role;
 use crate::model::env::{EPOCH, EPOCH_VARIABLE};
@@ -53,7 +53,11 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         return slim::compile::Pass::of(&command).map_or_else(|| Err(compiler.exec()), |pass| pass.run(&compiler));
     }
 
-    let retargeted = if is_probe { None } else { enforce::apply(&mut command, &wrapper) };
+    let mut retargeted = None;
+    if !is_probe {
+        retargeted = enforce::apply(&mut command, &wrapper);
+        dialect::apply(&mut command, &wrapper);
+    }
     // A cleaner of temporary files may have removed the folder. If it cannot be made, the compiler says so.
     let _ = std::fs::create_dir_all(std::env::temp_dir());
     let name = |path: &std::path::PathBuf| command.name_of(path, wrapper.dir.as_str());

@@ -7,7 +7,8 @@
 //! 2. The [`launcher`] parses the arguments into a [`command::CompilerCommand`], by the table in [`options`]. A probe,
 //!    such as `--version` or one of CMake's test programs, goes straight to the real compiler.
 //! 3. The functions in [`rewrite`] and [`runpath`] change the command, so that it has the profile's flags, uses one
-//!    core, and gives an output that does not depend on the work folder. [`enforce`] gives it the build's GPU targets.
+//!    core, and gives an output that does not depend on the work folder. [`enforce`] gives it the build's GPU targets,
+//!    and [`dialect`] torch's C++ standard and ABI.
 //! 4. If an earlier run made this object under the same [`key`] and from the same [`includes`], the launcher takes it
 //!    from the kept [`objects`], and goes on at 8.
 //! 5. The launcher asks the [`governor`], a thread of the `wheelkiln build` process, for a lease on a core and on
@@ -30,6 +31,7 @@ mod clang_cuda;
 mod command;
 pub mod database;
 mod depfile;
+mod dialect;
 mod distcc;
 mod enforce;
 mod exit_status;

@@ -56,6 +56,8 @@ pub struct Wrapper {
     pub targets: Vec<Arch>,
     pub enforcement: Option<Enforcement>,
     pub cxx_standard: Option<u32>,
+    /// For an extension of torch, the folders at which the environment below the layer may have it.
+    pub torch: Option<Vec<Utf8PathBuf>>,
     pub slims_headers: bool,
     pub precompile: Vec<Precompile>,
     /// The folder for precompiled headers.

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::rules::UNKNOWN;
+use super::rules::{Shape, UNKNOWN};
+use super::subject::Subject;
+use crate::model::fix::Symptom;
+use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
 
 #[derive(Clone, Debug, Serialize)]
@@ -13,6 +16,8 @@ pub struct Cause {
     pub advice: String,
     /// The next few lines, where CMake and compilers go on with their message.
     pub following: Vec<String>,
+    #[serde(skip)]
+    pub(super) subject: Option<Subject>,
 }
 
 pub struct Diagnosis {
@@ -25,6 +30,18 @@ impl Cause {
     /// Whether a specific rule matched, and not only the catch-all for errors.
     pub fn is_known(&self) -> bool {
         self.kind != UNKNOWN
+    }
+
+    pub fn symptom(&self) -> Symptom {
+        let is_library = |subject: &&Subject| subject.shape != Shape::Program;
+        let provider = self.subject.as_ref().filter(is_library).and_then(Subject::provider);
+        let can_be_had = |package: &&SystemPackage| package.conda.is_some() && system::library(&package.name).is_ok();
+        Symptom {
+            kind: self.kind,
+            subject: self.subject.as_ref().map(|subject| subject.name.clone()),
+            line: self.line.clone(),
+            provider: provider.filter(can_be_had).map(|package| package.name.as_str()),
+        }
     }
 
     /// The line with its number, and those that follow it.

@@ -31,6 +31,8 @@ pub enum Meaning {
     Shape(Shape),
     Exception(usize),
     Confirmation(usize),
+    /// The line shows the fact of this name.
+    Fact(&'static str),
     /// The line is no cause, whatever else it matches.
     Ignored,
 }
@@ -67,6 +69,7 @@ impl Matcher {
         let (patterns, meanings): (Vec<_>, _) = by_rule
             .chain(general)
             .chain(TABLE.shapes.iter().map(|(shape, patterns)| (patterns, Meaning::Shape(*shape))))
+            .chain(TABLE.facts.iter().map(|(name, patterns)| (patterns, Meaning::Fact(name))))
             .flat_map(|(patterns, meaning)| patterns.iter().map(move |pattern| (&pattern.0, meaning)))
             .unzip();
         let all = DFA::builder()

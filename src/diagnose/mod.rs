@@ -2,8 +2,9 @@
 //!
 //! [`matcher`] tells which of the [`rules`]' patterns each [`line`] matches. Most diagnostics have a common shape, such
 //! as "this header is missing", and their [`subject`] decides which rule owns them. [`scan`] keeps each rule's first
-//! line, and ranks them at the end.
+//! line, and ranks them at the end. The facts that the log shows then decide on the wording of the [`advice`].
 
+mod advice;
 mod back_end;
 mod batches;
 mod cause;
@@ -19,9 +20,14 @@ use std::io::{self, BufRead};
 pub use self::back_end::BackEndWatch;
 pub use self::cause::{Cause, Diagnosis};
 use self::scan::Scan;
+pub use self::scan::Success;
 
 pub fn read(log: impl BufRead) -> io::Result<Diagnosis> {
-    let mut scan = Scan::default();
+    read_with(log, Success::Counts)
+}
+
+pub fn read_with(log: impl BufRead, success: Success) -> io::Result<Diagnosis> {
+    let mut scan = Scan::new(success);
     batches::each_line(log, |line, meanings| scan.take(line, meanings))?;
     Ok(scan.finish())
 }
@@ -60,8 +66,11 @@ mod tests {
     fn every_pattern_and_every_list_of_names_has_a_sample() {
         let (lines, table) = (sample_lines(), &*rules::TABLE);
         let of_rules = table.rules.iter().flat_map(|rule| [&rule.patterns, &rule.except, &rule.with]);
-        let patterns =
-            [&table.ignore, &table.success, &table.recovery].into_iter().chain(table.shapes.values()).chain(of_rules);
+        let patterns = [&table.ignore, &table.success, &table.recovery]
+            .into_iter()
+            .chain(table.shapes.values())
+            .chain(table.facts.values())
+            .chain(of_rules);
         let mut unreached = Vec::new();
         for pattern in patterns.flatten() {
             let matcher = rules::compile(std::slice::from_ref(pattern));

@@ -17,6 +17,7 @@ pub struct Table {
     pub success: Vec<Pattern>,
     pub recovery: Vec<Pattern>,
     pub shapes: BTreeMap<Shape, Vec<Pattern>>,
+    pub facts: BTreeMap<String, Vec<Pattern>>,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
     #[serde(rename = "back-end")]
@@ -69,6 +70,8 @@ pub struct Rule {
     pub except: Vec<Pattern>,
     #[serde(default)]
     pub with: Vec<Pattern>,
+    #[serde(default)]
+    pub without: Vec<String>,
     #[serde(default)]
     pub rank: Rank,
     #[serde(default)]

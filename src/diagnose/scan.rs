@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::advice::{self, Facts};
 use super::cause::{Cause, Diagnosis};
 use super::line::{self, Line};
 use super::matcher::{self, Meaning};
@@ -19,8 +20,19 @@ const CASCADE: u64 = 60;
 const LINES_AFTER_CAUSE: usize = 4;
 const LONGEST_SHOWN_LINE: usize = 4096;
 
+/// Whether a build that reaches its end has got over the errors before.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Success {
+    #[default]
+    Counts,
+    /// For a project that may have swallowed an error.
+    Ignored,
+}
+
 #[derive(Default)]
 pub struct Scan {
+    success: Success,
+    facts: Facts,
     /// Each rule's first line, by the rule's place in the table.
     hits: BTreeMap<usize, Cause>,
     confirmed: BTreeSet<usize>,
@@ -34,6 +46,10 @@ pub struct Scan {
 }
 
 impl Scan {
+    pub fn new(success: Success) -> Self {
+        Self { success, ..Self::default() }
+    }
+
     /// Returns a line that is no longer needed, to read the next one into.
     pub fn take(&mut self, line: Line, meanings: &[Meaning]) -> Line {
         // nvcc and older compilers quote a line of source with nothing but a caret below it.
@@ -88,6 +104,8 @@ impl Scan {
                     }
                 }
                 Meaning::Confirmation(index) => _ = self.confirmed.insert(index),
+                Meaning::Fact(name) => _ = self.facts.insert(name),
+                Meaning::Success if self.success == Success::Ignored => {}
                 // A script that goes on after a failure may still end with some success.
                 Meaning::Success
                     if !self
@@ -115,8 +133,8 @@ impl Scan {
             kind: &rule.kind,
             line_number: line.number,
             line: shown(&line.text),
-            advice: subject
-                .map_or_else(|| rule.advice.replace("{name}", "this name"), |subject| subject.fill_in(&rule.advice)),
+            advice: String::new(),
+            subject: subject.cloned(),
             following: following.map(|other| shown(&other.text)).collect(),
         };
         self.hits.insert(index, cause);
@@ -144,7 +162,13 @@ impl Scan {
 
     pub fn finish(mut self) -> Diagnosis {
         self.read_wrapped_lines();
-        self.hits.retain(|index, _| rule(*index).with.is_empty() || self.confirmed.contains(index));
+        self.hits.retain(|index, _| {
+            let is_contradicted = rule(*index).without.iter().any(|fact| self.facts.contains(fact.as_str()));
+            (rule(*index).with.is_empty() || self.confirmed.contains(index)) && !is_contradicted
+        });
+        for (index, cause) in &mut self.hits {
+            cause.advice = advice::of(&rule(*index).advice, &self.facts, cause.subject.as_ref());
+        }
         let mut hits: Vec<_> = self.hits.into_iter().map(|(index, cause)| (rule(index).rank, cause)).collect();
         hits.sort_by_key(|(rank, cause)| (*rank, cause.line_number));
         let mut causes: Vec<Cause> = Vec::new();

@@ -22,7 +22,7 @@ static OWNERS: LazyLock<Vec<(usize, Shape, Regex)>> = LazyLock::new(|| {
 
 const LONGEST_SHOWN_NAME: usize = 120;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub shape: Shape,
     pub name: String,

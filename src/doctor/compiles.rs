@@ -72,7 +72,7 @@ pub fn libraries(build: &Resolved, component: &Component) -> Vec<String> {
 
 /// The environment's torch brings the headers of CUDA's libraries along.
 fn comes_with_torch(build: &Resolved, component: &Component, library: &str) -> bool {
-    let folders = &KNOWN.package[TORCH].extensions.cuda_folders;
+    let folders = &KNOWN.package[TORCH].extensions.cuda_packages;
     build.env(component).is_layer()
         && component.extends_torch()
         && folders.iter().any(|folder| folder.split('/').any(|part| part == library))

@@ -14,6 +14,8 @@ pub struct Choice {
     pub version: String,
     /// A newer version that fits too, but has only wheels.
     pub passed_over: Option<Version>,
+    /// A newer version that is only for a later Python.
+    pub for_later_python: Option<Version>,
 }
 
 pub fn sdist(uv: &Uv, name: &str, wanted: &WantedVersion, constraints: &[String]) -> Result<Choice> {
@@ -38,9 +40,18 @@ pub fn sdist(uv: &Uv, name: &str, wanted: &WantedVersion, constraints: &[String]
     let Some((version, Some(file))) = package.map(|package| (package.version, package.sdist)) else {
         return Err(absent("uv's settings exclude it, or take it from somewhere else".into()));
     };
-    let newest = if matches!(wanted, WantedVersion::Exact(_)) { None } else { uv.version(requirement, constraints)? };
-    let passed_over = newest.filter(|newest| version.parse().is_ok_and(|own: Version| own < *newest));
-    Ok(Choice { file, version, passed_over })
+    let newer = |options: &[&str]| -> Result<_> {
+        let newest = if matches!(wanted, WantedVersion::Exact(_)) {
+            None
+        } else {
+            uv.version(requirement, constraints, options)?
+        };
+        Ok(newest.filter(|newest| version.parse().is_ok_and(|own: Version| own < *newest)))
+    };
+    let passed_over = newer(&[])?;
+    // uv heeds only the lower bound of `requires-python`.
+    let for_later_python = newer(&["--python-version", "3.99", "--no-binary", name])?;
+    Ok(Choice { file, version, passed_over, for_later_python })
 }
 
 /// uv would run that source's build to learn its version.

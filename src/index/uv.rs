@@ -66,8 +66,9 @@ impl<'a> Uv<'a> {
     }
 
     /// The version of one package that uv would install, from a wheel or not. No file is downloaded for this.
-    pub fn version(&self, requirement: &str, constraints: &[String]) -> Result<Option<Version>> {
-        let answer = self.compile(&self.process, requirement, constraints, &["--no-deps"], "versions.txt")?;
+    pub fn version(&self, requirement: &str, constraints: &[String], options: &[&str]) -> Result<Option<Version>> {
+        let options = [&["--no-deps"], options].concat();
+        let answer = self.compile(&self.process, requirement, constraints, &options, "versions.txt")?;
         Ok(answer.ok().and_then(|text| text.split_once("==")?.1.split_whitespace().next()?.parse().ok()))
     }
 

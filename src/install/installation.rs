@@ -10,7 +10,7 @@ use crate::model::feature::Feature;
 use crate::model::step::{Action, Command};
 use crate::plan::installer::Installer;
 use crate::plan::stage::Stage;
-use crate::plan::{builders, check, environment};
+use crate::plan::{builders, check, environment, toolkit};
 use crate::python::{FEATURES_SCRIPT, IMPORTS_SCRIPT};
 use crate::resolve::{BuildEnv, Resolved};
 
@@ -73,6 +73,7 @@ impl<'a> Installation<'a> {
             Action::write(scratch.join("imports.py"), IMPORTS_SCRIPT),
             Action::write(scratch.join("features.py"), FEATURES_SCRIPT),
         ];
+        actions.extend(toolkit::for_check(self.build, self.last, &mut env, scratch));
         if preload.needs_stubs {
             actions.extend(environment::with_driver_stubs(self.build, &mut env, scratch));
             let message = "this machine has no GPU driver, so the checks use the toolkit's stub; the wheels import only where there is one";

@@ -73,4 +73,21 @@ pub struct PackageFacts {
     /// The variables that its build files read. A name that ends in `_` stands for all that start with it.
     pub variables: BTreeSet<String>,
     pub no_simd_with_epoch: bool,
+    /// Whether one of its CMake files looks for torch, perhaps only for an optional part.
+    #[serde(default)]
+    pub may_use_torch: bool,
+    #[serde(default)]
+    pub sdist: Option<SdistFacts>,
+}
+
+/// What an sdist's metadata says.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SdistFacts {
+    pub name: String,
+    pub version: String,
+    pub requires_python: Option<String>,
+    /// Without those of its extras.
+    pub dependencies: Vec<String>,
+    /// As it would follow `git+`.
+    pub repository: Option<String>,
 }

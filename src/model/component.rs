@@ -10,6 +10,7 @@ use super::costs::Costs;
 use super::digest::Digest;
 use super::env::Variables;
 use super::feature::Feature;
+use super::fix::Fix;
 use super::source::{Builder, Edit, Patch, Source, Url};
 use super::versions::Compatibility;
 use crate::error::Error;
@@ -33,6 +34,9 @@ pub struct Component {
     pub network: Option<String>,
     pub patches: Vec<Patch>,
     pub edits: Vec<Edit>,
+    /// What earlier failures have called for. A resolved build has them among its other settings too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
     /// Shell commands that change the source.
     pub prepare: Vec<String>,
     pub hipify: bool,
@@ -156,6 +160,7 @@ impl Component {
             network: None,
             patches: Vec::new(),
             edits: Vec::new(),
+            fixes: Vec::new(),
             prepare: Vec::new(),
             hipify: false,
             builder: None,

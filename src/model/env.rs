@@ -72,6 +72,10 @@ impl Environment {
         }
     }
 
+    pub fn get(&self, name: &str) -> Option<&Variable> {
+        self.0.get(name)
+    }
+
     pub fn remove_if_empty(&mut self, name: &str) {
         self.0.retain(|other, variable| other != name || !variable.value.is_empty());
     }

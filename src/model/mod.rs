@@ -11,6 +11,7 @@ pub mod digest;
 pub mod drift;
 pub mod env;
 pub mod feature;
+pub mod fix;
 pub mod hints;
 pub mod input;
 pub mod job;

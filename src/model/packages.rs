@@ -66,9 +66,11 @@ pub struct KnownPackage {
 pub struct Extensions {
     /// A regular expression that matches in the build files of such a project.
     pub sign: String,
+    /// One that matches in any of its CMake files, also where the project uses the package only if it is there.
+    pub cmake_sign: String,
     pub headers: Headers,
-    /// The folders, below `site-packages`, in which its dependencies bring the headers of CUDA's libraries.
-    pub cuda_folders: Vec<String>,
+    /// The folders, below `site-packages`, in which its dependencies bring CUDA's libraries with their headers.
+    pub cuda_packages: Vec<String>,
 }
 
 /// The headers of which a compile gets only the parts that it uses.

@@ -181,6 +181,9 @@ pub struct Edit {
     /// Whether `find` is a regular expression. `replace` is plain text either way.
     pub is_pattern: bool,
     pub replace: String,
+    /// Whether the edit may find nothing to replace.
+    #[serde(skip)]
+    pub is_optional: bool,
 }
 
 impl Edit {
@@ -194,6 +197,16 @@ impl Edit {
 pub struct Patch {
     pub name: String,
     pub text: String,
+}
+
+impl Patch {
+    /// Undoes what an editor or a mail program does to a diff. git writes its own lines without a carriage return.
+    pub fn as_saved(name: &str, text: &str) -> Self {
+        let is_converted = text.split('\n').any(|line| line.starts_with("+++ ") && line.ends_with('\r'));
+        let text = if is_converted { text.replace("\r\n", "\n") } else { text.to_owned() };
+        let text = text.trim_start_matches('\u{feff}');
+        Self { name: name.to_owned(), text: format!("{}\n", text.strip_suffix('\n').unwrap_or(text)) }
+    }
 }
 
 /// How a source is built.

@@ -157,6 +157,8 @@ pub enum Action {
     },
     /// Makes or replaces a symbolic link.
     Link { path: Utf8PathBuf, target: Utf8PathBuf },
+    /// Links in `into` each header or library that one of the folders `from` has, and `own` lacks.
+    LinkMissing { own: Utf8PathBuf, from: Vec<Utf8PathBuf>, into: Utf8PathBuf },
     /// Runs a command, and fails if the command does.
     Run(Command),
     /// Takes the wheels that a build made, and checks that they can be read.
@@ -185,6 +187,11 @@ pub enum Action {
 impl Action {
     pub fn write(path: Utf8PathBuf, text: impl Into<String>) -> Self {
         Self::Write { path, text: text.into(), executable: false }
+    }
+
+    /// Writes a program that hands its arguments to the shell command `command`.
+    pub fn script(path: Utf8PathBuf, command: &str) -> Self {
+        Self::Write { path, text: format!("#!/bin/sh\nexec {command} \"$@\"\n"), executable: true }
     }
 
     /// Calls `change` on each command that this action may run.

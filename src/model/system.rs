@@ -8,8 +8,11 @@ use serde::Deserialize;
 
 use crate::error::{Error, Lack, Result};
 
-static TABLE: LazyLock<Table> =
-    LazyLock::new(|| toml::from_str(include_str!("system.toml")).expect("a test reads this table"));
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let mut table: Table = toml::from_str(include_str!("system.toml")).expect("a test reads this table");
+    table.package.iter_mut().for_each(|(name, package)| package.name.clone_from(name));
+    table
+});
 
 #[derive(Deserialize)]
 struct Table {
@@ -19,7 +22,15 @@ struct Table {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SystemPackage {
+    /// Its key in the table.
+    #[serde(skip)]
+    pub name: String,
     pub header: Option<String>,
+    /// The folder below `include` that has that header, where it is not at the top.
+    pub folder: Option<String>,
+    /// How the paths of its headers in other top folders start.
+    #[serde(default, rename = "other-headers")]
+    other_headers: Vec<String>,
     pub link: Option<String>,
     /// Other libraries that do the same work.
     #[serde(default, rename = "or-link")]
@@ -45,6 +56,11 @@ pub fn libraries() -> impl Iterator<Item = (&'static String, &'static SystemPack
         .package
         .iter()
         .filter(|(_, package)| package.header.is_some() || package.link.is_some() || package.cmake.is_some())
+}
+
+/// The folders below a prefix's `include` that projects expect on the search path.
+pub fn header_folders() -> impl Iterator<Item = &'static String> {
+    TABLE.package.values().filter_map(|package| package.folder.as_ref())
 }
 
 pub fn library(name: &str) -> Result<&'static SystemPackage> {
@@ -82,8 +98,11 @@ pub fn can_be_downloaded(lack: &Lack) -> bool {
 /// A header belongs to the package that has its top folder, or that is named like it.
 pub fn with_header(path: &str) -> Option<&'static SystemPackage> {
     let top = |path: &str| path.split('/').next().unwrap_or_default().to_owned();
-    let by_header =
-        TABLE.package.values().find(|package| package.header.as_deref().is_some_and(|own| top(own) == top(path)));
+    let has_it = |package: &&SystemPackage| {
+        package.header.as_deref().is_some_and(|own| top(own) == top(path))
+            || package.other_headers.iter().any(|start| path.starts_with(start))
+    };
+    let by_header = TABLE.package.values().find(has_it);
     by_header.or_else(|| named(path.split_once('/')?.0))
 }
 

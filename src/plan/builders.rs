@@ -9,7 +9,7 @@ use crate::model::budget::Budget;
 use crate::model::env::{Environment, Origin};
 use crate::model::source::Builder;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::{HOOKS_SCRIPT, PACK_SCRIPT, PARALLEL_PLUGIN, PARALLEL_VARIABLE};
+use crate::python::{HOOKS_SCRIPT, PACK_SCRIPT, PARALLEL_VARIABLE, SETUPTOOLS_PLUGINS};
 
 /// Back ends that build in a temporary folder unless `build-dir` names one. A rerun can resume in a kept folder.
 const TAKE_BUILD_DIR: &[&str] = &["mesonpy", "scikit_build_core.build"];
@@ -75,7 +75,7 @@ impl Builders<'_> {
         let budget = self.budget;
         let at_once = budget.jobs.saturating_mul(4).saturating_add(budget.remote_jobs).min(budget.lookahead);
         env.set(PARALLEL_VARIABLE, at_once.to_string(), Origin::Budget);
-        let plugin = PARALLEL_PLUGIN.map(|(name, text)| Action::write(folder.join(name), text));
+        let plugin = SETUPTOOLS_PLUGINS.map(|(name, text)| Action::write(folder.join(name), text));
         plugin.into_iter().chain(commands(&Builders { env: &env, ..*self })).collect()
     }
 

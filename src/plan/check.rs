@@ -6,7 +6,7 @@ use serde_json::json;
 use super::installer::{self, Installer};
 use super::stage::Stage;
 use super::unit::Unit;
-use super::{builders, environment, layer};
+use super::{builders, environment, layer, toolkit};
 use crate::model::against::TORCH;
 use crate::model::arch::Gpu;
 use crate::model::companions;
@@ -23,13 +23,14 @@ use crate::toolchain::downloaded::Downloaded;
 pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Installer) -> Option<Step> {
     let (checks, folder, wheels) = (&unit.component.check, unit.dir.check(), unit.dir.wheels());
     let (target, gpus) = (&build.target, &build.gpus);
-    let mut libraries = environment::with_driver_stubs(build, &mut env, &folder);
-    libraries.extend(environment::with_toolchain_libraries(build, Downloaded::own_libraries, &mut env, &folder));
+    let mut tools = environment::with_driver_stubs(build, &mut env, &folder);
+    tools.extend(environment::with_toolchain_libraries(build, Downloaded::own_libraries, &mut env, &folder));
     env.set("TMPDIR", folder.as_str(), Origin::Wheelkiln);
     env.prepend("PATH", folder.join("venv/bin"));
     if let BuildEnv::Over(against) = unit.env {
         env.append("PATH", against.root.join("bin"));
     }
+    tools.extend(toolkit::for_check(build, unit.component, &mut env, &folder));
     let python = Command::new([folder.join("venv/bin/python").as_str(), "-I"], &folder);
     let test = |command: Command, failure: &str| {
         let help =
@@ -86,7 +87,7 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     // A dependency is imported in the check of the package that requires it, which it may well require in turn.
     let is_checked_later = build.switches.adding == Some(Adding::Dependency) && features.is_empty();
     if !is_checked_later && (!tests.is_empty() || is_layer) {
-        step.actions.extend(libraries);
+        step.actions.extend(tools);
         run_installed(build, unit, &mut step, tests, &installer.with_venv(folder.join("venv")), is_lenient);
     }
     unit.follow(&mut step, Input::Wheel, if holds_libraries { Phase::Repack } else { Phase::Build });

@@ -10,14 +10,12 @@ use crate::model::component::normalise;
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin};
 use crate::model::input::{Input, Inputs};
-use crate::model::packages::KNOWN;
 use crate::model::requirement::package_of;
 use crate::model::step::{Action, Arg, Command, StepId};
 use crate::model::{companions, record, shell};
 use crate::python::interpreter::minor_version;
 use crate::python::{IMPORTS_VARIABLE, LAYER_SCRIPT, OBSERVE_MODULE, PROTECT_MODULE};
 use crate::resolve::{BuildEnv, Resolved};
-use crate::toolchain::Toolkit;
 
 /// Extensions are built against these wherever they find them, declared or not.
 const ALWAYS_USED: [&str; 2] = ["numpy", "pybind11"];
@@ -113,9 +111,9 @@ pub fn expose(unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<
     let link = |path| Action::Link { path: installer.venv.join(path), target: against.root.join(path) };
     actions.extend(against.native.iter().map(link));
     // Otherwise a `setup.py` that runs pip would find the one of the user's environment.
-    let text = format!("#!/bin/sh\nexec {} -m pip \"$@\"\n", shell::quote(installer.python()));
+    let pip = format!("{} -m pip", shell::quote(installer.python()));
     for name in ["pip".to_owned(), "pip3".to_owned(), format!("pip{}", minor_version(&installer.base.version))] {
-        actions.push(Action::Write { path: unit.dir.wrappers().join(name), text: text.clone(), executable: true });
+        actions.push(Action::script(unit.dir.wrappers().join(name), &pip));
     }
     actions
 }
@@ -182,14 +180,12 @@ pub fn script(installer: &Installer) -> Command {
     Command::new([installer.python().as_str(), "-I", "layer.py"], &installer.venv)
 }
 
-/// Where torch's own dependencies have the headers of the CUDA libraries, if the toolkit lacks them.
-pub fn header_folders(build: &Resolved, unit: &Unit) -> Vec<Utf8PathBuf> {
-    let lacks_them = matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if !(cuda.has_libraries && cuda.has_curand));
-    if !lacks_them || !unit.component.extends_torch() || !unit.env.is_layer() {
-        return Vec::new();
-    }
-    let folders = &KNOWN.package[TORCH].extensions.cuda_folders;
-    let count = if let BuildEnv::Over(against) = unit.env { against.sites.len() } else { 1 };
-    let sites = (0..count).map(|number| unit.dir.against().join(number.to_string()));
-    sites.flat_map(|site| folders.iter().map(move |folder| site.join(folder))).collect()
+/// The links through which a build sees the folders of packages below its layer.
+pub fn sites(unit: &Unit) -> Vec<Utf8PathBuf> {
+    let count = match unit.env {
+        BuildEnv::Own => 0,
+        BuildEnv::Over(against) => against.sites.len(),
+        BuildEnv::Restored(_) => 1,
+    };
+    (0..count).map(|number| unit.dir.against().join(number.to_string())).collect()
 }

@@ -5,6 +5,7 @@ pub mod builders;
 pub mod check;
 mod editable;
 pub mod environment;
+mod gpu_queries;
 pub mod installer;
 pub mod layer;
 mod packages;
@@ -15,6 +16,7 @@ pub mod script;
 mod setup;
 mod source;
 pub mod stage;
+pub mod toolkit;
 mod unit;
 mod venv;
 

@@ -6,6 +6,16 @@ step() { echo "== $1" >&2; }
 fail() { echo "error: $1" >&2; exit 1; }
 empty() { rm -rf "$1" && mkdir -p "$1"; }
 link() { mkdir -p "${2%/*}" && ln -sfn "$1" "$2"; }
+link_missing() { # OWN INTO FOLDER...
+    local folder path name
+    empty "$2"
+    for folder in "${@:3}"; do
+        for path in "$folder"/[!_]*; do
+            name=${path##*/} && name=${name/%.so.*/.so}
+            [[ ! -e $path || -e $1/$name || -e $2/$name ]] || ln -s "$path" "$2/$name"
+        done
+    done
+}
 clear_outputs() { # A link goes first, since it may lead to somebody's own files.
     find "$1" -maxdepth 1 -type l \( -name build -o -name dist \) -delete
     rm -rf "$1"/dist/*.whl "$1"/build/lib.* "$1"/build/bdist.*

@@ -70,7 +70,7 @@ impl Script<'_> {
             Action::Download { tree, download: Download { url, sha256, to } } => {
                 self.run(["retrieve", &url.to_string(), sha256.as_str(), tree.join(to).as_str()]);
             }
-            Action::Edit { tree, edit: Edit { file, find, is_pattern, replace } } => {
+            Action::Edit { tree, edit: Edit { file, find, is_pattern, replace, .. } } => {
                 self.run([
                     "edit",
                     tree.join(file).as_str(),
@@ -93,6 +93,13 @@ impl Script<'_> {
             }
             Action::Deferred { generic } => generic.iter().for_each(|action| self.action(action)),
             Action::Link { path, target } => self.run(["link", target.as_str(), path.as_str()]),
+            Action::LinkMissing { own, from, into } => {
+                self.run(
+                    ["link_missing", own.as_str(), into.as_str()]
+                        .into_iter()
+                        .chain(from.iter().map(|folder| folder.as_str())),
+                );
+            }
             Action::Run(command) => self.command(command),
             Action::Collect { from, to, required } => {
                 self.run(["collect", from.as_str(), to.as_str(), if *required { "required" } else { "optional" }]);

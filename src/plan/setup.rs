@@ -4,8 +4,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::installer::Installer;
 use super::unit::Unit;
-use super::{environment, layer, venv};
+use super::{environment, gpu_queries, layer, toolkit, venv};
 use crate::compile::wrapper::{ANCHOR_HEADER, Enforcement, InPlace, TRACER_FLAG, TRACER_PROGRAM, Wrapper};
+use crate::model::against::TORCH;
 use crate::model::compiler::{Flags, Role};
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, NINJA_OPTIONS_VARIABLE};
@@ -37,8 +38,16 @@ impl Setup {
             toolkit.map(|toolkit| toolkit.layout(&dir.toolkit(), &dir.wrappers(), unit.compilers, &build.target));
         let layout = layout.unwrap_or_default();
         let mut env = environment::for_build(build, unit, &layout);
-        for folder in layer::header_folders(build, unit) {
-            env.append("CPATH", folder);
+        let (installer, sites) = (Installer::new(build, &dir.0, dir.venv()), layer::sites(unit));
+        let mut actions = actions(build, unit, layout);
+        if unit.env.is_layer() {
+            actions.extend(toolkit::borrow(build, unit.component, &sites, &dir.toolkit(), &mut env));
+        }
+        if unit.component.extends_torch() {
+            sites.iter().for_each(|site| env.append("CMAKE_PREFIX_PATH", site.join(TORCH).join("share/cmake")));
+        }
+        if unit.component.enforced.targets {
+            actions.extend(gpu_queries::answer(build, unit, &installer, &mut env));
         }
         let mut inputs = environment::inputs(&env, &build.modules);
         // A package may also be used in ways that are not seen, as through a native program, and a needless run is cheap.
@@ -52,8 +61,6 @@ impl Setup {
         inputs.extend(enforced.map(|enforced| (Input::Enforced, serde_json::json!(enforced).to_string())));
         inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
         inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
-        let mut actions = actions(build, unit, layout);
-        let installer = Installer::new(build, &dir.0, dir.venv());
         actions.extend(layer::expose(unit, &installer, &mut env));
         let import = Command::new([installer.python().as_str(), "-I", "-c", "import torch"], &dir.0)
             .env(&environment::for_use(build, unit.component))
@@ -102,23 +109,15 @@ fn actions(build: &Resolved, unit: &Unit, layout: Layout) -> Vec<Action> {
         actions.push(wrapper(build, unit, bin.join(name), tool.role, &tool.program, Digest::of(&tool.identity)));
     }
 
-    actions.extend(layout.emptied.map(|path| Action::Empty { path }));
-    actions.extend(layout.files.into_iter().map(|(path, text)| Action::write(path, text)));
-    actions.extend(layout.links.into_iter().map(|(path, target)| Action::Link { path, target }));
+    if matches!(build.toolkit, Some(Toolkit::Cuda(_))) {
+        actions.push(Action::write(dir.headers().join(ANCHOR_HEADER.0), ANCHOR_HEADER.1));
+    }
     // A GPU compiler runs the host's compiler too, so the whole toolchain is its identity.
     let toolkit = build.toolkit.as_ref().map(Toolkit::identity).unwrap_or_default();
-    for (path, role, program) in layout.wrappers {
-        actions
-            .extend((role == Role::Nvcc).then(|| Action::write(dir.headers().join(ANCHOR_HEADER.0), ANCHOR_HEADER.1)));
-        actions.push(wrapper(
-            build,
-            unit,
-            path,
-            role,
-            &program,
-            Digest::of_parts([&toolkit, &unit.compilers.identity]),
-        ));
-    }
+    let identity = Digest::of_parts([&toolkit, &unit.compilers.identity]);
+    actions.extend(toolkit::lay_out(layout, |path, role, program| {
+        wrapper(build, unit, path, role, program, identity.clone())
+    }));
     actions
 }
 
@@ -151,6 +150,7 @@ fn wrapper(
             allows_missing: component.enforced.allows_missing_kernels,
         }),
         cxx_standard: component.enforced.cxx_standard,
+        torch: component.extends_torch().then(|| layer::sites(unit).iter().map(|site| site.join(TORCH)).collect()),
         slims_headers: component.enforced.slims_headers,
         precompile: component.precompile.clone(),
         aliases: users_home

@@ -43,6 +43,7 @@ pub fn read(field: &Field, templates: &Templates) -> Result<Component> {
         network: table.text("network")?,
         patches: table.each("patches", |node| patch(node, templates))?,
         edits: table.tables("edits", edit)?,
+        fixes: Vec::new(),
         prepare: table.commands("prepare")?,
         hipify: table.flag("hipify")?.unwrap_or(false),
         builder: builder(table)?,
@@ -164,10 +165,14 @@ fn read_beside(node: &Node, name: &str) -> Result<String, String> {
 fn edit(table: Table) -> Result<Edit> {
     let [find, pattern, replace, prepend] = ["find", "pattern", "replace", "prepend"].map(|key| table.text(key));
     let edit = match (table.path("file")?, find?, pattern?, replace?, prepend?) {
-        (Some(file), Some(find), None, Some(replace), None) => Edit { file, find, is_pattern: false, replace },
-        (Some(file), None, Some(find), Some(replace), None) => Edit { file, find, is_pattern: true, replace },
+        (Some(file), Some(find), None, Some(replace), None) => {
+            Edit { file, find, is_pattern: false, replace, is_optional: false }
+        }
+        (Some(file), None, Some(find), Some(replace), None) => {
+            Edit { file, find, is_pattern: true, replace, is_optional: false }
+        }
         (Some(file), None, None, None, Some(line)) => {
-            Edit { file, find: r"\A".into(), is_pattern: true, replace: line + "\n" }
+            Edit { file, find: r"\A".into(), is_pattern: true, replace: line + "\n", is_optional: false }
         }
         _ => {
             return Err(table

@@ -32,7 +32,7 @@ pub fn profile(record: &Record) -> (String, Vec<(Utf8PathBuf, String)>) {
 }
 
 fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, String)>) -> Value {
-    let (recipe, folder) = (&built.recipe, Utf8PathBuf::from(&built.recipe.name));
+    let (recipe, folder) = (&built.recipe.with_fixes_applied(), Utf8PathBuf::from(&built.recipe.name));
     let source = match &recipe.source {
         Source::Remote(Remote::Git { url, reference }) => {
             json!({ "git": url, "ref": reference.as_ref().filter(|_| built.source.is_tag).unwrap_or(&built.source.state) })
@@ -51,7 +51,7 @@ fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, Strin
         .map(|(number, patch)| (format!("{folder}-{number}.patch").into(), patch.text.clone()))
         .collect();
     files.extend(patches.clone());
-    let edit = |Edit { file, find, is_pattern, replace }: &Edit| json!({ "file": file, (if *is_pattern { "pattern" } else { "find" }): find, "replace": replace });
+    let edit = |Edit { file, find, is_pattern, replace, .. }: &Edit| json!({ "file": file, (if *is_pattern { "pattern" } else { "find" }): find, "replace": replace });
     let precompile = recipe
         .precompile
         .iter()

@@ -103,6 +103,11 @@ impl Package {
         subfolder.as_ref().map_or_else(|| source.to_string(), |subfolder| format!("{source}#{subfolder}"))
     }
 
+    /// The project's folder in its source.
+    pub fn subfolder(&self) -> &Utf8Path {
+        self.located.subfolder.as_deref().unwrap_or("".as_ref())
+    }
+
     /// Whether both come from the index under one name, with different versions.
     pub fn is_other_version_of(&self, other: &Self) -> bool {
         match (&self.located.source, &other.located.source) {

@@ -12,7 +12,7 @@ use crate::sys::files;
 
 /// The modules in which setuptools, hatchling, pdm and poetry let a project run its own code.
 const BUILD_SCRIPTS: [&str; 4] = ["setup", "hatch_build", "pdm_build", "build"];
-/// Kernels in such folders are no sign that the wheel should have any.
+/// What is in such folders says nothing of the wheel.
 const NOT_THE_PRODUCT: &str = "3rdparty benchmark benchmarks doc docs example examples extern external samples site-packages test tests third_party";
 
 pub fn read(project: &Utf8Path) -> PackageFacts {
@@ -24,8 +24,12 @@ pub fn read(project: &Utf8Path) -> PackageFacts {
     }
     let extends_torch = imports.contains(TORCH)
         || Regex::new(&known.sign).is_ok_and(|sign| build_files.iter().any(|text| sign.is_match(text)));
-    let of_sdist =
-        text(&project.join("PKG-INFO")).lines().find_map(|line| Some(line.strip_prefix("Name:")?.trim().to_owned()));
+    let sdist = super::sdist::read(project);
+    let mut cmake_files =
+        own_files(project).filter(|path| path.ends_with("CMakeLists.txt") || path.extension() == Some("cmake"));
+    let may_use_torch = !extends_torch
+        && Regex::new(&known.cmake_sign)
+            .is_ok_and(|sign| cmake_files.any(|path| sign.is_match(&text(&project.join(path)))));
     let declared = || {
         Some(
             text(&project.join("pyproject.toml"))
@@ -38,7 +42,9 @@ pub fn read(project: &Utf8Path) -> PackageFacts {
         )
     };
     PackageFacts {
-        name: of_sdist.or_else(declared),
+        name: sdist.as_ref().map(|sdist| sdist.name.clone()).or_else(declared),
+        sdist,
+        may_use_torch,
         extends_torch,
         variables: super::variables::read_by(project, &build_files),
         has_kernels: kernels(project).next().is_some(),
@@ -46,13 +52,18 @@ pub fn read(project: &Utf8Path) -> PackageFacts {
     }
 }
 
-/// The files that hold the project's own GPU kernels, by their paths from `project`.
-pub fn kernels(project: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> {
+/// The files of the product itself, by their paths from `project`.
+fn own_files(project: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> {
     let is_other = |part: &str| {
         part.starts_with('.') || NOT_THE_PRODUCT.split(' ').any(|folder| folder.eq_ignore_ascii_case(part))
     };
     let paths = files::below(project).filter_map(move |path| Some(path.strip_prefix(project).ok()?.to_owned()));
-    paths.filter(move |path| !path.iter().any(is_other)).filter(move |path| match path.extension() {
+    paths.filter(move |path| !path.iter().any(is_other))
+}
+
+/// The files that hold the project's own GPU kernels, by their paths from `project`.
+pub fn kernels(project: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> {
+    own_files(project).filter(move |path| match path.extension() {
         // CMake leaves a file of its own in a build folder.
         Some("cu" | "hip") => !path.iter().any(|part| part == "CMakeFiles"),
         Some("cc" | "cpp" | "cxx") => text(&project.join(path)).contains("__global__ void"),

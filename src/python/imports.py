@@ -7,10 +7,12 @@ import ctypes
 import gc
 import importlib
 import importlib.util
+import linecache
 import os
 import re
 import sys
 import sysconfig
+import traceback
 import zipfile
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -18,6 +20,14 @@ from typing import Dict, List, Set
 
 NOT_THE_PRODUCT = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
 SITE = Path(sysconfig.get_path("platlib"))
+
+# How torch, Triton, the runtimes and the loader say that there is no GPU or no driver.
+NO_GPU = re.compile(
+    r"Found no NVIDIA driver|No (CUDA|HIP) GPUs are available|no (CUDA|ROCm)-capable device|0 active drivers"
+    r"|driver (version is insufficient|is a stub)|cuda(Error)?(InsufficientDriver|NoDevice|StubLibrary)"
+    r"|CUDA_ERROR_(NO_DEVICE|STUB_LIBRARY)|NVML Shared Library Not Found|lib(cuda|nvidia-ml)\.so[.1]*:? cannot"
+)
+ASKS_FOR_GPU = re.compile(r"cuda\.(is_available|device_count)\(\)")
 
 
 def files_of(wheel: str) -> Set[str]:
@@ -75,15 +85,40 @@ def load(name: str) -> None:
     importlib.import_module(name)
 
 
+def wants_gpu(error: BaseException) -> bool:
+    """Whether the cause is that this machine has no GPU: the error says so, or follows straight on that question."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda.is_available() if cuda else any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd"])):
+        return False
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    before = "".join(linecache.getline(last.filename, (last.lineno or 0) - back) for back in range(3))
+    is_raised = str(last.line).startswith(("raise", "assert", "sys.exit", "exit"))
+    if NO_GPU.search(str(error)) or (is_raised and ASKS_FOR_GPU.search(before)):
+        return True
+    return error.__context__ is not None and wants_gpu(error.__context__)
+
+
+def load_unless_it_wants_gpu(name: str) -> bool:
+    try:
+        load(name)
+    except (Exception, SystemExit) as error:
+        if not wants_gpu(error):
+            raise
+        said = str(error).partition("\n")[0] or type(error).__name__
+        note(f"{name} needs a GPU to be imported ({said}), so the rest of that import was not checked")
+        return False
+    return True
+
+
 def note(message: object) -> None:
     print("wheelkiln: note:", message, flush=True)
 
 
-def check_extensions(modules: Dict[str, str]) -> None:
+def check_extensions(modules: Dict[str, str], is_imported: bool) -> None:
     """Finds the faults of extensions that their package imports late, or only if it can."""
-    # A plain `.so` in a package may be gigabytes to search.
+    # A plain `.so` in a package may be gigabytes to search, and the import has tried it.
     tagged = [path for path in sorted(modules) if not path.endswith(module_name(path).rpartition(".")[2] + ".so")]
-    paths, lacking = [path for path in tagged if is_extension(path)], []
+    paths, lacking = [path for path in (tagged if is_imported else sorted(modules)) if is_extension(path)], []
     for path in paths:
         try:
             ctypes.CDLL(str(SITE / path))
@@ -92,6 +127,8 @@ def check_extensions(modules: Dict[str, str]) -> None:
             # An import may first load what defines the symbol, or a library of another package's.
             if "undefined symbol" in str(error):
                 load(modules[path])
+            elif wants_gpu(error):
+                note(f"{path} needs the GPU's driver, so it was not loaded")
             elif "/" in library or not any(library in files for _, _, files in os.walk(SITE, followlinks=True)):
                 lacking.append(f"{path} cannot be loaded: {error}")
     if paths and len(lacking) == len(paths):
@@ -108,9 +145,7 @@ def check_wheel(wheel: str) -> None:
         tops, project = tops_in_place(wheel), os.path.basename(wheel).split("-")[0].lower()
         names = [project] if project in tops else sorted(tops)
         modules.update(found for top in tops for found in extensions_in_place(top).items())
-    for name in names:
-        load(name)
-    check_extensions(modules)
+    check_extensions(modules, all([load_unless_it_wants_gpu(name) for name in names]))
 
 
 def has_requirements(wheel: str) -> bool:
@@ -135,7 +170,9 @@ def main() -> None:
                     raise
                 note(f"the wheel was not imported, since `{error.name}` is not among the fetched packages")
         elif argument != "--offline":
-            load(argument)
+            load_unless_it_wants_gpu(argument)
+    if any(Path(os.environ.get("TORCH_EXTENSIONS_DIR", os.devnull)).glob("**/*.so")):
+        note("it compiles kernels when it is imported; `wheelkiln run -- COMMAND` gives a program the toolkit for that")
 
 
 if __name__ == "__main__":

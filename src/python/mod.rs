@@ -6,6 +6,7 @@ pub mod interpreter;
 pub mod packages;
 pub mod project;
 mod requirements;
+mod sdist;
 pub mod transaction;
 mod uv_sources;
 mod variables;
@@ -34,6 +35,8 @@ pub const FEATURES_SCRIPT: &str = include_str!("features.py");
 pub const LAYER_SCRIPT: &str = include_str!("layer.py");
 /// Lists what a build imports.
 pub const OBSERVE_MODULE: &str = include_str!("observe.py");
+/// Answers a build script's questions about the GPU.
+pub const GPU_QUERIES_MODULE: &str = include_str!("gpu_queries.py");
 /// Marks a command whose imports are listed, and names the list.
 pub const IMPORTS_VARIABLE: &str = "WHEELKILN_IMPORTS";
 /// Starts a line of a check's or a launcher's output that the user is to see.
@@ -43,13 +46,18 @@ pub const PACK_SCRIPT: &str = include_str!("pack.py");
 /// Loads the libraries of private prefixes and of the toolkit for the modules that need them.
 pub const PRELOAD_MODULE: &str = include_str!("preload.py");
 
-/// A setuptools plugin, as the files of a folder for `PYTHONPATH`.
-pub const PARALLEL_PLUGIN: [(&str, &str); 3] = [
+/// wheelkiln's plugins for setuptools, as the files of a folder for `PYTHONPATH`.
+pub const SETUPTOOLS_PLUGINS: [(&str, &str); 5] = [
+    ("wheelkiln_with_ninja.py", include_str!("with_ninja.py")),
     ("wheelkiln_parallel.py", include_str!("parallel.py")),
+    ("wheelkiln_sources.py", include_str!("sources.py")),
     ("wheelkiln_parallel-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: wheelkiln-parallel\nVersion: 1\n"),
     (
         "wheelkiln_parallel-1.dist-info/entry_points.txt",
-        "[setuptools.finalize_distribution_options]\nwheelkiln_parallel = wheelkiln_parallel:install\n",
+        "[setuptools.finalize_distribution_options]\n\
+         wheelkiln_parallel = wheelkiln_parallel:install\n\
+         wheelkiln_sources = wheelkiln_sources:install\n\
+         wheelkiln_with_ninja = wheelkiln_with_ninja:install\n",
     ),
 ];
 /// Tells the plugin how many files to start at once.

@@ -18,7 +18,8 @@ def install(_distribution: object) -> None:
     if is_setuptools_own(compiler.compile):
         compiler.compile = in_parallel(compiler.compile)
     builder = getattr(sys.modules.get("torch.utils.cpp_extension"), "BuildExtension", None)
-    if builder and builder.build_extensions.__module__ != __name__:
+    if builder and not hasattr(builder, "wheelkiln_queues_commands"):
+        builder.wheelkiln_queues_commands = True
         builder.build_extensions = with_queued_commands(builder.build_extensions)
 
 

@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Deserialize;
 
-use super::extension;
 use super::requirements::LocalFiles;
 use super::uv_sources::UvSources;
+use super::{extension, sdist};
 use crate::error::{Error, Result};
 use crate::model::component::{Component, is_name, normalise};
 use crate::model::packages::KNOWN;
-use crate::model::requirement::Requirement;
 use crate::model::source::{Builder, Source};
 use crate::sys::hashing::DigestCache;
 
@@ -120,19 +119,17 @@ impl Project {
         }
         let all = component.requires.iter().chain(&system.requires).chain(redirected.values().flatten());
         let requirement_files = LocalFiles::read(source, all, digests)?;
-        let of_sdist = text("PKG-INFO").unwrap_or_default();
-        let in_sdist =
-            |field| of_sdist.lines().filter_map(move |line| Some(line.strip_prefix(field)?.trim().to_owned()));
+        let sdist = sdist::read(tree).unwrap_or_default();
         let (mut dependencies, requires_python) =
             pyproject.project.map(|project| (project.dependencies, project.requires_python)).unwrap_or_default();
-        let needs_no_extra = |line: &String| Requirement::parse(line).condition().evaluate_extras(&[]);
-        dependencies.extend(in_sdist("Requires-Dist:").filter(needs_no_extra));
-        let requires_python = requires_python.or_else(|| in_sdist("Requires-Python:").next());
+        dependencies.extend(sdist.dependencies);
+        let requires_python = requires_python.or(sdist.requires_python);
         let mut local_dependencies: Vec<_> =
             dependencies.iter().filter_map(|line| uv.redirect(line).ok()?).flatten().collect();
         local_dependencies.retain(|line| line.contains("@ file:"));
-        let possible_names =
-            possible_names(setup_py.as_ref(), &[&pyproject_text, setup_cfg.as_deref().unwrap_or_default(), &of_sdist]);
+        let mut possible_names =
+            possible_names(setup_py.as_ref(), &[&pyproject_text, setup_cfg.as_deref().unwrap_or_default()]);
+        possible_names.extend(is_name(&sdist.name).then(|| normalise(&sdist.name)));
         let build_files =
             [setup_py.clone(), Some(pyproject_text), text("CMakeLists.txt"), text("meson.build"), text("Makefile")];
         let names_parent = build_files

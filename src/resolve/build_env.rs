@@ -33,10 +33,14 @@ impl<'a> BuildEnv<'a> {
         if let Self::Over(against) = self { against.torch.as_ref() } else { None }
     }
 
-    /// The version below the layer, if the requirement `line` excludes it. A line with a marker is left to the installer.
+    /// The version below the layer, if the requirement `line` applies and excludes it.
     pub fn clash(self, line: &str) -> Option<&'a str> {
-        let Requirement { name: Some(name), from: Supplier::Index(range), marker: None, .. } = Requirement::parse(line)
-        else {
+        let requirement = Requirement::parse(line);
+        let applies = match self {
+            Self::Over(against) => requirement.condition().evaluate(&against.markers, &[]),
+            _ => requirement.marker.is_none(),
+        };
+        let (Some(name), Supplier::Index(range), true) = (requirement.name, requirement.from, applies) else {
             return None;
         };
         let range: pep440_rs::VersionSpecifiers = range.parse().ok()?;

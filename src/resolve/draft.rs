@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::request::Request;
+use super::request::{Changes, Request};
 use super::template_facts;
 use crate::error::{Error, Result};
 use crate::host;
 use crate::index::PipSettings;
 use crate::model::against::{Against, TORCH, Torch};
 use crate::model::component::Component;
+use crate::model::fix::Fix;
 use crate::model::profile::{Profile, ProfileSettings};
 use crate::model::record::{LockFile, Pin, Record, migrate};
-use crate::model::source::Source;
+use crate::model::source::{Builder, Source};
 use crate::profile::{self, Located, Package, RawProfile};
 use crate::python::environment;
 use crate::python::interpreter::Interpreters;
@@ -35,6 +36,8 @@ pub struct Draft {
     pub interpreters: Interpreters,
     /// The names in the request's `env` that the user has only exported.
     pub from_shell: Vec<String>,
+    /// What the package's earlier failures have called for.
+    pub fixes: Vec<Fix>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -43,6 +46,12 @@ pub enum BuildKind {
     Wheel,
     /// The package is built and installed in its own folder.
     Editable { debug: bool, clang_cuda: bool },
+}
+
+impl BuildKind {
+    pub fn is_editable(self) -> bool {
+        self != Self::Wheel
+    }
 }
 
 impl Draft {
@@ -71,6 +80,11 @@ impl Draft {
             self.request.env.extend(exported);
         }
         Ok(Self { profile: RawProfile::of_package(package, self.torch().is_some())?.into(), ..self })
+    }
+
+    /// The same draft, held to the source that was fetched for it.
+    pub fn with_source(&self, package: Package, fetched: Option<(Source, Pin)>) -> Result<Self> {
+        Self { fetched, ..self.clone() }.with_package(package)
     }
 
     pub fn with_record(self, record: Record) -> Self {
@@ -124,6 +138,34 @@ impl Draft {
             profile.components.iter_mut().for_each(|component| component.needs.retain(|need| need != TORCH));
         }
         if self.request.only.is_empty() { Ok(()) } else { profile.keep_only(&self.request.only) }
+    }
+
+    /// Puts `--patch`, `--with`, `-C` and the fixes over the profile of a package or project.
+    pub fn apply_changes(&self, profile: &mut Profile) -> Result<()> {
+        let Changes { patches, requires, settings } = &self.request.changes;
+        if self.request.changes.is_empty() && self.fixes.is_empty() {
+            return Ok(());
+        }
+        if self.profile.is_written() {
+            return Err(Error::input("--patch, --with and -C are for a package or a project, and this is a profile")
+                .help("give its component `patches`, `requires` or `args`"));
+        }
+        let component = profile.component_mut(self.profile.name())?;
+        if !settings.is_empty() {
+            if component.builder.is_some_and(|builder| builder != Builder::Pep517) {
+                return Err(Error::input(format!(
+                    "{} is not built through a back end that -C could reach",
+                    component.name
+                ))
+                .help("give its switches with --env or --set"));
+            }
+            component.builder = Some(Builder::Pep517);
+        }
+        component.patches.extend_from_slice(patches);
+        component.requires.extend_from_slice(requires);
+        component.args.extend_from_slice(settings);
+        component.fixes.extend_from_slice(&self.fixes);
+        Ok(())
     }
 
     /// Gives a folder that has no profile the git checkout around it, since pip builds in place and so sees all of that.

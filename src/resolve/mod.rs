@@ -25,7 +25,7 @@ mod tools;
 
 pub use self::build_env::BuildEnv;
 pub use self::draft::{BuildKind, Draft};
-pub use self::request::{Adding, Purpose, Request, Switches};
+pub use self::request::{Adding, Changes, Purpose, Request, Switches};
 pub use self::resolved::{Provisioned, Python, Resolved};
 pub use self::sources::{Local, Sources};
 pub use self::survey::{Survey, outline};

@@ -3,8 +3,10 @@
 use std::num::NonZeroUsize;
 
 use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
 
 use crate::model::env::Variables;
+use crate::model::source::Patch;
 use crate::model::tools::Tools;
 use crate::workspace::layout::Folders;
 
@@ -20,6 +22,7 @@ pub struct Request {
     pub settings: Variables,
     pub env: Variables,
     pub sources: Variables,
+    pub changes: Changes,
     pub only: Vec<String>,
     pub jobs: Option<NonZeroUsize>,
     pub memory: Option<u64>,
@@ -29,6 +32,21 @@ pub struct Request {
     pub distcc: Option<String>,
     /// Axes of a matrix, over the profile's.
     pub matrix: Vec<(String, Vec<String>)>,
+}
+
+/// What `--patch`, `--with` and `-C` give a package that has no profile of the user's.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Changes {
+    pub patches: Vec<Patch>,
+    pub requires: Vec<String>,
+    /// The back end's settings, each as `KEY=VALUE`.
+    pub settings: Vec<String>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.patches.is_empty() && self.requires.is_empty() && self.settings.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,6 +61,7 @@ pub struct Switches {
     pub provision: bool,
     pub no_compiler_cache: bool,
     pub no_deps: bool,
+    pub no_fix: bool,
     /// `None` unless the command is `add`.
     pub adding: Option<Adding>,
 }

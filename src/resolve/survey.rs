@@ -118,6 +118,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     let mut before_options = default_torch::fill(surveyor, &outline, &combination, with_torch)?;
     let lock = draft.lock()?;
     draft.use_enclosing_checkout(&mut before_options, lock.as_ref());
+    draft.apply_changes(&mut before_options)?;
     compiler::choose(surveyor, &mut before_options, &inherited, lock.as_ref(), toolkit.as_ref())?;
     features::settle(surveyor, &mut before_options, &inherited);
     target::apply_force(surveyor, &mut before_options, &target);
@@ -136,6 +137,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
 
     let mut compilers = BTreeMap::new();
     for component in &mut profile.components {
+        component.apply_fixes();
         if surveyor.purpose != Purpose::Install {
             draft.check(component)?;
         }

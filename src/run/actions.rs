@@ -20,6 +20,7 @@ use crate::source::folder::Snapshot;
 use crate::source::{self, edit};
 use crate::sys::files;
 use crate::sys::tree::Listing;
+use crate::toolchain::layout;
 use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
@@ -88,6 +89,7 @@ impl<'a> Performer<'a> {
                 }
                 Action::Deferred { .. } => unreachable!("the plan is made again once every source has been read"),
                 Action::Link { path, target } => files::link(path, target)?,
+                Action::LinkMissing { own, from, into } => layout::link_missing(own, from, into)?,
                 Action::Run(command) if command.configures && matches!(self.carryover, Carryover::RolledBack(_)) => {}
                 Action::Run(command) => {
                     let Self { session, step, log, has_failed_job, .. } = self;
@@ -166,14 +168,17 @@ impl<'a> Performer<'a> {
         let mut found = BTreeSet::new();
         for path in wheel::list(wheels) {
             let (file, contents) = (wheel::file_name(&path), inspect(&path, &dir.0)?);
-            let notes = gpu_check::check(&path, &contents, arch, required, &project)?;
+            let coverage = Coverage::of(file, &contents);
+            let notes = gpu_check::check(&path, &contents, arch, required, &project).map_err(|error| {
+                if coverage.is_empty() { gpu_check::with_reason_for_no_kernels(error, build, name) } else { error }
+            })?;
             if notes.is_empty() {
                 self.log.say(format_args!("{file} holds code for every target"))?;
             }
             for note in notes {
                 self.session.events.note(note);
             }
-            found.extend(Coverage::of(file, &contents).machine_code.keys().map(|target| format!("{target}\n")));
+            found.extend(coverage.machine_code.keys().map(|target| format!("{target}\n")));
         }
         files::write(&dir.gpu_code(), String::from_iter(found), false)
     }

@@ -8,17 +8,18 @@ use super::accesses::AccessWatch;
 use super::log::Log;
 use super::session::Session;
 use super::watch::Watch;
-use super::{failure, installer};
+use super::{failure, gpu_check, installer};
 use crate::compile::includes;
 use crate::compile::outside::Recorder;
 use crate::compile::wrapper::{OBJECTS_VARIABLE, READS_VARIABLE, SCANNER_VARIABLE, SOCKET_VARIABLE};
-use crate::diagnose::BackEndWatch;
+use crate::diagnose::{BackEndWatch, Success};
 use crate::error::{Error, Result};
 use crate::model::compiler::Preference;
 use crate::model::digest::Digest;
 use crate::model::env::{Environment, Origin, Variables};
 use crate::model::shell;
 use crate::model::step::{Arg, Command, Phase, StepId};
+use crate::model::text::printable;
 use crate::resolve::BuildKind;
 use crate::sys::process::Process;
 use crate::sys::{env, offline, read_only, store};
@@ -87,7 +88,8 @@ impl Execution<'_> {
         let rest = watch.finish().and(accesses.iter_mut().try_for_each(AccessWatch::catch_up));
         self.has_failed_job.set(watch.has_failed_job);
         match status.and_then(|status| rest.map(|()| status)) {
-            Ok(status) if status == 0 || self.command.may_fail => Ok(()),
+            Ok(0) => watch.failed_sources.first().map_or(Ok(()), |file| self.after_swallowed_error(file)),
+            Ok(_) if self.command.may_fail => Ok(()),
             Ok(status) => {
                 let failure = self.failure(&argv[0], status);
                 if let Some(command) = self.command.suspect.as_deref().filter(|_| !watch.has_failed_job) {
@@ -98,6 +100,20 @@ impl Execution<'_> {
             Err(error) if error.is_stop() => Err(error),
             Err(error) => Err(error.note(format!("the whole log is at {}", self.log.path))),
         }
+    }
+
+    /// Many projects catch a compile's error, and pack a wheel without that extension.
+    fn after_swallowed_error(&self, file: &str) -> Result<()> {
+        let (Session { build, events, .. }, name) = (self.session, &self.step.component);
+        let (component, what) = (build.component(name), format!("{name} went on although {file} did not compile"));
+        if gpu_check::first_needed_kernel(build, component).is_none() {
+            let line = failure::swallowed(&self.log.path).map(|cause| format!(": {}", printable(cause.line.trim())));
+            events.note(format!("{what}, so the wheel may lack a part{}", line.unwrap_or_default()));
+            return Ok(());
+        }
+        let error = Error::failed(format!("{what}, so the wheel would lack kernels"));
+        let help = "--force takes the wheel as the project makes it".to_owned();
+        Err(failure::explain(error, self.step.phase, &self.log.path, Success::Ignored, help))
     }
 
     /// The other commands are installers, and wheelkiln's own scripts and checks.
@@ -148,7 +164,9 @@ impl Execution<'_> {
             .then_some("with --offline it had no network, so any download of its own has failed");
         failure::explain(
             isolation.into_iter().fold(Error::failed(format!("{} failed: {outcome}", self.step)), Error::note),
+            self.step.phase,
             &self.log.path,
+            Success::Counts,
             self.command.help.clone().unwrap_or_else(shell),
         )
     }

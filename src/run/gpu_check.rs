@@ -1,14 +1,17 @@
 //! Decides whether a build has made the GPU code that it should have.
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
+use super::failure;
 use super::session::Session;
 use crate::compile::gaps::{self, Listing};
+use crate::diagnose::Success;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
-use crate::model::component::GpuCode;
+use crate::model::component::{Component, GpuCode};
+use crate::model::step::{Phase, StepId};
 use crate::python::extension;
-use crate::resolve::BuildKind;
+use crate::resolve::{BuildKind, Resolved};
 use crate::sys::files;
 use crate::wheel;
 use crate::wheel::coverage::Coverage;
@@ -29,20 +32,63 @@ pub fn after_build(session: &Session, name: &str) -> Result<()> {
     }
     // The check of the wheel misses these two: an editable build has no wheel, and a link by nvcc always makes some GPU code.
     let is_unchecked = !files::names_in(&dir.commands()).is_empty() || !listings.is_empty();
-    let needs_kernels = !enforced.allows_missing_kernels && component.check.gpu_code != GpuCode::Unchecked;
     if is_unchecked
-        && needs_kernels
         && !listings.iter().any(|listing| listing.is_compile)
-        && let Some(kernel) = extension::kernels(&component.project_in(&dir.source())).min()
+        && let Some(kernel) = first_needed_kernel(build, component)
     {
-        return Err(Error::failed(format!("{name} was built without its kernels, such as {kernel}"))
-            .note("its build probably looks for a GPU, and leaves them out if it sees none")
-            .help("switch them on with --env, or pass --arch cpu or --force to do without them"));
+        let error = Error::failed(format!("{name} was built without its kernels, such as {kernel}"));
+        return Err(with_reason_for_no_kernels(error, build, name));
     }
     for note in gaps::judge(&listings, enforced.allows_missing_kernels)? {
         session.events.note(format!("{name}: {note}"));
     }
     Ok(())
+}
+
+/// A file with kernels, if the component must not be built without them.
+pub fn first_needed_kernel(build: &Resolved, component: &Component) -> Option<Utf8PathBuf> {
+    let is_enforced = component.enforced.targets && !component.enforced.allows_missing_kernels;
+    if !is_enforced || build.target.gpu == Gpu::None || component.check.gpu_code == GpuCode::Unchecked {
+        return None;
+    }
+    extension::kernels(&component.project_in(&build.folders.component(&component.name).source())).min()
+}
+
+/// Gives advice that agrees with what the build has had, and shows an error that the project has swallowed.
+pub fn with_reason_for_no_kernels(error: Error, build: &Resolved, name: &str) -> Error {
+    let (component, log) =
+        (build.component(name), build.folders.log(&StepId { component: name.to_owned(), phase: Phase::Build }));
+    let facts = build.package.as_ref().and_then(|package| package.facts.as_ref());
+    let is_set = |variable: &str| {
+        [&build.profile.env, &component.env, &build.overrides].iter().any(|env| env.contains_key(variable))
+    };
+    let is_switch = |variable: &&String| {
+        ["CUDA", "GPU", "HIP", "ROCM", "EXT", "OPS", "BUILD", "KERNEL"].iter().any(|word| variable.contains(word))
+    };
+    let is_ours =
+        |variable: &str| variable.ends_with("_HOME") || variable.ends_with("_PATH") || variable.contains("ARCH");
+    let switches = facts
+        .iter()
+        .flat_map(|facts| &facts.variables)
+        .filter(is_switch)
+        .filter(|name| !is_set(name) && !is_ours(name));
+    let switches = switches.map(String::as_str).collect::<Vec<_>>().join(", ");
+    let mut help = if !switches.is_empty() {
+        format!("one of the variables that its build reads may switch them on, with --env NAME=1: {switches}")
+    } else if is_set("FORCE_CUDA") {
+        "no switch for them is known: look in its README for a variable (--env) or a setting (-C)".to_owned()
+    } else {
+        "switch them on in the component's `env`; a PyTorch extension that sees no GPU needs FORCE_CUDA = \"1\""
+            .to_owned()
+    };
+    if component.enforced.targets {
+        help += "; --arch cpu does without them";
+    }
+    if failure::swallowed(&log).is_none() {
+        return error.help(help);
+    }
+    let error = error.note("the build went on after this error, which may be why:");
+    failure::explain(error, Phase::Build, &log, Success::Ignored, help)
 }
 
 /// Returns notes on what is lacking and no reason to refuse it. Unless code is `required`, a wheel may have none at

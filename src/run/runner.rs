@@ -11,8 +11,11 @@ use super::session::Session;
 use crate::compile::header;
 use crate::error::{Kind, Result};
 use crate::event::Event;
+use crate::model::against::TORCH;
 use crate::model::step::{Phase, Step};
+use crate::resolve::Resolved;
 use crate::sys::{env, files, signal};
+use crate::toolchain::Toolkit;
 use crate::wheel::publish;
 use crate::workspace::freshness::Freshness;
 use crate::workspace::journal::{Entry, Journal, State};
@@ -49,6 +52,10 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
         log: log.path.clone(),
     });
     log.say(format_args!("{id}: {reason}"))?;
+    if id.phase >= Phase::Prepare {
+        // `diagnose` reads this line, so that its advice blames no version that is not in use.
+        log.say(format_args!("with {}", versions(build, &id.component)))?;
+    }
 
     // An update that fails must leave the earlier commit in place.
     let is_same_work = matches!(reason, Freshness::Unfinished | Freshness::OutputChanged | Freshness::Update);
@@ -94,6 +101,12 @@ fn run(session: &Session, step: &Step, reason: &Freshness) -> Result<()> {
             Err(error)
         }
     }
+}
+
+fn versions(build: &Resolved, component: &str) -> String {
+    let torch = build.env(build.component(component)).packages().get(TORCH).map(|version| format!("torch {version}"));
+    let toolkit = build.toolkit.as_ref().map(Toolkit::release);
+    [format!("Python {}", build.python.version)].into_iter().chain(torch).chain(toolkit).collect::<Vec<_>>().join(", ")
 }
 
 /// Does the step's actions, and does them again in a new tree if a rollback has not given what a clean build would.

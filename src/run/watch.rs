@@ -2,7 +2,7 @@
 //!
 //! The command writes to the log itself, so that it never waits for a slow terminal.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::time::Instant;
@@ -19,7 +19,7 @@ use crate::diagnose::BackEndWatch;
 use crate::error::Result;
 use crate::event::Event;
 use crate::model::costs::Costs;
-use crate::model::job::{Compile, Interruption};
+use crate::model::job::{Compile, Interruption, Work};
 use crate::model::step::{Phase, StepId};
 use crate::model::text::printable;
 use crate::python::NOTE_MARK;
@@ -39,6 +39,8 @@ pub struct Watch<'a> {
     /// The log's word alone is not enough: a project may print the same of a probe.
     said_it_gives_up: bool,
     pub has_failed_job: bool,
+    /// The project's own files whose last compile has failed.
+    pub failed_sources: BTreeSet<String>,
     back_end: Option<BackEndWatch>,
     /// Every compile may give the same note, which the user is shown once.
     notes: HashSet<String>,
@@ -70,6 +72,7 @@ impl<'a> Watch<'a> {
             tracker: Tracker::new(Estimate::new(pending, session.build.budget)),
             said_it_gives_up: false,
             has_failed_job: false,
+            failed_sources: BTreeSet::new(),
             back_end,
             notes: HashSet::new(),
         })
@@ -109,6 +112,7 @@ impl<'a> Watch<'a> {
             News::Started(output) => self.tracker.started(output),
             News::Ended(compile) => {
                 self.has_failed_job |= compile.usage.status != 0;
+                self.note_outcome(&compile);
                 self.tracker.ended(&compile);
                 if let Err(error) = self.trace(&compile) {
                     self.session.events.note(format!("a compile's figures were not recorded: {error}"));
@@ -140,6 +144,17 @@ impl<'a> Watch<'a> {
             News::Fatal(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// A file that a build writes, or compiles into a temporary folder, only tries the compiler out.
+    fn note_outcome(&mut self, Compile { job, usage, .. }: &Compile) {
+        let (name, source) = (job.name(), self.session.build.folders.component(&self.step.component).source());
+        let is_trial = job.output.starts_with("tmp/") || job.output.starts_with("/tmp") || job.output == "/dev/null";
+        if usage.status == 0 {
+            self.failed_sources.remove(name);
+        } else if job.work == Work::Compile && !is_trial && source.join(name).is_file() {
+            self.failed_sources.insert(name.to_owned());
+        }
     }
 
     fn take_line(&mut self) -> Result<()> {

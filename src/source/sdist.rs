@@ -18,9 +18,15 @@ pub fn fetch(cache: &Cache, name: &str, wanted: &WantedVersion, pin: Option<&Dig
     {
         return download::fetch(cache, &url, Some(pin));
     }
-    let Choice { file, version, passed_over } = choice::sdist(&cache.uv()?, name, wanted, &cache.constraints)?;
+    let Choice { file, version, passed_over, for_later_python } =
+        choice::sdist(&cache.uv()?, name, wanted, &cache.constraints)?;
     if let Some(newest) = passed_over {
         cache.events.note(format!("{name} {newest} has no sdist, and the newest release that has one is {version}"));
+    }
+    if let Some(newest) = for_later_python {
+        cache
+            .events
+            .note(format!("{name} {newest} needs a later Python, and the newest release for this one is {version}"));
     }
     let listed = file.sha256();
     match pin.or(listed.as_ref()) {

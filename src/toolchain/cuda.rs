@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::compilers::Compilers;
-use super::layout::Layout;
+use super::layout::{Layout, link_name};
 use super::programs::{defined_number, first_match, identity, roots_of};
 use crate::error::{Error, Lack, Result};
 use crate::model::compiler::Role;
@@ -14,6 +14,9 @@ use crate::sys::{env, files};
 /// What builds look for beside nvcc. conda's `bin` and a distribution's hold much else.
 const TOOLS: &[&str] =
     &["bin2c", "crt", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "nvprune", "ptxas"];
+const DRIVER_LIBRARIES: [&str; 2] = ["libcuda.so.1", "libnvidia-ml.so.1"];
+/// The folder of a layout in which `-lcuda` finds the stub.
+const DRIVER: &str = "driver";
 
 #[derive(Clone, Debug)]
 pub struct Cuda {
@@ -25,7 +28,6 @@ pub struct Cuda {
     pub libraries: Utf8PathBuf,
     /// Whether it has the headers of cuBLAS and its like, and not only the compiler and the runtime.
     pub has_libraries: bool,
-    pub has_curand: bool,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The toolkit's stubs for the driver's libraries that this host lacks, each with its soname.
@@ -78,13 +80,16 @@ impl Cuda {
             .into_iter()
             .chain(TOOLS.iter().map(|tool| Utf8Path::new("bin").join(tool)));
         parts.extend(others.map(|part| (part.clone(), root.join(part))).filter(|(_, real)| real.exists()));
+        // Only these two, since the folder also has stubs for the toolkit's own libraries.
+        let of_driver = DRIVER_LIBRARIES.iter().filter_map(|soname| link_name(soname));
+        let of_driver = of_driver.map(|name| (Utf8Path::new(DRIVER).join(&name), libraries.join("stubs").join(name)));
+        parts.extend(of_driver.filter(|(_, stub)| stub.exists()));
         let version = (version / 1000, version % 1000 / 10);
         let programs = identity(&nvcc);
         let headers = files::parent(&header).to_owned();
         Some(Self {
             stubs: stubs(&libraries),
             has_libraries: ["cublas_v2.h", "cusolverDn.h", "cusparse.h"].iter().all(|name| headers.join(name).exists()),
-            has_curand: headers.join("curand_kernel.h").exists(),
             nvcc,
             version,
             newest_gcc: newest_gcc(&headers),
@@ -105,6 +110,9 @@ impl Cuda {
         let mut search_paths = vec![("PATH", folder.join("bin"))];
         // nvcc looks only in the real toolkit, which lacks the names that the linker needs.
         search_paths.extend(lacks_link_names(&self.libraries).then(|| ("LIBRARY_PATH", folder.join("lib64"))));
+        if self.parts.iter().any(|(part, _)| part.starts_with(DRIVER)) {
+            search_paths.push(("LIBRARY_PATH", folder.join(DRIVER)));
+        }
         Layout {
             variables,
             search_paths,
@@ -116,7 +124,6 @@ impl Cuda {
     }
 }
 
-/// pip's packages hold `libcudart.so.13`, and no `libcudart.so`.
 fn lacks_link_names(libraries: &Utf8Path) -> bool {
     !libraries.join("libcudart.so").exists() && !files::matching(libraries, "libcudart.so.*").is_empty()
 }
@@ -128,8 +135,7 @@ fn library_links(libraries: &Utf8Path) -> Vec<(Utf8PathBuf, Utf8PathBuf)> {
     }
     let mut links = BTreeMap::new();
     for name in files::names_in(libraries) {
-        let plain = name.split_once(".so.").map(|(stem, _)| format!("{stem}.so"));
-        for link in plain.iter().chain([&name]) {
+        for link in link_name(&name).iter().chain([&name]) {
             links.insert(Utf8Path::new("lib64").join(link), libraries.join(&name));
         }
     }
@@ -149,7 +155,7 @@ fn stubs(libraries: &Utf8Path) -> Vec<(&'static str, Utf8PathBuf)> {
         memchr::memmem::find(&cache, soname.as_bytes()).is_some()
             || search_path.split(':').any(|folder| Utf8Path::new(folder).join(soname).exists())
     };
-    let missing = ["libcuda.so.1", "libnvidia-ml.so.1"].into_iter().filter(|soname| !is_installed(soname));
+    let missing = DRIVER_LIBRARIES.into_iter().filter(|soname| !is_installed(soname));
     missing
         .map(|soname| (soname, libraries.join("stubs").join(soname.trim_end_matches(".1"))))
         .filter(|(_, stub)| stub.exists())

@@ -9,6 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::Result;
 use crate::model::env::Variables;
+use crate::model::system;
 use crate::model::tools::{HELPERS, Tool, Toolchain};
 use crate::sys::files;
 
@@ -58,6 +59,8 @@ impl Downloaded {
             let parts = [("CPATH", "include"), ("LIBRARY_PATH", "lib"), ("PKG_CONFIG_PATH", "lib/pkgconfig")];
             folders.extend(parts.map(|(name, folder)| (name, self.root.join(folder))));
             folders.push(("CMAKE_PREFIX_PATH", self.root.clone()));
+            let nested = system::header_folders().map(|folder| self.root.join("include").join(folder));
+            folders.extend(nested.filter(|folder| folder.is_dir()).map(|folder| ("CPATH", folder)));
         }
         if !self.pins.uses(Tool::Python) {
             // These stand in for the headers that the host's Python lacks.

@@ -1,8 +1,10 @@
 //! How a toolkit is presented to a build, whatever layout it has on the host.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::error::Result;
 use crate::model::compiler::Role;
+use crate::sys::files;
 
 /// What a component's folder must hold for the toolkit. The planner turns this into variables and actions.
 #[derive(Default)]
@@ -18,4 +20,23 @@ pub struct Layout {
     pub links: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// Compiler wrappers, each with the real compiler.
     pub wrappers: Vec<(Utf8PathBuf, Role, Utf8PathBuf)>,
+}
+
+/// Links in `into` each header or library that one of the folders `from` has, and `own` lacks. The first folder wins.
+pub fn link_missing(own: &Utf8Path, from: &[Utf8PathBuf], into: &Utf8Path) -> Result<()> {
+    files::empty(into)?;
+    for folder in from {
+        for name in files::names_in(folder).into_iter().filter(|name| !name.starts_with("__")) {
+            let plain = link_name(&name).unwrap_or(name.clone());
+            if !own.join(&plain).exists() && !into.join(&plain).exists() {
+                files::link(&into.join(plain), &folder.join(&name))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The name that a linker looks for. pip's packages hold `libcudart.so.13`, and no `libcudart.so`.
+pub(super) fn link_name(library: &str) -> Option<String> {
+    library.split_once(".so.").map(|(stem, _)| format!("{stem}.so"))
 }

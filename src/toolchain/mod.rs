@@ -11,4 +11,4 @@ pub mod programs;
 pub mod rocm;
 mod toolkit;
 
-pub use self::toolkit::{Toolkit, target_variables};
+pub use self::toolkit::{Toolkit, arch_variables, target_variables};

@@ -80,12 +80,16 @@ impl Toolkit {
     }
 }
 
-/// The variables from which build systems read the GPU back end and its targets.
+/// The variables from which build systems read the GPU platform and its targets.
 pub fn target_variables(target: &Target) -> Vec<(&'static str, String)> {
-    let list = target.join(Arch::for_torch, ";");
     // Both switches are always set: PyTorch takes either for on unless it is told otherwise.
     let switch = |gpu| u8::from(target.gpu == gpu).to_string();
-    let mut variables = vec![("USE_ROCM", switch(Gpu::Rocm)), ("USE_CUDA", switch(Gpu::Cuda))];
+    [vec![("USE_ROCM", switch(Gpu::Rocm)), ("USE_CUDA", switch(Gpu::Cuda))], arch_variables(target)].concat()
+}
+
+/// Those for the targets alone.
+pub fn arch_variables(target: &Target) -> Vec<(&'static str, String)> {
+    let (list, mut variables) = (target.join(Arch::for_torch, ";"), Vec::new());
     match target.gpu {
         Gpu::Rocm => {
             variables.push(("HCC_AMDGPU_TARGET", target.join(Arch::for_torch, ",")));

@@ -29,7 +29,7 @@ pub fn print(record: &Record, host_differences: &[String]) {
 }
 
 fn print_component(built: &Built) {
-    let (recipe, check) = (&built.recipe, &built.recipe.check);
+    let (recipe, check) = (&built.recipe.with_fixes_applied(), &built.recipe.check);
     let origin =
         if let Source::Path(_) = recipe.source { "what --source gives".into() } else { recipe.source.to_string() };
     say(0, &format!("{}, from {origin} {}", recipe.name, built.source.state));
@@ -40,6 +40,7 @@ fn print_component(built: &Built) {
     list("installs", recipe.requires.iter().cloned().chain(pinned));
     let downloads = recipe.downloads.iter().map(|file| format!("{} as {}", file.url, file.to));
     list("downloads", downloads.chain(recipe.network.clone()));
+    list("has the fixes", recipe.fixes.iter().map(|fix| &fix.name));
     list("patches", recipe.patches.iter().map(|patch| &patch.text));
     list("edits", recipe.edits.iter().map(|edit| format!("{}: {} -> {}", edit.file, edit.find, edit.replace)));
     list("sets", recipe.env.iter().map(|(name, value)| format!("{name}={value}")));

@@ -99,11 +99,16 @@ impl Coverage {
         Err(match (self.machine_code.is_empty(), self.ptx.is_empty()) {
             (true, true) => error
                 .note("none of its own libraries has GPU code, so the build probably left its kernels out")
-                .help("switch them on in the component's `env`; a PyTorch extension that sees no GPU needs FORCE_CUDA = \"1\""),
+                .help("build it again with its kernels switched on"),
             (true, false) => error.note(format!("it has only PTX, for {}", names(&self.ptx))).help(own_setting),
             (false, _) => {
-let main = self.main.iter().map(|(path, _)| format!("its main library {} has no code for {}", path.escape_debug(), missing.join(", ")));
-main.fold(error, Error::note).note(format!("it has code for {}", names(self.of_main_library()))).help(own_setting) }
+                let main = self.main.iter().map(|(path, _)| {
+                    format!("its main library {} has no code for {}", path.escape_debug(), missing.join(", "))
+                });
+                main.fold(error, Error::note)
+                    .note(format!("it has code for {}", names(self.of_main_library())))
+                    .help(own_setting)
+            }
         })
     }
 }

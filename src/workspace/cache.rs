@@ -2,7 +2,9 @@
 
 use camino::Utf8PathBuf;
 
-use super::layout::{ADDED, COMPILER_CACHE, Folders, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS, TOOLCHAINS, WHEELS};
+use super::layout::{
+    ADDED, COMPILER_CACHE, FIXES, Folders, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS, TOOLCHAINS, WHEELS,
+};
 use crate::error::{Error, Result};
 use crate::source::CACHE_FOLDERS;
 use crate::sys::claim::Claim;
@@ -50,7 +52,7 @@ pub fn toolchains_size(folders: &Folders) -> u64 {
 }
 
 pub fn empty(folders: &Folders) -> Result<()> {
-    let own = [ADDED, COMPILER_CACHE, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS, TOOLCHAINS, WHEELS];
+    let own = [ADDED, COMPILER_CACHE, FIXES, HISTORY, PACKAGES, PROBE_RESULTS, PYTHONS, TOOLCHAINS, WHEELS];
     remove(folders, &[&CACHE_FOLDERS[..], &own].concat())
 }
 

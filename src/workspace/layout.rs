@@ -26,6 +26,9 @@ pub const WHEELS: &str = "wheels-v1";
 /// Where the cache folder keeps the work and output folders of `add`.
 pub const ADDED: &str = "add-v1";
 
+/// Where the cache folder keeps the fixes that each package has needed.
+pub const FIXES: &str = "fixes-v1";
+
 /// Where the cache folder keeps downloaded toolchains.
 pub const TOOLCHAINS: &str = "toolchains-v1";
 

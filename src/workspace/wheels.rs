@@ -26,7 +26,7 @@ use crate::sys::{files, store};
 use crate::wheel;
 
 /// Increment this when a change to wheelkiln alters the wheel that the same inputs give.
-pub const KEY_FORMAT: u32 = 3;
+pub const KEY_FORMAT: u32 = 4;
 
 /// Past this size, the wheels that were used longest ago are removed.
 const SIZE_LIMIT: u64 = 20 << 30;

@@ -7,7 +7,7 @@ use regex::Regex;
 const LAYERS: [&[&str]; 10] = [
     &["model", "event", "error"],
     &["sys", "index"],
-    &["profile", "host", "toolchain", "source", "python", "wheel", "diagnose"],
+    &["profile", "host", "toolchain", "source", "python", "wheel", "diagnose", "fix"],
     &["workspace", "compile"],
     &["resolve"],
     &["doctor", "plan"],

@@ -1,4 +1,4 @@
-"""CUDA extensions from cold, against pip. The arguments are torchvision's tarball, and the packages to build."""
+"""CUDA extensions from cold, against pip. The arguments are the row's name, torchvision's tarball, and the packages."""
 
 import json
 import statistics
@@ -64,16 +64,22 @@ boxes, scores, x = torch.rand(2000, 2, 2).cumsum(1).flatten(1) * 16, torch.rand(
 def run(): return nms(boxes, scores, 0.5), roi_align(x, [boxes], 4)""",
     ),
 }
+# gcc takes symbols from torch for code that never runs: without -O for unused static functions, and with it for its guess
+# at a virtual call's target, which depends on the subclasses that it sees. With these options it does neither.
+NO_DEAD_CODE = {
+    "CPPFLAGS": "-fno-devirtualize-speculatively",
+    "NVCC_PREPEND_FLAGS": "-Xcompiler=-O1,-fno-devirtualize-speculatively",
+}
 
 
-def measure(name: str, ours: Path, peers: Path, tarball: str) -> float:
-    spec, variables, own_variables = f"{name}=={PACKAGES[name].version}", experts_variables(peers), []
+def measure(name: str, ours: Path, peers: Path, tarball: str, for_both: dict[str, str]) -> float:
+    spec = f"{name}=={PACKAGES[name].version}"
     if name == "torchvision":
-        spec, variables = str(Path(name).resolve()), variables | SWITCHES
-        own_variables = [f"--env={variable}={value}" for variable, value in SWITCHES.items()]
+        spec, for_both = str(Path(name).resolve()), for_both | SWITCHES
         Path(name).mkdir()
         timed(["tar", "-xf", tarball, "-C", name, "--strip-components=1"])
-    work = Path(f"{name}-work")
+    work, variables = Path(f"{name}-work"), experts_variables(peers) | for_both
+    own_variables = [f"--env={variable}={value}" for variable, value in for_both.items()]
     own = cost(add_command(ours, spec, *own_variables, f"--cache={name}-cache", f"--work={work}", "--out=out"))
     pip = [f"{peers}/bin/pip", "install", "--no-build-isolation", "--no-cache-dir", "--no-binary", name, spec]
     ratio = report(name, own, cost(pip, **variables), 3 if name == "torchvision" else 2.2)
@@ -84,11 +90,13 @@ def measure(name: str, ours: Path, peers: Path, tarball: str) -> float:
 
 
 def main() -> None:
-    tarball, *names = sys.argv[1:]
+    row, tarball, *names = sys.argv[1:]
     ours, peers, ratios, is_same = new_environment("ours"), new_environment("peer"), {}, True
     for name in names or PACKAGES:
-        ratios[name] = measure(name, ours, peers, tarball)
+        ratios[name] = measure(name, ours, peers, tarball, NO_DEAD_CODE if row == "same-code" else {})
         is_same &= same_code.compare(ours, peers, PACKAGES[name].libraries, PACKAGES[name].code)
+        if row == "same-code":
+            is_same &= same_code.compare_symbols(ours, peers, PACKAGES[name].libraries)
     ratios.pop("torchvision", None)
     if len(ratios) > 1:
         mean = statistics.geometric_mean(ratios.values())

@@ -35,25 +35,35 @@ def symbols(library: Path, option: str) -> set[str]:
     )
 
 
+def libraries_of(venv: Path, pattern: str) -> list[Path]:
+    return [path.relative_to(site(venv)) for path in sorted(site(venv).glob(pattern))]
+
+
 def compare(ours: Path, peers: Path, libraries: str, code: str) -> bool:
     """`libraries` is a pattern in both environments, and `code` defines `run`, which calls operators on the CPU."""
-    own_libraries = [path for name in ("libc10*.so", "libtorch*.so") for path in site(ours).glob(f"torch/lib/{name}")]
-    of_torch = {symbol for path in own_libraries for symbol in symbols(path, "--defined-only")}
-    # torch exports parts of the C++ runtime too.
-    of_torch -= symbols(Path(output_of("g++", "-print-file-name=libstdc++.so").strip()), "--defined-only")
-    paths = [path.relative_to(site(peers)) for path in sorted(site(peers).glob(libraries))]
-    total, same, differences = 0, 0, set()
-    for path in paths:
+    total, same = 0, 0
+    for path in libraries_of(peers, libraries):
         own, theirs = kernels(site(ours) / path), kernels(site(peers) / path)
         total, same = total + (own | theirs).total(), same + (own & theirs).total()
-        differences |= taken_from_torch(site(ours) / path, of_torch) ^ taken_from_torch(site(peers) / path, of_torch)
+    print(f"  {same} of {total} kernels are the same")
 
     (result, time), (peers_result, peers_time) = (
         output_of(venv / "bin/python", "-I", "-c", TRIAL.format(code=code)).split() for venv in (ours, peers)
     )
-    print(f"  {same} of {total} kernels are the same; {len(differences)} symbols from torch differ")
     outcome = "the same" if result == peers_result else "ANOTHER"
     print(f"  the CPU gives {outcome} result, in {float(time) / float(peers_time):.2f} of the time")
-    for symbol in sorted(differences):
-        print(f"    {symbol}")
-    return 0 < same == total and not differences and result == peers_result
+    return 0 < same == total and result == peers_result
+
+
+def compare_symbols(ours: Path, peers: Path, libraries: str) -> bool:
+    own_libraries = [path for name in ("libc10*.so", "libtorch*.so") for path in site(ours).glob(f"torch/lib/{name}")]
+    of_torch = {symbol for path in own_libraries for symbol in symbols(path, "--defined-only")}
+    # torch exports parts of the C++ runtime too.
+    of_torch -= symbols(Path(output_of("g++", "-print-file-name=libstdc++.so").strip()), "--defined-only")
+    total, differences = 0, set()
+    for path in libraries_of(peers, libraries):
+        own, theirs = (taken_from_torch(site(venv) / path, of_torch) for venv in (ours, peers))
+        total += len(own | theirs)
+        differences |= {f"only {'here' if symbol in own else 'with pip'}: {symbol}" for symbol in own ^ theirs}
+    print(f"  {len(differences)} of {total} symbols from torch differ", *sorted(differences), sep="\n    ")
+    return total > 0 and not differences

@@ -172,7 +172,8 @@ impl Built {
     fn fault(&self) -> Option<&'static str> {
         let recipe = &self.recipe;
         let pack = recipe.wheel.pack.as_ref();
-        let mut paths: Vec<_> = recipe.edits.iter().map(|edit| &edit.file).collect();
+        let mut paths: Vec<_> =
+            recipe.edits.iter().chain(recipe.fixes.iter().flat_map(|fix| &fix.edits)).map(|edit| &edit.file).collect();
         paths.extend(recipe.downloads.iter().map(|download| &download.to));
         paths.extend(
             recipe.subfolder.iter().chain(&recipe.wheel.folder).chain(pack.and_then(|pack| pack.into.as_ref())),

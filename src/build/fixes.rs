@@ -1,0 +1,101 @@
+//! Tries a fix after each failure of a package's build, and remembers the fixes, so that the next run starts with them.
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use super::incomplete;
+use crate::error::{Error, Kind, Result};
+use crate::event::Events;
+use crate::fix::{self, Failure};
+use crate::model::digest::Digest;
+use crate::model::fix::{Fix, names};
+use crate::model::record;
+use crate::model::step::Phase;
+use crate::resolve::{Draft, Resolved};
+use crate::sys::{files, hashing, store};
+use crate::workspace::layout::FIXES;
+
+/// One file may need one header after another, but no package needs more.
+const MOST_FIXES: usize = 30;
+/// A local folder keeps its fixes through every edit but one of these files.
+const BUILD_FILES: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    fixes: Vec<Fix>,
+}
+
+/// Gives a draft whose source has been read the fixes of its lock, or those that the last run came to.
+pub fn recall(draft: Draft, events: &Events) -> Result<Draft> {
+    let (name, switches) = (draft.profile.name(), draft.request.switches);
+    let fixes = match (draft.lock()?, file(&draft)) {
+        _ if switches.no_fix || !draft.fixes.is_empty() => return Ok(draft),
+        (Some(lock), _) => lock.record(name).map(|record| record.component.recipe.fixes.clone()),
+        (None, Some(file)) if !switches.update => store::load::<Remembered>(&file)?.map(|last| last.fixes),
+        (None, file) => {
+            file.inspect(|file| _ = files::remove(file));
+            None
+        }
+    };
+    let Some(fixes) = fixes.filter(|fixes| !fixes.is_empty()) else { return Ok(draft) };
+    events.note(format!("{name} starts with the fixes that it has needed before: {}", names(&fixes)));
+    Ok(Draft { fixes, ..draft })
+}
+
+/// Returns the draft to try next, or else the error with what more is known of it.
+pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) -> Result<Draft> {
+    let (Some((phase, symptoms)), Some(package), Kind::Failed) = (&error.symptoms, &build.package, error.kind) else {
+        return Err(error);
+    };
+    let (component, switches) = (build.component(&package.name), build.switches);
+    let fetched = build.fetched(component).map(|pin| (component.source.clone(), pin.clone()));
+    let mut next = draft.with_source(package.clone(), fetched)?;
+    let (in_place, file) = (build.in_place(component), file(&next));
+    let source = in_place.map_or_else(|| build.folders.component(&package.name).source(), ToOwned::to_owned);
+    let is_in_place = in_place.is_some();
+    // A build in the user's folder asks its back end for requirements in the step before.
+    let phase = if is_in_place && *phase == Phase::Environment { Phase::Build } else { *phase };
+    let failure = Failure { phase, symptoms, component, source: &source, may_download: switches.provision };
+    let proposal = fix::propose(&failure).filter(|_| !switches.locked && component.fixes.len() < MOST_FIXES);
+
+    let Some((fix, does)) = proposal else {
+        if phase == Phase::Environment {
+            // A fix may be what cannot be installed.
+            file.inspect(|file| _ = files::remove(file));
+        }
+        let for_library = fix::propose(&Failure { may_download: true, ..failure }).map(|(fix, _)| fix.libraries);
+        let notes = for_library.into_iter().flatten().map(|name| format!("--provision downloads {name}, with no root"));
+        let applied = (!component.fixes.is_empty())
+            .then(|| format!("it was built with these fixes: {}", names(&component.fixes)));
+        let error = incomplete::advise(error.clone(), package);
+        return Err(notes.chain(applied).fold(error, Error::note));
+    };
+    if switches.no_fix {
+        return Err(error.note(format!("without --no-fix, wheelkiln would try the fix {}: {does}", fix.name)));
+    }
+    if is_in_place && !fix.edits.is_empty() {
+        let note = format!("your folder is never edited; without -e, a copy of it gets the fix {}: {does}", fix.name);
+        return Err(error.note(note));
+    }
+    events.note(format!("{} is tried again with the fix {}: {does}", package.name, fix.name));
+    next.fixes = component.fixes.iter().cloned().chain([fix]).collect();
+    next.request.switches.update = false;
+    // With a read-only cache, the next run only finds them again.
+    file.inspect(|file| _ = store::save(file, &Remembered { fixes: next.fixes.clone() }));
+    Ok(next)
+}
+
+/// Where the fixes of this very source are kept. `None` for anything but a package.
+fn file(draft: &Draft) -> Option<Utf8PathBuf> {
+    let (package, against, request) = (draft.profile.package.as_ref()?, draft.against.as_ref()?, &draft.request);
+    let place = Utf8PathBuf::from(package.place());
+    let local = BUILD_FILES.iter().map(|name| place.join(name)).chain([place.clone()]);
+    let source = match &draft.fetched {
+        Some((_, pin)) => vec![pin.state.clone(), package.subfolder().to_string()],
+        None => local.map(|path| format!("{path} {:?}", hashing::file(&path).ok())).collect(),
+    };
+    let environment = (&against.abi, draft.torch().map(|torch| &torch.digest), against.packages.get("setuptools"));
+    let options = (&request.changes, &request.settings, &request.toolkit, request.switches.provision);
+    let key = record::to_json(&(source, environment, options, draft.kind.is_editable()));
+    Some(request.folders.cache.join(FIXES).join(format!("{}-{}.json", package.name, Digest::of(key).short())))
+}

@@ -1,0 +1,80 @@
+//! Answers a failed build with a [`Fix`], from the [`table`]. A fix is only data: the caller builds again with it.
+
+mod edits;
+mod table;
+
+use camino::Utf8Path;
+
+use self::table::{Rule, TABLE};
+use crate::model::component::Component;
+use crate::model::fix::{Fix, Symptom};
+use crate::model::step::Phase;
+use crate::sys::files;
+
+pub struct Failure<'a> {
+    pub phase: Phase,
+    pub symptoms: &'a [Symptom],
+    /// With the fixes that it has had so far.
+    pub component: &'a Component,
+    /// The source, with the edits so far. It is only read.
+    pub source: &'a Utf8Path,
+    pub may_download: bool,
+}
+
+/// A fix, with what the user is told of it.
+pub type Proposal = (Fix, String);
+
+pub fn propose(failure: &Failure) -> Option<Proposal> {
+    failure.symptoms.iter().find_map(|symptom| {
+        let mut rules = TABLE.rules.iter().filter(|rule| rule.fits(failure.phase, symptom));
+        let of_rules = || rules.find_map(|rule| failure.by_rule(rule, symptom));
+        failure.module(symptom).or_else(of_rules).or_else(|| failure.library(symptom))
+    })
+}
+
+impl Failure<'_> {
+    /// A name that is not in the table is never installed, since anybody may have published a package under it.
+    fn module(&self, symptom: &Symptom) -> Option<Proposal> {
+        let is_import = self.phase == Phase::Build && symptom.line.contains("No module named");
+        let module = symptom.subject.as_ref().filter(|_| is_import)?;
+        let package = TABLE.modules.get(module).filter(|package| !self.component.requires.contains(package))?;
+        let fix = Fix { name: "build-requirement".into(), requires: vec![package.clone()], ..Fix::default() };
+        Some((fix, format!("its build imports {module} and does not declare it, so it gets {package}")))
+    }
+
+    fn library(&self, symptom: &Symptom) -> Option<Proposal> {
+        let name = symptom.provider.filter(|_| self.may_download && self.phase == Phase::Build)?.to_owned();
+        let does = format!("it needs {name}, so that is downloaded");
+        (!self.component.host.libraries.contains(&name))
+            .then(|| (Fix { name: "library".into(), libraries: vec![name], ..Fix::default() }, does))
+    }
+
+    /// `None` if the rule would change nothing.
+    fn by_rule(&self, rule: &Rule, symptom: &Symptom) -> Option<Proposal> {
+        let lacks_file = |pattern: &table::Pattern| !files::below(self.source).any(|path| pattern.is_in(path.as_str()));
+        if (rule.only_torch && !self.component.extends_torch()) || rule.only_with_file.as_ref().is_some_and(lacks_file)
+        {
+            return None;
+        }
+        let mut fix =
+            Fix { name: rule.name.clone(), requires: rule.requires.clone(), env: rule.env.clone(), ..Fix::default() };
+        fix.requires.retain(|line| !self.component.requires.contains(line));
+        fix.env.retain(|name, _| !self.component.env.contains_key(name));
+        fix.edits = edits::of(rule, symptom, self.source);
+
+        let mut changed: Vec<_> = fix.edits.iter().map(|edit| edit.file.as_str()).collect();
+        changed.dedup();
+        changed.extend(fix.requires.iter().map(String::as_str));
+        let does = match &changed[..] {
+            [] if fix.env.is_empty() => return None,
+            [] => rule.does.clone(),
+            [first, second, _, _, ..] => format!("{} ({first}, {second} and {} more)", rule.does, changed.len() - 2),
+            few => format!("{} ({})", rule.does, few.join(", ")),
+        };
+        Some((fix, does))
+    }
+}
+
+#[cfg(test)]
+#[path = "../../tests/unit/fix.rs"]
+mod tests;

@@ -50,6 +50,23 @@ fn knows_other_wordings_of_every_kind_in_the_manual() {
 }
 
 #[test]
+fn advice_agrees_with_the_facts_in_the_log() {
+    let sandbox = Sandbox::new();
+    let cases = [
+        ("+ export FORCE_CUDA=1", "RuntimeError: Not compiled with CUDA support", "FORCE_CUDA"),
+        ("CUDA_HOME=/opt/cuda", "k.cu:1:10: fatal error: cusparse.h: No such file or directory", "Set CUDA_HOME"),
+        ("pip install --no-build-isolation .", "ModuleNotFoundError: No module named 'einops'", "--no-build-isolation"),
+        ("/usr/local/cuda-12.1/bin/nvcc -c k.cu", "k.cu(3): error: namespace \"cub\" has no member \"Sum\"", "CUDA 13"),
+        ("wheelkiln: with Python 3.11.2", "ModuleNotFoundError: No module named 'pkg_resources'", "Python 3.12"),
+        ("Using envvar MAX_JOBS (1) as the number of workers...", "Killed", "Fewer jobs"),
+    ];
+    for (fact, error, words) in cases {
+        let says = |log: &str| causes(&sandbox, log)[0]["advice"].as_str().unwrap().contains(words);
+        assert!(says(error) && !says(&format!("{fact}\n{error}")), "{fact}");
+    }
+}
+
+#[test]
 fn reads_through_prefixes_colours_wrapping_and_stray_bytes() {
     let (sandbox, log) = (Sandbox::new(), sample("cmake4-1.log"));
     sandbox.write("plain", &log);

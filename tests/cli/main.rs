@@ -35,6 +35,7 @@ mod locked;
 mod matrix;
 mod messages;
 mod modules;
+mod no_profile;
 mod offline;
 mod parallel;
 mod profiles;

@@ -22,6 +22,7 @@ mod python;
 mod reproduce;
 mod resolve;
 mod run;
+mod site;
 mod slurm;
 mod source;
 mod sys;

@@ -29,7 +29,7 @@ pub struct RunTime {
 
 impl RunTime {
     pub fn new(mut request: Request, against: Against) -> Result<Self> {
-        let home = super::own_folder(&request.folders.cache, &against, "run", "")?;
+        let home = super::folders::in_cache(&request.folders, &against, "run", "")?;
         (request.folders.work, request.folders.out) = (home.join("work"), home.join("out"));
         let facts =
             PackageFacts { extends_torch: against.torch.is_some(), has_kernels: true, ..PackageFacts::default() };

@@ -13,6 +13,7 @@ use crate::model::record;
 use crate::model::step::Phase;
 use crate::resolve::{Draft, Resolved};
 use crate::sys::{files, hashing, store};
+use crate::workspace::cache;
 use crate::workspace::layout::FIXES;
 
 /// One file may need one header after another, but no package needs more.
@@ -28,15 +29,17 @@ struct Remembered {
 /// Gives a draft whose source has been read the fixes of its lock, or those that the last run came to.
 pub fn recall(draft: Draft, events: &Events) -> Result<Draft> {
     let (name, switches) = (draft.profile.name(), draft.request.switches);
-    let fixes = match (draft.lock()?, file(&draft)) {
-        _ if switches.no_fix || !draft.fixes.is_empty() => return Ok(draft),
-        (Some(lock), _) => lock.record(name).map(|record| record.component.recipe.fixes.clone()),
-        (None, Some(file)) if !switches.update => store::load::<Remembered>(&file)?.map(|last| last.fixes),
-        (None, file) => {
-            file.inspect(|file| _ = files::remove(file));
-            None
-        }
-    };
+    if switches.no_fix || !draft.fixes.is_empty() {
+        return Ok(draft);
+    }
+    let mut fixes = None;
+    if let Some(lock) = draft.lock()? {
+        fixes = lock.record(name).map(|record| record.component.recipe.fixes.clone());
+    } else if switches.update {
+        files_of(&draft).first().inspect(|own| _ = files::remove(own));
+    } else if let Some(file) = files_of(&draft).iter().find(|file| file.exists()) {
+        fixes = store::load::<Remembered>(file)?.map(|last| last.fixes);
+    }
     let Some(fixes) = fixes.filter(|fixes| !fixes.is_empty()) else { return Ok(draft) };
     events.note(format!("{name} starts with the fixes that it has needed before: {}", names(&fixes)));
     Ok(Draft { fixes, ..draft })
@@ -50,7 +53,7 @@ pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) ->
     let (component, switches) = (build.component(&package.name), build.switches);
     let fetched = build.fetched(component).map(|pin| (component.source.clone(), pin.clone()));
     let mut next = draft.with_source(package.clone(), fetched)?;
-    let (in_place, file) = (build.in_place(component), file(&next));
+    let (in_place, file) = (build.in_place(component), files_of(&next).into_iter().next());
     let source = in_place.map_or_else(|| build.folders.component(&package.name).source(), ToOwned::to_owned);
     let is_in_place = in_place.is_some();
     // A build in the user's folder asks its back end for requirements in the step before.
@@ -59,8 +62,8 @@ pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) ->
     let proposal = fix::propose(&failure).filter(|_| !switches.locked && component.fixes.len() < MOST_FIXES);
 
     let Some((fix, does)) = proposal else {
-        if phase == Phase::Environment {
-            // A fix may be what cannot be installed.
+        if phase == Phase::Environment && !switches.offline {
+            // A fix may be what cannot be installed. With no network, the next `fetch` gets what it needs.
             file.inspect(|file| _ = files::remove(file));
         }
         let for_library = fix::propose(&Failure { may_download: true, ..failure }).map(|(fix, _)| fix.libraries);
@@ -85,9 +88,11 @@ pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) ->
     Ok(next)
 }
 
-/// Where the fixes of this very source are kept. `None` for anything but a package.
-fn file(draft: &Draft) -> Option<Utf8PathBuf> {
-    let (package, against, request) = (draft.profile.package.as_ref()?, draft.against.as_ref()?, &draft.request);
+/// Where each cache keeps the fixes of this very source. Only a package has any.
+fn files_of(draft: &Draft) -> Vec<Utf8PathBuf> {
+    let (Some(package), Some(against), request) = (&draft.profile.package, &draft.against, &draft.request) else {
+        return Vec::new();
+    };
     let place = Utf8PathBuf::from(package.place());
     let local = BUILD_FILES.iter().map(|name| place.join(name)).chain([place.clone()]);
     let source = match &draft.fetched {
@@ -95,7 +100,8 @@ fn file(draft: &Draft) -> Option<Utf8PathBuf> {
         None => local.map(|path| format!("{path} {:?}", hashing::file(&path).ok())).collect(),
     };
     let environment = (&against.abi, draft.torch().map(|torch| &torch.digest), against.packages.get("setuptools"));
-    let options = (&request.changes, &request.settings, &request.toolkit, request.switches.provision);
+    let options = (&request.changes, &request.settings, request.switches.provision);
     let key = record::to_json(&(source, environment, options, draft.kind.is_editable()));
-    Some(request.folders.cache.join(FIXES).join(format!("{}-{}.json", package.name, Digest::of(key).short())))
+    let name = format!("{}-{}.json", package.name, Digest::of(key).short());
+    cache::all(&request.folders, FIXES).iter().map(|folder| folder.join(&name)).collect()
 }

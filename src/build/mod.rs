@@ -11,6 +11,7 @@ mod incomplete;
 mod package;
 mod release;
 mod summary;
+pub mod wheel_cache;
 
 use camino::Utf8PathBuf;
 
@@ -21,9 +22,10 @@ pub use self::package::refuse_downgrade;
 use crate::doctor::{self, Findings, Gate};
 use crate::error::Result;
 use crate::event::Events;
+use crate::model::against::PackageFacts;
 use crate::model::component::Component;
 use crate::plan::{self, Unit};
-use crate::provision::Mode;
+use crate::provision::{Mode, Provisioner};
 use crate::resolve::{Draft, Purpose, Resolved, Sources};
 use crate::run::{self, FailedCheck, Session, locked, schedule};
 use crate::sys::claim::Claim;
@@ -39,10 +41,24 @@ pub fn build(mut draft: Draft, failed_check: FailedCheck, events: &Events) -> Re
         let mut session = Session::open(&build, lock.take(events)?, events)?;
         session.failed_check = failed_check;
         match from_source(&session, gate) {
-            Ok(()) => return Ok(()),
+            Ok(()) => {
+                // A wheel that `--locked` has held to an older release's record is not what `add` would build.
+                if !build.switches.locked {
+                    wheel_cache::keep(&build, events);
+                }
+                return Ok(());
+            }
             Err(error) => draft = answer_failure(error, &draft, &build, events)?,
         }
     }
+}
+
+/// Fetches a package's source, and reads what it says of itself.
+pub fn inspect(draft: Draft, events: &Events) -> Result<Option<PackageFacts>> {
+    let (mut lock, provisioner) =
+        (WorkLock::new(&draft.request.folders), Provisioner::with_helpers(&draft, Mode::Download, events)?);
+    let draft = package::read(draft, &provisioner.tools, Mode::Download, &mut lock, events)?;
+    Ok(draft.profile.package.as_ref().and_then(|package| package.facts.clone()))
 }
 
 /// Refuses a build that cannot succeed, before any step runs.

@@ -59,9 +59,21 @@ pub fn read(draft: Draft, tools: &Provisioned, mode: Mode, work_lock: &mut WorkL
         cache.constraints = cache.pip.constraints();
         let matching = draft.torch().map(|torch| companions::requirements(&torch.release)).unwrap_or_default();
         cache.constraints.extend(matching.into_iter().filter(|line| package_of(line).as_ref() == Some(&package.name)));
-        let newest = fetch_and_read(&draft, &component, last, &cache)?;
         let fetch = |cache: &Cache| fetch_and_read(&draft, &component, None, cache);
-        let (pin, facts) = release::that_fits(&draft, &component.source, newest, &mut cache, fetch)?;
+        let (pin, facts) = if let Some(release) = release::preferred(&draft, &package, &mut cache, fetch)? {
+            release
+        } else {
+            let newest = fetch_and_read(&draft, &component, last, &cache)?;
+            release::that_fits(&draft, &component.source, newest, &mut cache, fetch)?
+        };
+        if !package.hashes.is_empty() && !package.hashes.contains(&pin.state) {
+            return Err(Error::failed(format!(
+                "the source of {} has none of the hashes that its line lists",
+                package.name
+            ))
+            .note(format!("received sha256 {}", pin.state))
+            .help("if you trust that file, add its hash to the line"));
+        }
         // Some projects add a number of their own to the sdist's version, so there only the wheel can tell.
         if let Some(listed) = download::release(&cache, &component.source, &pin.state)
             && !installed(&draft)

@@ -1,12 +1,13 @@
 //! Chooses the newest release of a package that fits the environment, whose own packages never change.
 
-use pep440_rs::VersionSpecifiers;
+use pep440_rs::{Version, VersionSpecifiers};
 
 use crate::error::{Kind, Result};
 use crate::model::against::{Against, PackageFacts, SdistFacts};
 use crate::model::record::Pin;
 use crate::model::requirement::package_of;
 use crate::model::source::{Remote, Source, WantedVersion};
+use crate::profile::Package;
 use crate::resolve::{BuildEnv, Draft};
 use crate::source::{Cache, download};
 
@@ -20,6 +21,27 @@ struct Clash {
     /// `None` for Python itself.
     package: Option<String>,
     reason: String,
+}
+
+/// The release that a lock or an earlier `add` names, if there is one and it fits.
+pub fn preferred(
+    draft: &Draft,
+    package: &Package,
+    cache: &mut Cache,
+    fetch: impl Fn(&Cache) -> Result<Release>,
+) -> Result<Option<Release>> {
+    let is_wanted = |version: &&Version| package.wanted().is_some_and(|wanted| wanted.admits(version));
+    let (Some(version), Some(against)) = (package.preferred.as_ref().filter(is_wanted), &draft.against) else {
+        return Ok(None);
+    };
+    cache.constraints.push(format!("{}=={version}", package.name));
+    let outcome = fetch(cache);
+    cache.constraints.pop();
+    let clash = |(_, facts): &Release| first_clash(facts.sdist.as_ref()?, against, draft.request.switches.no_deps);
+    match outcome {
+        Err(error) if error.kind == Kind::Input => Ok(None),
+        outcome => outcome.map(|release| Some(release).filter(|release| clash(release).is_none())),
+    }
 }
 
 /// `fetch` gets the newest release within the cache's constraints. If none fits, `newest` stays, for the doctor to refuse.

@@ -6,16 +6,16 @@ use clap::Args;
 
 use super::cells;
 use super::follow::follow_to_end;
-use super::options::{Global, Selection};
+use super::options::Global;
+use super::requeue::Requeue;
+use super::selection::Selection;
+use crate::build;
 use crate::error::{Error, Kind, Lack, Result};
-use crate::event::Event;
 use crate::model::env::Variables;
 use crate::model::secrets::Secrets;
 use crate::resolve::Draft;
 use crate::run::FailedCheck;
-use crate::slurm::requeue::Try;
 use crate::sys::env;
-use crate::{build, workspace};
 
 #[derive(Args)]
 pub struct Build {
@@ -27,28 +27,19 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn run(self, global: &Global) -> Result<()> {
-        let this_try = self.requeue.map(|most| Try::begin(most.get())).transpose()?;
-        let cells = cells::of(global, self.selection)?;
-        // Progress is counted in files. Some compiles pass no launcher, and others only redo what an earlier try had done.
-        let watched: Vec<_> =
-            cells.iter().filter(|_| this_try.is_some()).map(|cell| cell.draft.request.folders.clone()).collect();
-        let count_files = || watched.iter().map(workspace::built_files).sum::<usize>();
-        let (files_before, mut finished_a_step) = (count_files(), false);
-        let mut watch = |event: &Event| finished_a_step |= matches!(event, Event::StepFinished { .. });
+    pub fn run(mut self, global: &Global) -> Result<()> {
+        let mut requeue = Requeue::begin(self.requeue)?;
+        let cells = cells::of(global, &mut self.selection)?;
         let outcome = cells::each(global, cells, |draft| {
             let folders = draft.request.folders.clone();
-            follow_to_end(global, &folders, &mut watch, |events| build::build(draft, FailedCheck::Stops, events))
+            requeue.follow(global, &folders, |events| build::build(draft, FailedCheck::Stops, events))
         });
-        outcome.map_err(with_resume_command).map_err(|error| match &this_try {
-            Some(this_try) => this_try.end(error, finished_a_step || count_files() != files_before),
-            None => error,
-        })
+        requeue.end(outcome.map_err(with_resume_command))
     }
 }
 
-pub fn fetch(global: &Global, selection: Selection) -> Result<()> {
-    cells::each(global, cells::of(global, selection)?, |draft| fetch_one(global, draft))
+pub fn fetch(global: &Global, mut selection: Selection) -> Result<()> {
+    cells::each(global, cells::of(global, &mut selection)?, |draft| fetch_one(global, draft))
 }
 
 pub fn fetch_one(global: &Global, draft: Draft) -> Result<()> {

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::options::{Global, Selection};
+use super::options::Global;
+use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::host::modules;
@@ -18,15 +19,15 @@ use crate::ui::{self, Reporter};
 const LOADED_VARIABLE: &str = "WHEELKILN_MODULES";
 
 /// Where there is no matrix, this gives one cell with no name.
-pub fn of(global: &Global, selection: Selection) -> Result<Vec<Cell>> {
-    let draft = selection.draft(global)?;
-    load_modules(&draft)?;
-    matrix::cells(&draft, global.cell.as_deref())
+pub fn of(global: &Global, selection: &mut Selection) -> Result<Vec<Cell>> {
+    let drafts = selection.drafts(global)?;
+    drafts.iter().take(1).try_for_each(load_modules)?;
+    matrix::cells(&drafts, global.cell.as_deref())
 }
 
 /// The only cell's draft, for a command that cannot work on a whole matrix.
-pub fn one(global: &Global, selection: Selection) -> Result<Draft> {
-    match &of(global, selection)?[..] {
+pub fn one(global: &Global, mut selection: Selection) -> Result<Draft> {
+    match &of(global, &mut selection)?[..] {
         [cell] => Ok(cell.draft.clone()),
         cells => {
             let names: Vec<_> = cells.iter().filter_map(|cell| cell.name.as_deref()).collect();

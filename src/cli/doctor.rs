@@ -4,17 +4,23 @@ use serde_json::json;
 
 use super::cells;
 use super::follow::follow_notes;
-use super::options::{Global, Selection};
+use super::options::Global;
+use super::selection::Selection;
+use crate::add::added;
 use crate::error::Result;
+use crate::python::environment;
 use crate::resolve::Draft;
 use crate::{build, ui};
 
-pub fn run(global: &Global, selection: Selection) -> Result<()> {
-    cells::each(global, cells::of(global, selection)?, |draft| examine(global, draft))
+pub fn run(global: &Global, mut selection: Selection) -> Result<()> {
+    cells::each(global, cells::of(global, &mut selection)?, |draft| examine(global, draft))
 }
 
 fn examine(global: &Global, draft: Draft) -> Result<()> {
-    let (build, findings) = follow_notes(global, move |events| build::examine(draft, events))?;
+    let active = || Some(environment::examine(&environment::active().ok()?).ok()?.into());
+    let reminder = draft.against.clone().or_else(active).and_then(|against| added::reminder(&against));
+    let (build, mut findings) = follow_notes(global, move |events| build::examine(draft, events))?;
+    findings.warnings.extend(reminder);
     if global.json {
         let problems = findings
             .problems

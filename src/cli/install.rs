@@ -5,7 +5,8 @@ use clap::Args;
 
 use super::cells;
 use super::follow::follow_to_end;
-use super::options::{Global, Selection, path};
+use super::options::{Global, path};
+use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::install;
 use crate::sys::files;

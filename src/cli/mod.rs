@@ -1,6 +1,7 @@
 //! The command line: one small module for each command.
 
 mod add;
+mod additions;
 mod build;
 mod cells;
 mod clean;
@@ -15,8 +16,12 @@ mod logs;
 mod options;
 mod plan;
 mod profiles;
+mod publish;
+mod rebuild;
 mod reproduce;
+mod requeue;
 mod run;
+mod selection;
 mod shell;
 mod status;
 mod submit;
@@ -27,7 +32,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::options::{Global, Selection};
+use self::options::Global;
+use self::selection::Selection;
 use crate::error::Result;
 use crate::ui;
 
@@ -46,6 +52,9 @@ enum Command {
     /// Build a package for your torch and your GPU, and install it
     #[command(after_help = "Example: wheelkiln add flash-attn")]
     Add(add::Add),
+    /// Build each added package again that no longer fits your torch, Python or GPU
+    #[command(after_help = "Example: wheelkiln rebuild --dry-run")]
+    Rebuild(rebuild::Rebuild),
     /// Run a program that compiles kernels, with the toolkit and targets set
     #[command(after_help = "Example: wheelkiln run -- python train.py")]
     Run(run::Run),
@@ -69,6 +78,9 @@ enum Command {
     /// Put the built wheels in an environment, and check it
     #[command(after_help = "Example: wheelkiln install pytorch-rocm --into venv")]
     Install(install::Install),
+    /// Copy wheels into static indexes for pip and uv, with module files
+    #[command(after_help = "Example: wheelkiln publish /apps/kernels")]
+    Publish(publish::Publish),
     /// Build a wheel again from its record, and compare the bytes
     #[command(after_help = "Example: wheelkiln reproduce hello_kiln-*.whl --out again")]
     Reproduce(reproduce::Reproduce),
@@ -127,6 +139,8 @@ pub fn main(args: &[OsString]) -> Result<()> {
     };
     let outcome = match command {
         Command::Add(add) => add.run(&global),
+        Command::Rebuild(rebuild) => rebuild.run(&global),
+        Command::Publish(publish) => publish.run(&global),
         Command::Run(run) => run.run(&global),
         Command::Build(build) => build.run(&global),
         Command::Submit(submit) => submit.run(&global),

@@ -14,7 +14,7 @@ use crate::model::budget::parse_size;
 use crate::model::env::is_name;
 use crate::model::source::Patch;
 use crate::model::tools::Tool;
-use crate::resolve::{Changes, Draft, Request, Switches};
+use crate::resolve::{Changes, Request, Switches};
 use crate::sys::{env, files};
 use crate::ui::Style;
 use crate::workspace::cache;
@@ -33,7 +33,11 @@ pub struct Global {
     /// The cache that builds share [default: ~/.cache/wheelkiln]
     #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_CACHE", value_parser = path, hide_short_help = true)]
     cache: Option<Utf8PathBuf>,
-    /// One cell of a matrix
+    /// Also take wheels from this cache, which is only read
+    #[arg(long, global = true, value_name = "DIR", env = "WHEELKILN_SHARED_CACHE", value_delimiter = ':', value_parser = path)]
+    #[arg(hide_short_help = true)]
+    shared_cache: Vec<Utf8PathBuf>,
+    /// One cell of a matrix or a batch
     #[arg(long, global = true, value_name = "NAME", value_parser = cell, hide_short_help = true)]
     pub cell: Option<String>,
     /// Print JSON on standard output
@@ -63,6 +67,12 @@ impl Global {
             work: files::resolve(self.work.as_deref().unwrap_or(".wheelkiln".as_ref()))?,
             out: files::resolve(self.out.as_deref().unwrap_or("artifacts".as_ref()))?,
             cache: files::resolve(&cache)?,
+            shared: self
+                .shared_cache
+                .iter()
+                .filter(|path| *path != "")
+                .map(|path| files::resolve(path))
+                .collect::<Result<_>>()?,
             outer: None,
         })
     }
@@ -77,17 +87,9 @@ impl Global {
     }
 }
 
-/// What to build, and how.
-#[derive(Args)]
-pub struct Selection {
-    /// A built-in name, a TOML file, a folder, an sdist or URL[@REF] [default: ./wheelkiln.toml, else hello]
-    profile: Option<String>,
-    #[command(flatten)]
-    options: BuildOptions,
-}
-
 /// The options of `build`, which `add` takes too.
-#[derive(Args)]
+#[derive(Args, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "these are switches")]
 pub struct BuildOptions {
     /// GPU targets, such as gfx803,gfx90a:xnack- or "8.0 8.6+PTX"
     #[arg(long, value_name = "LIST")]
@@ -128,12 +130,12 @@ pub struct BuildOptions {
 }
 
 /// The options that describe this host. `reproduce` takes them too.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "these are switches")]
 pub struct HostOptions {
-    /// Build against this environment's Python, torch and other packages
+    /// Build against this environment's Python, torch and other packages; `build` takes several
     #[arg(long, value_name = "VENV", value_parser = path, conflicts_with = "python", hide_short_help = true)]
-    pub against: Option<Utf8PathBuf>,
+    pub against: Vec<Utf8PathBuf>,
     /// The interpreter to build for
     #[arg(long, value_name = "VERSION|PATH", value_parser = |text: &str| path(text).map(String::from), hide_short_help = true)]
     python: Option<String>,
@@ -204,14 +206,8 @@ impl BuildOptions {
             ..base
         })
     }
-}
 
-impl Selection {
-    pub fn draft(self, global: &Global) -> Result<Draft> {
-        Draft::new(self.options.request(global)?)?.with_profile(self.profile.as_deref())
-    }
-
-    /// The arguments that give another process the same selection, once it has been fetched.
+    /// The arguments that give another process the same options, once the sources have been fetched.
     pub fn arguments(&self) -> Vec<String> {
         // The structs are taken apart, so that a new option cannot be forgotten here.
         let BuildOptions {
@@ -227,7 +223,7 @@ impl Selection {
             locked,
             repair,
             host,
-        } = &self.options;
+        } = self;
         let HostOptions {
             against,
             python,
@@ -278,17 +274,17 @@ impl Selection {
             .into_iter()
             .flat_map(|(name, values)| values.into_iter().map(move |value| format!("--{name}={value}")));
         let switches = switches.into_iter().filter(|(_, is_on)| **is_on).map(|(name, _)| format!("--{name}"));
-        options
-            .chain(switches)
-            .chain(self.profile.iter().flat_map(|profile| ["--".to_owned(), profile.clone()]))
-            .collect()
+        options.chain(switches).collect()
     }
 }
 
 impl HostOptions {
     pub fn request(self, global: &Global) -> Result<Request> {
+        if self.against.len() > 1 {
+            return Err(Error::input("this command works on one environment").help("give --against once"));
+        }
         Ok(Request {
-            against: self.against,
+            against: self.against.into_iter().next(),
             python: self.python,
             toolkit: self.toolkit,
             tools: self.tool.iter().map(|(name, version)| Tool::with_version(name, version)).collect::<Result<_>>()?,

@@ -4,7 +4,8 @@ use clap::Args;
 
 use super::cells;
 use super::follow::follow_notes;
-use super::options::{Global, Selection};
+use super::options::Global;
+use super::selection::Selection;
 use crate::build::{self, Forecast};
 use crate::error::{Error, Kind, Result};
 use crate::plan::script;
@@ -22,7 +23,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(mut self, global: &Global) -> Result<()> {
         if self.script && global.json {
             return Err(Error::input("a plan is printed as a script or as JSON").help("leave out --script or --json"));
         }
@@ -35,14 +36,14 @@ impl Plan {
             ui::result(script::render(&build, &steps).trim_end());
             return Ok(());
         }
-        let draft = self.selection.draft(global)?;
-        if let Err(error) = cells::load_modules(&draft) {
+        let drafts = self.selection.drafts(global)?;
+        if let Err(error) = cells::load_modules(&drafts[0]) {
             if error.kind != Kind::Host {
                 return Err(error);
             }
             ui::message(format_args!("note: {error}, so a build would stop here"));
         }
-        cells::each(global, matrix::cells(&draft, global.cell.as_deref())?, |draft| {
+        cells::each(global, matrix::cells(&drafts, global.cell.as_deref())?, |draft| {
             let forecast = follow_notes(global, move |events| build::forecast(draft, Purpose::Plan, events))?;
             if global.json {
                 ui::plan::print_json(&forecast);

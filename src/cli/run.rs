@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use camino::Utf8PathBuf;
 use clap::Args;
 
-use super::cells;
 use super::follow::follow_notes;
 use super::options::{Global, HostOptions, path};
+use super::{additions, cells};
 use crate::add::RunTime;
 use crate::error::Result;
 use crate::python::environment;
@@ -19,7 +19,7 @@ pub struct Run {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
-    /// The environment [default: the active virtual or conda environment]
+    /// The environment [default: the active one, else that of the uv project]
     #[arg(long, value_name = "VENV", value_parser = path, conflicts_with_all = ["against", "python"])]
     into: Option<Utf8PathBuf>,
     /// GPU targets, such as gfx90a or "8.0 8.6+PTX" [default: this machine's]
@@ -33,7 +33,7 @@ impl Run {
     pub fn run(self, global: &Global) -> Result<()> {
         let request =
             Request { arch: (!self.arch.is_empty()).then(|| self.arch.join(",")), ..self.host.request(global)? };
-        let root = self.into.or(request.against.clone()).map_or_else(environment::active, Ok)?;
+        let root = additions::environment_of(self.into.or(request.against.clone()))?;
         let run_time = RunTime::new(request, environment::examine(&root)?)?;
         cells::load_modules(&run_time.draft)?;
         let variables = follow_notes(global, |events| run_time.prepare(events))?;

@@ -1,6 +1,7 @@
 //! `wheelkiln status`
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use camino::Utf8PathBuf;
 use serde::Serialize;
@@ -56,11 +57,29 @@ pub fn run(global: &Global) -> Result<()> {
         ui::result(format_args!("nothing has been built in {}", folders.work));
     }
     print(&own);
-    for (name, status) in &cells {
-        ui::result(format_args!("cell {name}"));
-        print(status);
-    }
+    ui::table(cells.iter().map(|(name, status)| summary(name, status)));
     Ok(())
+}
+
+/// A cell's line: its job, its last step, and its wheels or else that step's log. `--cell` shows all steps.
+fn summary(name: &str, Status { steps, wheels, outdated, job, .. }: &Status) -> [String; 5] {
+    let open = steps.iter().find(|row| row.state != State::Done);
+    let last = open.or(steps.iter().max_by_key(|row| row.id.phase));
+    let current = wheels.iter().filter(|wheel| !outdated.contains(wheel)).map(|wheel| wheel.as_str());
+    [
+        format!("cell {name}"),
+        job.as_ref().map(Queued::to_string).unwrap_or_default(),
+        last.map(|row| format!("{} {}", row.id.phase, row.state)).unwrap_or_default(),
+        ui::duration(steps.iter().map(|row| row.seconds).sum()),
+        open.map_or_else(|| current.collect::<Vec<_>>().join(" "), |row| row.log.to_string()),
+    ]
+}
+
+impl fmt::Display for Queued {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job {}: {}", self.id, self.job_state.state)?;
+        self.job_state.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+    }
 }
 
 fn read(folders: &Folders) -> Result<Status> {
@@ -82,11 +101,8 @@ fn read(folders: &Folders) -> Result<Status> {
 }
 
 fn print(Status { steps, wheels, outdated, job, .. }: &Status) {
-    if let Some(Queued { id, job_state: JobState { state, reason, .. } }) = job {
-        ui::result(format_args!(
-            "job {id}: {state}{}",
-            reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
-        ));
+    if let Some(job) = job {
+        ui::result(job);
     }
     ui::table(steps.iter().map(|row| {
         let log = if row.state == State::Done { "" } else { row.log.as_str() };

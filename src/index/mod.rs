@@ -9,5 +9,5 @@ mod settings;
 mod uv;
 mod uv_settings;
 
-pub use self::settings::PipSettings;
+pub use self::settings::{InstallerOptions, PipSettings, SITE_CONSTRAINTS_HEADING};
 pub use self::uv::Uv;

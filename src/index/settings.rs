@@ -15,6 +15,8 @@ use crate::sys::env;
 use crate::sys::process::Process;
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
+/// Starts the constraints that `publish` writes for pip and uv.
+pub const SITE_CONSTRAINTS_HEADING: &str = "# Written by wheelkiln publish.";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// pip's options, with uv's variable and key for each.
@@ -38,6 +40,17 @@ pub struct PipSettings {
     near: Vec<String>,
     pub(super) shell: Variables,
     pub(super) uv: UvSettings,
+    /// The variables that stand for the options of a requirements file.
+    given: Variables,
+    more_constraints: Vec<String>,
+}
+
+/// What a requirements file or a project's lock says of where packages come from, and of their versions.
+#[derive(Clone, Default)]
+pub struct InstallerOptions {
+    /// pip's options without their dashes, each with its value.
+    pub options: Vec<(String, String)>,
+    pub constraints: Vec<String>,
 }
 
 impl PipSettings {
@@ -46,6 +59,33 @@ impl PipSettings {
         let read = |(path, level)| Some((std::fs::read_to_string::<Utf8PathBuf>(path).ok()?, level));
         let texts = config_files(shell, root).into_iter().filter_map(read);
         Self { uv: UvSettings::read(shell), ..Self::from_texts(texts, shell) }
+    }
+
+    /// The same with `more` over them. As on pip's command line, a list is added to, and any other value is replaced.
+    pub fn with(shell: &Variables, root: Option<&Utf8Path>, more: &InstallerOptions) -> Self {
+        let (own, mut given) = (Self::of_environment(shell, root), Variables::new());
+        for (option, value) in &more.options {
+            let name = format!("PIP_{}", option.to_uppercase().replace('-', "_"));
+            let (for_uv, separator): (&[_], _) = match option.as_str() {
+                "index-url" => (&["UV_DEFAULT_INDEX", "UV_INDEX_URL"], None),
+                "extra-index-url" => (&["UV_EXTRA_INDEX_URL"], Some(" ")),
+                "trusted-host" => (&["UV_INSECURE_HOST"], Some(" ")),
+                "find-links" => (&["UV_FIND_LINKS"], Some(",")),
+                _ => (&[], None),
+            };
+            let for_uv =
+                for_uv.iter().filter_map(|name| Some(((*name).to_owned(), shell.get(*name)?.clone(), separator)));
+            let for_pip = (name, own.list(option).collect::<Vec<_>>().join(" "), separator.map(|_| " "));
+            for (name, before, separator) in for_uv.chain([for_pip]) {
+                let list = given.entry(name).or_insert(before);
+                *list = separator
+                    .filter(|_| !list.is_empty())
+                    .map_or(value.clone(), |separator| [list, separator, value].concat());
+            }
+        }
+        let shell = shell.clone().into_iter().chain(given.clone()).collect();
+        let settings = if given.is_empty() { own } else { Self::of_environment(&shell, root) };
+        Self { given, more_constraints: more.constraints.clone(), ..settings }
     }
 
     /// Later files win, `[install]` wins over `[global]`, and `PIP_*` variables over all.
@@ -93,7 +133,7 @@ impl PipSettings {
 
     /// Makes pip or uv follow these settings.
     pub fn apply(&self, installer: Process) -> Process {
-        installer.without(FOREIGN).envs(&self.for_installers())
+        installer.without(FOREIGN).envs(&self.given).envs(&self.for_installers())
     }
 
     /// What an installer needs on top of the shell's variables: these settings under uv's names, except where
@@ -228,13 +268,17 @@ impl PipSettings {
                 // The installer fetches it, or reports that it is missing.
                 return vec![format!("-c {file}")];
             };
+            // These name the wheels of one site, and would rule out every sdist.
+            if text.starts_with(SITE_CONSTRAINTS_HEADING.as_bytes()) {
+                return Vec::new();
+            }
             let with_full_path = |line: String| match Line::parse(&line) {
                 Line::File { option, path: inner } => format!("{option} {}", path.with_file_name(inner)),
                 _ => line,
             };
             requirement::lines(&text).into_iter().map(with_full_path).collect()
         };
-        self.constraint_files().flat_map(lines).collect()
+        self.constraint_files().flat_map(lines).chain(self.more_constraints.clone()).collect()
     }
 
     /// The files and folders of this host that decide what an installer takes.

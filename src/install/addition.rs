@@ -40,6 +40,7 @@ pub fn actions(installation @ Installation { build, wheels, last, scratch, .. }:
         replaces: Some(names),
         libraries: vec![libraries, dependencies],
         component: Some(last.name.clone()),
+        note: Some(unit.dir.note()).filter(|note| note.exists()),
         editable: unit.in_place.map(|source| last.project_in(source)),
         ..Stage::of(build, &unit)
     }));

@@ -39,7 +39,7 @@ pub struct Against {
     pub torch: Option<Torch>,
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Serialize, Deserialize, PartialEq)]
 pub struct Torch {
     /// Without its local part.
     pub release: String,
@@ -66,6 +66,7 @@ impl Against {
 
 /// What a package's source tells of how to build it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "these are independent facts")]
 pub struct PackageFacts {
     pub name: Option<String>,
     pub extends_torch: bool,
@@ -76,6 +77,9 @@ pub struct PackageFacts {
     /// Whether one of its CMake files looks for torch, perhaps only for an optional part.
     #[serde(default)]
     pub may_use_torch: bool,
+    /// Whether it has any file for a compiler.
+    #[serde(default)]
+    pub has_native_code: bool,
     #[serde(default)]
     pub sdist: Option<SdistFacts>,
 }

@@ -260,6 +260,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// As `--arch` takes it.
+    pub fn as_option(&self) -> String {
+        if self.arch.is_empty() { "cpu".into() } else { self.join(Arch::to_string, ",") }
+    }
+
     pub fn join(&self, spell: impl Fn(&Arch) -> String, separator: &str) -> String {
         self.arch.iter().map(spell).collect::<Vec<_>>().join(separator)
     }

@@ -49,7 +49,12 @@ pub fn step(build: &Resolved, unit: &Unit, mut env: Environment, installer: &Ins
     // An extension finds torch's libraries only once torch has loaded them.
     let first = (is_layer && unit.component.extends_torch()).then_some(TORCH);
     let dependencies = matches!(unit.env, BuildEnv::Over(_)).then(|| format!("@{folder}/imports.txt"));
-    let import = python.clone().args([folder.join("imports.py")]).args(first);
+    let mut import = python.clone().args([folder.join("imports.py")]);
+    // The install imports it again, and is undone if that fails. Only a new wheel must also be kept from the cache.
+    if build.switches.adding == Some(Adding::Package) && !unit.is_built() {
+        import = import.args(["--only-with-dependencies"]);
+    }
+    let import = import.args(first);
     let import = (!modules.is_empty()).then(|| import.args(modules).args(dependencies));
     let mut tests = Vec::from_iter(
         import.map(|command| test(command, "does not import (`check.imports` in a profile chooses the modules)")),

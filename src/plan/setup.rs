@@ -44,7 +44,9 @@ impl Setup {
             actions.extend(toolkit::borrow(build, unit.component, &sites, &dir.toolkit(), &mut env));
         }
         if unit.component.extends_torch() {
-            sites.iter().for_each(|site| env.append("CMAKE_PREFIX_PATH", site.join(TORCH).join("share/cmake")));
+            for site in &sites {
+                env.append("CMAKE_PREFIX_PATH", site.join(TORCH).join("share/cmake"));
+            }
         }
         if unit.component.enforced.targets {
             actions.extend(gpu_queries::answer(build, unit, &installer, &mut env));

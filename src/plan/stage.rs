@@ -24,6 +24,8 @@ pub struct Stage {
     pub shared: Option<Utf8PathBuf>,
     /// The component that is added, which each package is marked with.
     pub component: Option<String>,
+    /// A file for the `.dist-info` of each package that `replaces` names.
+    pub note: Option<Utf8PathBuf>,
     /// The project's folder, if the package is installed in place.
     pub editable: Option<Utf8PathBuf>,
     /// What each path in a component's folder stands for, once that folder is gone.

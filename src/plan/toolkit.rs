@@ -38,9 +38,13 @@ pub fn borrow(
         return Vec::new();
     }
     let packages = &KNOWN.package[TORCH].extensions.cuda_packages;
-    let mut actions = Vec::new();
+    let (borrowed, mut actions) = (folder.join("borrowed"), Vec::new());
+    // torch's own CMake module looks for NVTX's header only here and in the toolkit.
+    if env.get("NVTOOLSEXT_PATH").is_none() {
+        env.set("NVTOOLSEXT_PATH", borrowed.as_str(), Origin::Wheelkiln);
+    }
     for (own, part, search_paths) in PARTS {
-        let into = folder.join("borrowed").join(part);
+        let into = borrowed.join(part);
         for name in search_paths {
             env.append(name, &into);
         }

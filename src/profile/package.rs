@@ -1,6 +1,6 @@
 //! The profile for a package that is built against an environment: one of `profiles/packages/`, or the user's own.
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use pep440_rs::Version;
 
 use super::locator::{self, Located};
@@ -26,6 +26,10 @@ pub struct Package {
     located: Located,
     /// The extras whose requirements are installed too, between commas.
     pub extras: Option<String>,
+    /// The release to take, if it is one of those asked for and fits the environment.
+    pub preferred: Option<Version>,
+    /// The digests that its file may have. With none, any will do.
+    pub hashes: Vec<String>,
     /// `None` until the source has been read.
     pub facts: Option<PackageFacts>,
 }
@@ -70,7 +74,7 @@ impl Package {
             Source::Remote(Remote::Sdist { name, .. }) => (normalise(name), true),
             source => (label(locator::file_name(source)), false),
         };
-        Self { name, is_named, located, extras: None, facts: None }
+        Self { name, is_named, located, extras: None, preferred: None, hashes: Vec::new(), facts: None }
     }
 
     /// The versions that were asked for, unless a source was named instead.
@@ -101,6 +105,34 @@ impl Package {
     pub fn place(&self) -> String {
         let Located { source, subfolder } = &self.located;
         subfolder.as_ref().map_or_else(|| source.to_string(), |subfolder| format!("{source}#{subfolder}"))
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.located.source
+    }
+
+    /// The same package, as a wheel that is ready.
+    pub fn as_wheel(&self, path: Utf8PathBuf) -> Self {
+        Self { located: Located { source: Source::Path(path), subfolder: None }, facts: None, ..self.clone() }
+    }
+
+    /// The requirement that names it from any folder, without credentials. `commit` takes the place of a git ref.
+    pub fn spec(&self, commit: Option<&str>) -> String {
+        let extras = self.extras.as_ref().map(|extras| format!("[{extras}]")).unwrap_or_default();
+        let folder =
+            self.located.subfolder.as_ref().map(|folder| format!("#subdirectory={folder}")).unwrap_or_default();
+        let place = match &self.located.source {
+            Source::Remote(Remote::Sdist { name, version }) => {
+                return format!("{name}{extras}{}", version.specifiers());
+            }
+            Source::Remote(Remote::Git { url, reference }) => {
+                let reference = commit.or(reference.as_deref()).map(|name| format!("@{name}")).unwrap_or_default();
+                let scheme = if url.with_credentials().starts_with('/') { "git+file://" } else { "git+" };
+                format!("{scheme}{url}{reference}{folder}")
+            }
+            other => format!("{other}{folder}"),
+        };
+        if self.is_named { format!("{}{extras} @ {place}", self.name) } else { place + &extras }
     }
 
     /// The project's folder in its source.

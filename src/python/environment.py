@@ -79,6 +79,8 @@ def native_files() -> List[str]:
 def main() -> None:
     own = sysconfig.get_path("platlib")
     others = [*os.environ["PYTHONPATH"].split(":"), site.getusersitepackages(), *site.getsitepackages()]
+    # A .pth file may add the packages of another environment.
+    others += [folder for folder in sys.path if folder.endswith("-packages") and any(Path(folder).glob("*.dist-info"))]
     sites = [folder for folder in [*sys.path, own] if folder in (own, *map(os.path.abspath, filter(None, others)))]
     sites = list(dict.fromkeys(map(os.path.realpath, sites)))
     added: Dict[str, str] = {}

@@ -51,3 +51,14 @@ fn python_variables() -> Variables {
     variables.insert("PYTHONPATH".to_owned(), folders);
     variables
 }
+
+/// The packages whose extensions no longer load with the environment's torch, each with the loader's message.
+pub fn broken_extensions<'a>(against: &Against, except: impl Iterator<Item = &'a String>) -> Result<Variables> {
+    let process = Process::new(against.python()).cwd("/").envs(&against.variables);
+    let answer = process.args(["-B", "-c", include_str!("foreign.py")]).args(except).output()?;
+    serde_json::from_str(answer.stdout.lines().next_back().unwrap_or_default()).map_err(|_| {
+        Error::host(format!("the extensions in {} cannot be tried", against.root))
+            .note(answer.stderr.lines().next_back().unwrap_or_default())
+            .help("check that its torch imports")
+    })
+}

@@ -45,6 +45,8 @@ pub fn read(project: &Utf8Path) -> PackageFacts {
         name: sdist.as_ref().map(|sdist| sdist.name.clone()).or_else(declared),
         sdist,
         may_use_torch,
+        has_native_code: own_files(project)
+            .any(|path| matches!(path.extension(), Some("c" | "cc" | "cpp" | "cxx" | "cu" | "hip" | "pyx"))),
         extends_torch,
         variables: super::variables::read_by(project, &build_files),
         has_kernels: kernels(project).next().is_some(),

@@ -1,6 +1,7 @@
 """Imports modules from the installed wheels. A wheel among the arguments stands for its own modules.
 
 After `--offline`, what such a wheel requires may be missing. `@FILE` stands for the lines of that file.
+With `--only-with-dependencies`, nothing is imported if it has none.
 """
 
 import ctypes
@@ -160,7 +161,9 @@ def main() -> None:
     # Without -I, this script's own folder is searched first.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
     listed = [line for word in sys.argv[1:] if word.startswith("@") for line in Path(word[1:]).read_text().splitlines()]
-    for argument in [word for word in sys.argv[1:] if not word.startswith("@")] + listed:
+    if "--only-with-dependencies" in sys.argv and not listed:
+        return
+    for argument in [word for word in sys.argv[1:] if not word.startswith(("@", "--"))] + listed:
         if argument.endswith(".whl"):
             try:
                 check_wheel(argument)
@@ -169,7 +172,7 @@ def main() -> None:
                 if is_own or "--offline" not in sys.argv or not has_requirements(argument):
                     raise
                 note(f"the wheel was not imported, since `{error.name}` is not among the fetched packages")
-        elif argument != "--offline":
+        else:
             load_unless_it_wants_gpu(argument)
     if any(Path(os.environ.get("TORCH_EXTENSIONS_DIR", os.devnull)).glob("**/*.so")):
         note("it compiles kernels when it is imported; `wheelkiln run -- COMMAND` gives a program the toolkit for that")

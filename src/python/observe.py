@@ -54,12 +54,13 @@ class WheelkilnObserver:
         get = os._Environ.__getitem__
 
         def get_and_note(variables: "os._Environ[str]", name: str) -> str:
+            kind = "v"
             try:
-                return get(variables, name)
-            except KeyError:
+                value, kind = get(variables, name), "V"
+                return value
+            finally:
                 if is_called_by_project():
-                    self.write("v", [os.fsdecode(name)])
-                raise
+                    self.write(kind, [os.fsdecode(name)])
 
         os._Environ.__getitem__ = get_and_note  # type: ignore[method-assign, assignment]
 

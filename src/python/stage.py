@@ -110,6 +110,12 @@ class Staged:
             if found and os.fsencode(prefix) in found[0]:
                 self.write(path, os.fsencode(start) + content[found.end() :])
 
+    def forget_wheels_path(self) -> None:
+        """`pip freeze` would print the path of a wheel in one user's cache, and not its version."""
+        path = f"{self.info.name}/direct_url.json"
+        if (self.info / "wheelkiln-record.json").exists() and path in self.rows:
+            del self.rows[path], self.sources[path]
+
     def requires(self) -> List[str]:
         return [normalise(re.split(r"[^\w.-]", line)[0]) for line in PathDistribution(self.info).requires or []]
 
@@ -191,6 +197,9 @@ def list_changes(settings: Dict[str, Any]) -> List[Dict[str, Any]]:
         if settings["component"]:
             old |= unlisted_preload(package.name)
             package.write(f"{package.info.name}/{MARK}", settings["component"].encode())
+            package.forget_wheels_path()
+        if settings["note"] and package.name in settings["replaces"]:
+            package.write(f"{package.info.name}/wheelkiln-added.json", Path(settings["note"]).read_bytes())
         if settings["editable"] and package.name in settings["replaces"]:
             origin = {"url": Path(settings["editable"]).as_uri(), "dir_info": {"editable": True}}
             package.write(f"{package.info.name}/direct_url.json", json.dumps(origin).encode())

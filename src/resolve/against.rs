@@ -62,6 +62,9 @@ pub fn check_toolkit(surveyor: &mut Surveyor, profile: &Profile, toolkit: Option
         toolkit.version(),
         torch.release
     );
+    if !profile.components.iter().any(Component::compiles) {
+        return Ok(());
+    }
     if wanted.0 == own.0 {
         surveyor.warn(format!("{mismatch}; most extensions accept that, but apex does not"));
         return Ok(());

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::host;
 use crate::index::PipSettings;
 use crate::model::against::{Against, TORCH, Torch};
+use crate::model::arch::Arch;
 use crate::model::component::Component;
 use crate::model::fix::Fix;
 use crate::model::profile::{Profile, ProfileSettings};
@@ -38,6 +39,8 @@ pub struct Draft {
     pub from_shell: Vec<String>,
     /// What the package's earlier failures have called for.
     pub fixes: Vec<Fix>,
+    /// The targets of the installed copy, which the new one keeps.
+    pub kept_targets: Vec<Arch>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -101,7 +104,11 @@ impl Draft {
 
     /// The settings of the installers of the user's environment, or else the general ones.
     pub fn pip_settings(&self) -> PipSettings {
-        PipSettings::of_environment(&env::all(), self.against.as_ref().map(|against| against.root.as_path()))
+        PipSettings::with(
+            &env::all(),
+            self.against.as_ref().map(|against| against.root.as_path()),
+            &self.request.installer,
+        )
     }
 
     /// The lock that `--locked` holds the build to.

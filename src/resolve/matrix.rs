@@ -1,7 +1,8 @@
-//! Turns a draft with a matrix into one for each cell.
+//! Turns a batch of drafts, each with its matrix, into one draft for each cell.
 
 use super::draft::Draft;
 use crate::error::{Error, Result};
+use crate::model::against::TORCH;
 use crate::model::arch::Arch;
 use crate::model::component::fits_name;
 use crate::model::digest::Digest;
@@ -16,20 +17,22 @@ pub struct Cell {
     pub draft: Draft,
 }
 
-/// `only` names the one cell to take.
-pub fn cells(draft: &Draft, only: Option<&str>) -> Result<Vec<Cell>> {
-    let axes = axes(draft)?;
-    if axes
-        .iter()
-        .try_fold(1_usize, |count, (_, values)| count.checked_mul(values.len()))
-        .is_none_or(|count| count > MOST_CELLS)
-    {
-        return Err(Error::input(format!("a matrix can have {MOST_CELLS} cells")).help("give it fewer values"));
-    }
-    let mut cells = vec![Cell { name: None, draft: draft.clone() }];
-    for (axis, values) in &axes {
-        cells =
-            cells.iter().flat_map(|cell| values.iter().map(|value| cell.with(axis, value))).collect::<Result<_>>()?;
+/// Several `drafts` are a batch, with one for each package and environment. `only` names the one cell to take.
+pub fn cells(drafts: &[Draft], only: Option<&str>) -> Result<Vec<Cell>> {
+    let mut cells = Vec::new();
+    for draft in drafts {
+        let axes = axes(draft)?;
+        let count = axes.iter().try_fold(1_usize, |count, (_, values)| count.checked_mul(values.len()));
+        if count.is_none_or(|count| count > MOST_CELLS - cells.len()) {
+            return Err(Error::input(format!("a matrix can have {MOST_CELLS} cells")).help("give it fewer values"));
+        }
+        let mut own =
+            vec![Cell { name: (drafts.len() > 1).then(|| name_in_batch(draft, drafts)), draft: draft.clone() }];
+        for (axis, values) in &axes {
+            own =
+                own.iter().flat_map(|cell| values.iter().map(|value| cell.with(axis, value))).collect::<Result<_>>()?;
+        }
+        cells.extend(own);
     }
     let names: Vec<_> = cells.iter().filter_map(|cell| cell.name.clone()).collect();
     if let Some((_, twice)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
@@ -47,6 +50,30 @@ pub fn cells(draft: &Draft, only: Option<&str>) -> Result<Vec<Cell>> {
         }
     }
     Ok(cells)
+}
+
+/// The package, its torch, and the targets of `--arch`, as in `torch-scatter-torch2.6.0-sm_80`.
+pub fn label(draft: &Draft) -> String {
+    let torch = draft.against.as_ref().and_then(|against| against.packages.get(TORCH));
+    let targets =
+        draft.request.arch.as_deref().map(|list| Arch::parse_some(list).map_or(list.to_owned(), |arch| targets(&arch)));
+    let parts = [
+        Some(draft.profile.name().to_owned()),
+        torch.map(|version| format!("torch{}", version.replace('+', "."))),
+        targets,
+    ];
+    parts.iter().flatten().map(|part| folder_name(part)).collect::<Vec<_>>().join("-")
+}
+
+/// Two environments may have the same torch, as for two Pythons.
+fn name_in_batch(draft: &Draft, all: &[Draft]) -> String {
+    let root = |draft: &Draft| draft.against.as_ref().map(|against| against.root.to_string()).unwrap_or_default();
+    let has_namesake = all.iter().any(|other| label(other) == label(draft) && root(other) != root(draft));
+    if has_namesake { format!("{}-{}", label(draft), &Digest::of(root(draft)).short()[..6]) } else { label(draft) }
+}
+
+fn targets(arch: &[Arch]) -> String {
+    arch.iter().map(Arch::to_string).collect::<Vec<_>>().join("_")
 }
 
 /// The profile's axes, less those that an option settles, and then the command line's axes.
@@ -83,7 +110,7 @@ impl Cell {
             }
             "arch" => {
                 draft.request.arch = Some(value.to_owned());
-                Arch::parse_some(value)?.iter().map(Arch::to_string).collect::<Vec<_>>().join("_")
+                targets(&Arch::parse_some(value)?)
             }
             variable => {
                 draft.request.settings.insert(variable.to_owned(), value.to_owned());

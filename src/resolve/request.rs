@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
+use crate::index::InstallerOptions;
 use crate::model::env::Variables;
 use crate::model::source::Patch;
 use crate::model::tools::Tools;
@@ -23,6 +24,9 @@ pub struct Request {
     pub env: Variables,
     pub sources: Variables,
     pub changes: Changes,
+    pub installer: InstallerOptions,
+    /// The folders and URLs of `--site`.
+    pub sites: Vec<String>,
     pub only: Vec<String>,
     pub jobs: Option<NonZeroUsize>,
     pub memory: Option<u64>,
@@ -36,10 +40,13 @@ pub struct Request {
 
 /// What `--patch`, `--with` and `-C` give a package that has no profile of the user's.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Changes {
     pub patches: Vec<Patch>,
+    #[serde(rename = "with")]
     pub requires: Vec<String>,
     /// The back end's settings, each as `KEY=VALUE`.
+    #[serde(rename = "config-settings")]
     pub settings: Vec<String>,
 }
 
@@ -62,6 +69,7 @@ pub struct Switches {
     pub no_compiler_cache: bool,
     pub no_deps: bool,
     pub no_fix: bool,
+    pub drop_targets: bool,
     /// `None` unless the command is `add`.
     pub adding: Option<Adding>,
 }

@@ -27,12 +27,13 @@ use crate::model::secrets::Secrets;
 use crate::model::server::Server;
 use crate::model::source::Source;
 use crate::profile::Package;
-use crate::source::Cache;
+use crate::source::{Cache, FILES};
 use crate::sys::env;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
 use crate::toolchain::downloaded::Downloaded;
 use crate::toolchain::programs::Programs;
+use crate::workspace::cache;
 use crate::workspace::layout::Folders;
 
 #[derive(Clone)]
@@ -104,7 +105,8 @@ impl Provisioned {
         let downloaded = |name| Some(self.helpers.as_ref()?.programs().join(name)).filter(|path| path.exists());
         let program = |name| env::program(name).or_else(|| downloaded(name));
         Cache {
-            root: folders.cache.clone(),
+            // A read-only cache serves with no network. With one, whatever is new needs a place.
+            root: if switches.offline { folders.cache.clone() } else { cache::writable(folders, FILES) },
             offline: switches.offline,
             git: program("git").unwrap_or("git".into()),
             uv: program("uv"),

@@ -43,6 +43,15 @@ pub fn choose(surveyor: &mut Surveyor, name: &str, profile: &ProfileSettings, de
             .help(format!("name the targets, as in --arch {example}"));
         surveyor.needed_by(Purpose::Script, arch.first().ok_or(none))?;
     }
+    let is_kept = |kept: &&Arch| kept.gpu() == gpu && arch.iter().all(|own| own.plain() != kept.plain());
+    let kept: Vec<_> = surveyor.draft.kept_targets.iter().filter(is_kept).cloned().collect();
+    if !kept.is_empty() && !arch.is_empty() {
+        let names = Target { gpu, arch: kept.clone() }.join(Arch::to_string, ", ");
+        surveyor
+            .note(format!("the installed {name} has code for {names}, which it keeps; --drop-targets leaves that out"));
+        arch.extend(kept);
+        arch.sort();
+    }
     Ok(Target { gpu, arch })
 }
 

@@ -70,7 +70,7 @@ pub fn toolkit(
     python: Option<&Interpreter>,
 ) -> Result<Option<Toolkit>> {
     let compiles = profile.components.iter().any(Component::compiles);
-    // A ready wheel is checked in the environment with its toolkit too.
+    // A ready wheel is checked in the environment with its toolkit too, if the host has one.
     if gpu == Gpu::None || (!compiles && surveyor.draft.against.is_none()) {
         return Ok(None);
     }
@@ -99,6 +99,10 @@ pub fn toolkit(
         )
         .map(Toolkit::Cuda),
     };
+    // Most ready wheels get the GPU's runtime from torch, and the check names a library that is missing.
+    if !compiles && named.is_none() {
+        return Ok(found.ok());
+    }
     surveyor.needed_by(Purpose::Script, found)
 }
 

@@ -50,6 +50,8 @@ enum Access {
     Library,
     /// Asks for a variable that is not set.
     Variable,
+    /// Reads a variable that is set.
+    Value,
 }
 
 impl Access {
@@ -64,6 +66,7 @@ impl Access {
             "i" => Self::Import,
             "l" => Self::Library,
             "v" => Self::Variable,
+            "V" => Self::Value,
             _ => return None,
         })
     }
@@ -168,7 +171,13 @@ impl<'a> AccessWatch<'a> {
         match kind {
             Access::Network if !self.may_download => _ = used.unseen.insert(Unseen::Network),
             Access::Variable if shell::may_pass(path.as_str()) => used.add(path.to_owned(), State::Unset),
-            Access::Network | Access::Variable => {}
+            // A module's variables reach a build unasked, so only this tells the cache of wheels which of them matter.
+            Access::Value
+                if shell::may_pass(path.as_str()) && self.build.modules.variables.contains_key(path.as_str()) =>
+            {
+                used.add(path.to_owned(), State::of_variable(path.as_str())?);
+            }
+            Access::Network | Access::Variable | Access::Value => {}
             Access::Library => used.add(Search::Library(name.clone()).result(), State::Found(Search::Library(name))),
             _ => {
                 if kind == Access::RunUnseen || (kind == Access::Run && takes_no_library(path)) {

@@ -5,7 +5,9 @@ use pep440_rs::Version;
 
 use super::session::Session;
 use crate::error::{Error, Result};
-use crate::model::record::{self, Pin, Record};
+use crate::model::arch::Gpu;
+use crate::model::component::GpuCode;
+use crate::model::record::{self, Pin, Record, migrate};
 use crate::model::source::Source;
 use crate::model::step::{DraftRecord, Phase, StepId};
 use crate::python::packages;
@@ -13,6 +15,8 @@ use crate::resolve::BuildEnv;
 use crate::source::{self, download};
 use crate::sys::files;
 use crate::toolchain::programs;
+use crate::wheel::coverage::Coverage;
+use crate::wheel::inspect::inspect;
 use crate::wheel::repack::Repack;
 use crate::wheel::{self, publish};
 use crate::workspace::reads;
@@ -93,6 +97,19 @@ fn check_identity(session: &Session, component: &str, wheel: &Utf8Path) -> Resul
         .help("to take the wheel as it is, give the sdist's path or URL, or the project's git URL"))
 }
 
+/// A package's version names its GPU only if its wheel has code for one.
+fn local_version<'a>(record: &'a Record, wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Option<&'a str>> {
+    let (recipe, gpu) = (&record.component.recipe, record.target.gpu);
+    let Some(whole) = recipe.wheel.local_version.as_deref() else { return Ok(None) };
+    let may_lack_kernels = gpu != Gpu::None && recipe.enforced.targets && recipe.check.gpu_code != GpuCode::Required;
+    match whole.split_once(gpu.name()).filter(|_| may_lack_kernels && !migrate::always_names_gpu(&record.component)) {
+        Some((rest, _)) if Coverage::of(wheel::file_name(wheel), &inspect(wheel, scratch)?).is_empty() => {
+            Ok(Some(rest.trim_end_matches('.')).filter(|rest| !rest.is_empty()))
+        }
+        _ => Ok(Some(whole)),
+    }
+}
+
 pub fn repack(
     session: &Session,
     [from, to]: [&Utf8Path; 2],
@@ -112,8 +129,15 @@ pub fn repack(
             record = wheel::record_in(&wheel)?.filter(fits).or(record);
             continue;
         }
-        let repack =
-            Repack { record: record.as_ref(), local, scratch: files::parent(to), jobs: session.build.budget.jobs };
+        let local_version =
+            record.as_ref().map(|record| local_version(record, &wheel, files::parent(to))).transpose()?.flatten();
+        let repack = Repack {
+            record: record.as_ref(),
+            local_version,
+            local,
+            scratch: files::parent(to),
+            jobs: session.build.budget.jobs,
+        };
         let repacked = repack.run(&wheel, to)?;
         if let (Some(first), Some(_)) = (repacked.leaks.first(), &record) {
             let others = Some(repacked.leaks.len() - 1).filter(|count| *count > 0);

@@ -36,8 +36,11 @@ pub struct Cache {
 
 impl Cache {
     pub fn uv(&self) -> Result<Uv<'_>> {
-        let python = self.python.as_deref();
-        Uv::new(&Uv::program(self.uv.as_deref(), &self.root.join(UV), &self.pip, python)?, &self.pip, python)
+        Uv::new(&self.uv_program()?, &self.pip, self.python.as_deref())
+    }
+
+    pub fn uv_program(&self) -> Result<Utf8PathBuf> {
+        Uv::program(self.uv.as_deref(), &self.root.join(UV), &self.pip, self.python.as_deref())
     }
 
     /// Tries again after a plain failure. Wrong input would be just as wrong the next time.

@@ -20,13 +20,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::archive::unpack_file;
 use self::cache::PINS;
-pub use self::cache::{CACHE_FOLDERS, Cache};
+pub use self::cache::{CACHE_FOLDERS, Cache, FILES};
 pub use self::git::extras_of;
 use crate::error::{Error, Kind, Result};
 use crate::model::component::Download;
 use crate::model::digest::Digest;
 use crate::model::record::Pin;
-use crate::model::source::Remote;
+use crate::model::source::{Remote, Source};
 use crate::sys::{files, store};
 
 /// What a source's name stood for when it was last fetched.
@@ -69,6 +69,12 @@ pub fn fetch(cache: &Cache, remote: &Remote, pin: Option<&str>) -> Result<String
         save_pin(cache, remote, &pin)?;
     }
     Ok(pin)
+}
+
+/// Whether `--offline` would find it.
+pub fn is_fetched(cache: &Cache, source: &Source) -> Result<bool> {
+    let Source::Remote(remote) = source else { return Ok(true) };
+    Ok(last_pin(cache, remote)?.is_some_and(|pin| holds(cache, remote, &pin)))
 }
 
 /// The files that hold a source's last pin: under today's index settings, and under any.

@@ -108,6 +108,17 @@ pub fn set_time(path: &Utf8Path, time: std::time::SystemTime) -> Result<()> {
     Ok(fs_err::File::open(path)?.file().set_modified(time)?)
 }
 
+pub fn url_of(path: &Utf8Path) -> Result<String> {
+    let path = resolve(path)?;
+    Ok(url::Url::from_file_path(&path).map_or_else(|()| format!("file://{path}"), String::from))
+}
+
+pub fn is_script(program: &Utf8Path) -> bool {
+    let mut start = [0; 2];
+    std::fs::File::open(program).and_then(|mut file| io::Read::read_exact(&mut file, &mut start)).is_ok()
+        && start == *b"#!"
+}
+
 pub fn is_executable(metadata: &std::fs::Metadata) -> bool {
     metadata.permissions().mode() & 0o100 != 0
 }

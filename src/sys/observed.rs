@@ -72,6 +72,8 @@ pub enum State {
     CmakePackages(Digest),
     /// The path is the name of a variable that the project's code asked for, and did not get.
     Unset,
+    /// The same for one that the shell had, with a digest of its value.
+    Set(Digest),
     /// It changed after the step had read it, so its contents then are not known.
     Changed,
 }
@@ -92,6 +94,11 @@ impl State {
         }
     }
 
+    /// `None` unless the shell has the variable.
+    pub fn of_variable(name: &str) -> Option<Self> {
+        env::var(name).map(|value| Self::Set(Digest::of(value)))
+    }
+
     fn holds(&self, path: &Utf8Path, digests: &DigestCache) -> bool {
         match self {
             Self::Present { is_folder } => path.metadata().is_ok_and(|file| file.is_dir() == *is_folder),
@@ -99,6 +106,7 @@ impl State {
             Self::Found(search) => search.result() == path,
             Self::CmakePackages(digest) => search::cmake_packages() == *digest,
             Self::Unset => env::var(path.as_str()).is_none(),
+            Self::Set(_) => Self::of_variable(path.as_str()).as_ref() == Some(self),
             _ => Self::of(path, digests) == *self,
         }
     }
@@ -137,6 +145,11 @@ impl Observed {
             matches!(state, State::Absent | State::File(_) | State::LargeFile { .. } | State::Folder(_))
         };
         self.inputs().filter(move |(_, state)| is_read(state)).map(|(path, _)| path.as_path())
+    }
+
+    /// Those too of which the step only asked whether they are there, or where they are.
+    pub fn all_paths(&self) -> impl Iterator<Item = &Utf8Path> {
+        self.inputs().map(|(path, _)| path.as_path())
     }
 
     /// The variables that the step asked for in vain, with the values that they have in the user's shell.

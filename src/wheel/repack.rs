@@ -25,8 +25,9 @@ const MOST_WORKERS: usize = 8;
 const ZIP64_FROM: u64 = 4_000_000_000;
 
 pub struct Repack<'a> {
-    /// The record goes into the wheel, and says what the wheel's version and requirements become.
+    /// The record goes into the wheel, and says what the wheel's requirements become.
     pub record: Option<&'a Record>,
+    pub local_version: Option<&'a str>,
     /// Folders of this host's, which must not be in the wheel.
     pub local: &'a [Utf8PathBuf],
     pub scratch: &'a Utf8Path,
@@ -65,8 +66,8 @@ type Part = ZipArchive<BufReader<File>>;
 impl Repack<'_> {
     pub fn run(&self, wheel: &Utf8Path, into: &Utf8Path) -> Result<Repacked> {
         let (name, old_version) = name_and_version(wheel);
-        let local = self.record.and_then(|record| record.component.recipe.wheel.local_version.as_ref());
-        let version = local.map_or_else(|| old_version.to_owned(), |local| metadata::with_local(old_version, local));
+        let version =
+            self.local_version.map_or_else(|| old_version.to_owned(), |local| metadata::with_local(old_version, local));
         let (dist_info, entries) = self.list(wheel, &version)?;
         let (mut parts, packed) = self.compress(wheel, &entries)?;
 

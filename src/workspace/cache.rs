@@ -77,3 +77,16 @@ fn remove(folders: &Folders, names: &[&str]) -> Result<()> {
     files::matching(&folders.cache.join(TOOLCHAINS), "*/wheelkiln/*.json").iter().try_for_each(files::remove)?;
     names.iter().map(|name| folders.cache.join(name)).chain(users).try_for_each(files::remove)
 }
+
+/// The cache whose folder `part` is written: the given one, or the user's own if that part is read-only.
+pub fn writable(folders: &Folders, part: &str) -> Utf8PathBuf {
+    let own = default_folder().filter(|_| !files::is_writable(&folders.cache.join(part)));
+    own.unwrap_or_else(|| folders.cache.clone())
+}
+
+/// The folder `part` of each cache that is read. Only the first is ever written.
+pub fn all(folders: &Folders, part: &str) -> Vec<Utf8PathBuf> {
+    let mut caches = [&[writable(folders, part), folders.cache.clone()][..], &folders.shared].concat();
+    caches.dedup();
+    caches.into_iter().map(|cache| cache.join(part)).collect()
+}

@@ -38,6 +38,8 @@ pub struct Folders {
     pub work: Utf8PathBuf,
     pub out: Utf8PathBuf,
     pub cache: Utf8PathBuf,
+    /// Other people's caches, which are only read.
+    pub shared: Vec<Utf8PathBuf>,
     /// For a cell of a matrix, the folders that the user named.
     pub outer: Option<Box<Self>>,
 }
@@ -55,7 +57,7 @@ impl Folders {
 
     pub fn cell(&self, name: &str) -> Self {
         let (work, out) = (self.cells().join(name), self.out.join(name));
-        Self { work, out, cache: self.cache.clone(), outer: Some(Box::new(self.clone())) }
+        Self { work, out, outer: Some(Box::new(self.clone())), ..self.clone() }
     }
 
     /// The Slurm job that was last submitted for this folder.
@@ -164,6 +166,8 @@ places! {
     restored = "restored",
     /// What that environment lacks of what the wheel requires.
     missing = "missing.txt",
+    /// The options of `add`, on their way into the package's `.dist-info`.
+    note = "added.json",
     /// The compiler wrappers.
     wrappers = "bin",
     /// The GPU toolkit, laid out as upstream expects it.

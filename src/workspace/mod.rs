@@ -11,6 +11,7 @@ pub mod last_build;
 pub mod layout;
 pub mod reads;
 pub mod rollback;
+pub mod search_paths;
 pub mod tree;
 pub mod wheels;
 

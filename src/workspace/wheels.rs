@@ -11,7 +11,9 @@ use std::time::SystemTime;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use super::cache;
 use super::layout::{Folders, WHEELS};
+use super::search_paths::SearchPaths;
 use crate::error::Result;
 use crate::model::against::{Against, Installed};
 use crate::model::arch::Target;
@@ -51,8 +53,8 @@ pub struct WheelKey<'a> {
     pub hooks: Vec<String>,
     pub torch: Option<&'a str>,
     pub python_abi: &'a str,
-    pub search_paths: Variables,
-    pub modules: Option<&'a Digest>,
+    /// What the loaded modules set, as far as it is known to matter.
+    pub modules: Variables,
     /// The processor's features, since a project may use `-march=native`.
     pub processor: String,
 }
@@ -63,20 +65,31 @@ struct Used {
     folders: Vec<Utf8PathBuf>,
     packages: Installed,
     files: Observed,
+    #[serde(default)]
+    search_paths: SearchPaths,
 }
 
 /// The entries for one key.
-pub struct CachedWheels(Utf8PathBuf);
+pub struct CachedWheels {
+    /// In each cache. Only the first is written.
+    folders: Vec<Utf8PathBuf>,
+    search_paths: SearchPaths,
+}
 
 impl CachedWheels {
-    pub fn of(folders: &Folders, key: &WheelKey) -> Self {
-        Self(folders.cache.join(WHEELS).join(Digest::of(record::to_json(key)).as_str()))
+    pub fn of(folders: &Folders, key: &WheelKey, search_paths: SearchPaths) -> Self {
+        let key = Digest::of(record::to_json(key));
+        Self {
+            folders: cache::all(folders, WHEELS).iter().map(|folder| folder.join(key.as_str())).collect(),
+            search_paths,
+        }
     }
 
     /// The wheel that a build against this environment would give again.
     pub fn find(&self, against: &Against) -> Result<Option<Utf8PathBuf>> {
-        for entry in files::matching(&self.0, "*") {
+        for entry in self.folders.iter().flat_map(|folder| files::matching(folder, "*")) {
             if let Some(used) = store::load::<Used>(&entry.join(USED_FILE))?
+                && used.search_paths.give_the_same(&self.search_paths, &used.files)
                 && used.matches(&folders_of(against), &against.packages)
                 && let Some(wheel) = wheel::list(&entry).pop().filter(|wheel| wheel::check_shape(wheel).is_ok())
             {
@@ -95,11 +108,11 @@ impl CachedWheels {
             let is_in_package = against.sites.iter().any(|site| path.starts_with(site));
             (!is_in_package || !matches!(state, State::LargeFile { .. })).then(|| path.to_owned())
         });
-        let used = Used { folders: folders_of(against), packages, files };
-        let entry = self.0.join(Digest::of(record::to_json(&used)).short());
+        let used = Used { folders: folders_of(against), packages, files, search_paths: self.search_paths.clone() };
+        let entry = self.folders[0].join(Digest::of(record::to_json(&used)).short());
         files::empty(&entry)?;
         // Builds that used other files often give the same bytes.
-        let (root, name, digest) = (files::parent(&self.0), wheel::file_name(wheel), hashing::file(wheel)?);
+        let (root, name, digest) = (files::parent(&self.folders[0]), wheel::file_name(wheel), hashing::file(wheel)?);
         let mut namesakes = files::matching(root, &format!("*/*/{}", glob::Pattern::escape(name))).into_iter();
         let twin = namesakes.find(|other| hashing::file(other).is_ok_and(|other| other == digest));
         files::share(twin.as_deref().unwrap_or(wheel), &entry.join(name))?;
@@ -108,7 +121,7 @@ impl CachedWheels {
     }
 
     pub fn clear(&self) -> Result<()> {
-        files::remove(&self.0)
+        files::remove(&self.folders[0])
     }
 }
 

@@ -247,7 +247,7 @@ fn an_environment_that_cannot_be_written_to_is_refused_before_anything_is_built(
     environment(&sandbox, "first", "");
     let added =
         crate::faults::with_mounts(&sandbox, "mount --bind -o ro first first; exec \"$0\" add ./source --into first");
-    added.fails(3, &["site-packages cannot be written to", "--system-site-packages"]);
+    added.fails(3, &["site-packages cannot be written to", "shared.pth"]);
     assert!(!sandbox.path("cache/add-v1").exists());
 }
 

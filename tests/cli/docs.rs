@@ -15,11 +15,13 @@ fn blocks<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = &'a str> {
 /// A page's `bash` blocks run in order in one folder. Its `sh` blocks need a long build or a cluster.
 #[test]
 fn the_short_commands_work() {
-    needs!("c++", "cmake", "ninja", "hipcc");
+    needs!("c++", "cmake", "ninja", "hipcc", "lmod", "uv");
     for (path, text) in pages() {
         let code: String = blocks(&text, "bash\n").collect();
         let program = std::path::Path::new(env!("CARGO_BIN_EXE_wheelkiln")).parent().unwrap().display();
-        let said = Sandbox::named("kiln").sh(&format!("PATH='{program}':$PATH\n{code}\necho done"));
+        let module =
+            r#"module() { code=$(LMOD_IGNORE_CACHE=1 "$(realpath "$(command -v lmod)")" bash "$@"); eval "$code"; }"#;
+        let said = Sandbox::named("kiln").sh(&format!("PATH='{program}':$PATH\n{module}\n{code}\necho done"));
         assert!(said.ends_with("done"), "{}", path.display());
     }
 }

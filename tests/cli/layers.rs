@@ -8,7 +8,7 @@ const LAYERS: [&[&str]; 10] = [
     &["model", "event", "error"],
     &["sys", "index"],
     &["profile", "host", "toolchain", "source", "python", "wheel", "diagnose", "fix"],
-    &["workspace", "compile"],
+    &["workspace", "compile", "site"],
     &["resolve"],
     &["doctor", "plan"],
     &["provision", "run"],

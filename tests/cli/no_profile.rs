@@ -15,8 +15,13 @@ fn sandbox(facts: &str) -> Sandbox {
     let sandbox = with_index(facts);
     environment(&sandbox, "first", "");
     sandbox.write("source/needs.txt", "");
-    sandbox.write("cuda.py", "def is_available(): return False\ndef get_device_capability(): raise RuntimeError('no driver')\n");
-    sandbox.sh(&format!("rm source/[123].cpp; cd {SITE}/torch; cp ../../../../../cuda.py .; echo 'from . import cuda' > __init__.py"));
+    sandbox.write(
+        "cuda.py",
+        "def is_available(): return False\ndef get_device_capability(): raise RuntimeError('no driver')\n",
+    );
+    sandbox.sh(&format!(
+        "rm source/[123].cpp; cd {SITE}/torch; cp ../../../../../cuda.py .; echo 'from . import cuda' > __init__.py"
+    ));
     sandbox
 }
 
@@ -39,7 +44,8 @@ fn fixes_are_named_remembered_and_reproduced_and_the_folder_stays() {
     let old = format!("#define TORCH_CHECK(x) (void)(x)\n{MODULE}void check() {{ AT_CHECK(1); }}\n");
     sandbox.write("source/module.cpp", &old);
 
-    run(&sandbox, &["add", "../source", "--no-fix"]).fails(1, &["No module named 'six'", "would try the fix build-requirement"]);
+    run(&sandbox, &["add", "../source", "--no-fix"])
+        .fails(1, &["No module named 'six'", "would try the fix build-requirement"]);
     let first = run(&sandbox, &["add", "../source", "--json", "-k"]).success();
     first.says(&["the fix build-requirement", "the fix old-torch-api", "(module.cpp)"]);
     assert_eq!(first.compiled().iter().filter(|(name, _)| name == "a.cpp").count(), 1);
@@ -80,15 +86,21 @@ fn the_newest_release_that_fits_is_taken_and_an_incomplete_one_is_refused() {
     sdist(&sandbox, "3", "Requires-Dist: torch>=2.8");
     sandbox.write("source/kilnext.egg-info/requires.txt", "torch>=2.7\n\n[more]\nsix\n");
     sdist(&sandbox, "2", "");
-    run(&sandbox, &["add", "kilnext"]).success().says(&["3 requires torch>=2.8", "the newest release that fits is 1.0"]);
+    run(&sandbox, &["add", "kilnext"])
+        .success()
+        .says(&["3 requires torch>=2.8", "the newest release that fits is 1.0"]);
     run(&sandbox, &["add", "kilnext==2"]).fails(3, &["requires torch>=2.7"]);
 
     sandbox.sh("rm -r source/*.egg-info");
-    sandbox.write("source/z.cpp", "#ifdef _WIN32\n#include \"windows.h\"\n#endif\n#include \"stdio.h\"\n#include \"z.h\"\n");
+    sandbox.write(
+        "source/z.cpp",
+        "#ifdef _WIN32\n#include \"windows.h\"\n#endif\n#include \"stdio.h\"\n#include \"z.h\"\n",
+    );
     sandbox.write("source/z.h", "#ifndef Z\n#define Z\n// #include \"old.h\"\n#include \"lost.h\"\n#endif\n");
     sdist(&sandbox, "4", "Home-page: https://github.com/kiln/ext/tree/main/python");
     let refused = run(&sandbox, &["add", "kilnext==4", "--json"]);
-    refused.fails(1, &["z.h: fatal error: lost.h", "wheelkiln add 'git+https://github.com/kiln/ext#subdirectory=python'"]);
+    refused
+        .fails(1, &["z.h: fatal error: lost.h", "wheelkiln add 'git+https://github.com/kiln/ext#subdirectory=python'"]);
     assert!(refused.compiled().is_empty());
 }
 
@@ -99,8 +111,14 @@ fn every_file_gets_torchs_abi_and_only_its_users_get_its_standard() {
     sandbox.sh(&format!(
         "cd {SITE}/torch; mkdir -p share/cmake/Torch; echo 'set(TORCH_CXX_FLAGS -D_GLIBCXX_USE_CXX11_ABI=0)' > share/cmake/Torch/TorchConfig.cmake"
     ));
-    sandbox.write("source/CMakeLists.txt", "cmake_minimum_required(VERSION 3.18)\nproject(demo NONE)\nfind_package(Torch REQUIRED)\n");
-    sandbox.write("source/old.cc", "#include <string>\nstatic_assert(!_GLIBCXX_USE_CXX11_ABI, \"\");\nvoid f() throw(int) {}\n");
+    sandbox.write(
+        "source/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(demo NONE)\nfind_package(Torch REQUIRED)\n",
+    );
+    sandbox.write(
+        "source/old.cc",
+        "#include <string>\nstatic_assert(!_GLIBCXX_USE_CXX11_ABI, \"\");\nvoid f() throw(int) {}\n",
+    );
     in_setup(&sandbox, "assert os.system('cmake -B found && c++ -std=c++11 -c old.cc') == 0");
     run(&sandbox, &["add", "../source"]).success();
 }
@@ -116,7 +134,10 @@ fn a_build_script_sees_the_target_and_a_check_sees_the_machine() {
         echo '#error not the toolkits own' > include/cuda_runtime.h; cc -shared -x c /dev/null -o lib/libcurand.so.10"
     ));
     sandbox.write("source/k.cu", format!("#include <curand.h>\n#include <absent.h>\n{KERNEL}"));
-    sandbox.write("source/kilnext_gpu.py", "import torch\nif not torch.cuda.is_available():\n    raise OSError('no GPU')\n");
+    sandbox.write(
+        "source/kilnext_gpu.py",
+        "import torch\nif not torch.cuda.is_available():\n    raise OSError('no GPU')\n",
+    );
     let asks = "assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (8, 6)\n\
         assert os.popen('nvidia-smi --query-gpu=compute_cap --format=csv,noheader').read() == '8.6\\n'\n\
         extension.libraries += ['curand']\n";
@@ -126,7 +147,10 @@ fn a_build_script_sees_the_target_and_a_check_sees_the_machine() {
 
     sandbox.sh("sed -i /absent/d source/k.cu");
     add().success().says(&["kilnext_gpu needs a GPU to be imported (no GPU)", "sm_86"]);
-    sandbox.write("source/kilnext_gpu.py", "import torch\ntorch.cuda.is_available()\n\n\nraise OSError('CUDA part is broken')\n");
+    sandbox.write(
+        "source/kilnext_gpu.py",
+        "import torch\ntorch.cuda.is_available()\n\n\nraise OSError('CUDA part is broken')\n",
+    );
     add().fails(1, &["CUDA part is broken"]);
 }
 

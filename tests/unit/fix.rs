@@ -46,7 +46,8 @@ fn a_failure_gets_the_packages_that_the_table_names() {
         ("k.cu:1:10: fatal error: mine.h: No such file or directory", None),
     ];
     for (log, expected) in cases {
-        let packages = fixed(Phase::Build, log, "a.py", "").map(|(fix, _)| [fix.requires, fix.libraries].concat().join(" "));
+        let packages =
+            fixed(Phase::Build, log, "a.py", "").map(|(fix, _)| [fix.requires, fix.libraries].concat().join(" "));
         assert_eq!(packages.as_deref(), expected, "{log}");
     }
     assert!(fixed(Phase::Check, cases[0].0, "a.py", "").is_none());
@@ -57,17 +58,34 @@ fn old_code_gets_the_new_names() {
     let dispatch = "k.cu(3): error: no suitable conversion function from \"const at::DeprecatedTypeProperties\" to \"c10::ScalarType\" exists";
     let header = "k.cu:1:10: fatal error: THC/THC.h: No such file or directory";
     let cases = [
-        (dispatch, "AT_DISPATCH_ALL_TYPES(\r\n  x[0].type(), \"f\", g); x.type().is_cuda();", "AT_DISPATCH_ALL_TYPES(\r\n  x[0].scalar_type(), \"f\", g); x.type().is_cuda();"),
-        (dispatch, "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->type(), \"f\", g)", "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->scalar_type(), \"f\", g)"),
+        (
+            dispatch,
+            "AT_DISPATCH_ALL_TYPES(\r\n  x[0].type(), \"f\", g); x.type().is_cuda();",
+            "AT_DISPATCH_ALL_TYPES(\r\n  x[0].scalar_type(), \"f\", g); x.type().is_cuda();",
+        ),
+        (
+            dispatch,
+            "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->type(), \"f\", g)",
+            "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->scalar_type(), \"f\", g)",
+        ),
         (header, "AT_CHECK (a); MY_AT_CHECK (a);", "TORCH_CHECK (a); MY_AT_CHECK (a);"),
-        (header, "#define AT_CHECK(a) log(a)\nAT_CHECK(THCCeilDiv(a, b));", "#define AT_CHECK(a) log(a)\nAT_CHECK(at::ceil_div(a, b));"),
+        (
+            header,
+            "#define AT_CHECK(a) log(a)\nAT_CHECK(THCCeilDiv(a, b));",
+            "#define AT_CHECK(a) log(a)\nAT_CHECK(at::ceil_div(a, b));",
+        ),
         (header, "extern THCState *state;THCudaFree(state, p);", "c10::cuda::CUDACachingAllocator::raw_delete(p);"),
-        ("k.cu:2:1: error: no matching function for call to 'at::Tensor::data<float>()'", "x.data<float>(); v.data();", "x.data_ptr<float>(); v.data();"),
+        (
+            "k.cu:2:1: error: no matching function for call to 'at::Tensor::data<float>()'",
+            "x.data<float>(); v.data();",
+            "x.data_ptr<float>(); v.data();",
+        ),
     ];
     for (log, text, expected) in cases {
         assert_eq!(fixed(Phase::Build, log, "k.cu", text).unwrap().1, expected);
     }
-    let (fix, text) = fixed(Phase::Build, dispatch, "k.cu", "#include <ATen/ATen.h>\nAT_DISPATCH_ALL_TYPES(type, \"f\", g)").unwrap();
+    let (fix, text) =
+        fixed(Phase::Build, dispatch, "k.cu", "#include <ATen/ATen.h>\nAT_DISPATCH_ALL_TYPES(type, \"f\", g)").unwrap();
     assert!(fix.name == "dispatch-on-tensor-type" && text.contains("#endif\n#include <ATen/ATen.h>\n"), "{text}");
 }
 
@@ -77,7 +95,11 @@ fn a_header_is_included_after_the_macros_that_configure_it() {
     let thrust = "src/k.h(9): error: namespace \"thrust\" has no member \"device\"";
     let cases = [
         (standard, "\u{feff}// Mine.\nuint32_t n;", "\u{feff}#include <stdint.h>\n// Mine.\nuint32_t n;"),
-        (standard, "/* Mine. */\n#pragma once\n#define A \\\n 1\nuint32_t n;", "/* Mine. */\n#pragma once\n#define A \\\n 1\n#include <stdint.h>\nuint32_t n;"),
+        (
+            standard,
+            "/* Mine. */\n#pragma once\n#define A \\\n 1\nuint32_t n;",
+            "/* Mine. */\n#pragma once\n#define A \\\n 1\n#include <stdint.h>\nuint32_t n;",
+        ),
         (
             thrust,
             "#include <thrust/sort.h>\nthrust::sort(thrust::device, a); thrust::device_id;",
@@ -99,7 +121,8 @@ fn an_import_gets_the_new_names() {
     assert!(fixed(Phase::Check, missing, "a.py", &format!("{start}get_distribution('a').location")).is_none());
 
     let moved = "ImportError: cannot import name 'Sequence' from 'collections' (/usr/lib/collections/__init__.py)";
-    let (_, text) = fixed(Phase::Check, moved, "a.py", "from collections import Sequence, namedtuple\nnp.int; np.int32").unwrap();
+    let (_, text) =
+        fixed(Phase::Check, moved, "a.py", "from collections import Sequence, namedtuple\nnp.int; np.int32").unwrap();
     assert_eq!(text, "from collections.abc import Sequence; from collections import namedtuple\nint; np.int32");
 }
 

@@ -57,3 +57,8 @@ pub fn lacks_checkout(pinned: &Built) -> bool {
 pub fn ignores_uv_source(pinned: &Built, package: &str) -> bool {
     pinned.is_from_0_1() && pinned.packages.get(package).is_some_and(|package| !package.is_direct)
 }
+
+/// Whether a wheel with no kernels has the GPU in its version all the same.
+pub fn always_names_gpu(built: &Built) -> bool {
+    built.is_from_0_1()
+}

@@ -1,0 +1,343 @@
+//! A uv project, whose `uv sync` removes or replaces any package that its lock does not name.
+//!
+//! So a built wheel goes into the project's `wheels` folder, and uv names it as the package's source. The options that
+//! built it go into `[tool.wheelkiln.packages]`, from which `rebuild` makes it again in a clone.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::options::Options;
+use super::{Spec, added};
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::model::against::{Against, TORCH};
+use crate::model::component::normalise;
+use crate::model::requirement::Requirement;
+use crate::sys::process::Process;
+use crate::sys::{env, files};
+use crate::wheel;
+
+const WHEELS: &str = "wheels";
+const FORMAT: i64 = 1;
+
+#[derive(Clone)]
+pub struct UvProject {
+    pub folder: Utf8PathBuf,
+    offline: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Lock {
+    #[serde(default)]
+    package: Vec<Locked>,
+}
+
+#[derive(Deserialize)]
+struct Locked {
+    name: String,
+    version: Option<String>,
+    source: BTreeMap<String, String>,
+    #[serde(default)]
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    name: String,
+}
+
+impl UvProject {
+    /// The project around the current folder.
+    pub fn here(offline: bool) -> Option<Self> {
+        env::current_dir().ok()?.ancestors().find_map(|folder| Self::at(folder, offline))
+    }
+
+    /// The project that the environment at `root` belongs to.
+    pub fn of(root: &Utf8Path, offline: bool) -> Option<Self> {
+        let root = files::resolve(root).ok()?;
+        let is_own = |project: &Self| files::resolve(&project.environment()).is_ok_and(|own| own == root);
+        Self::at(files::parent(&root), offline).filter(is_own).or_else(|| Self::here(offline).filter(is_own))
+    }
+
+    fn at(folder: &Utf8Path, offline: bool) -> Option<Self> {
+        ["uv.lock", "pyproject.toml"]
+            .iter()
+            .all(|name| folder.join(name).is_file())
+            .then(|| Self { folder: folder.to_owned(), offline })
+    }
+
+    pub fn environment(&self) -> Utf8PathBuf {
+        self.folder.join(env::var("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into()))
+    }
+
+    fn read<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let path = self.folder.join(name);
+        toml::from_str(&fs_err::read_to_string(&path)?).map_err(|error| {
+            Error::input(format!("cannot read {path}")).note(error).help("correct it; `uv lock` writes the lock anew")
+        })
+    }
+
+    /// The version in the lock, without what a build has added to it.
+    pub fn version(&self, name: &str) -> Result<Option<Version>> {
+        let versions = self.read::<Lock>("uv.lock")?.package.into_iter().filter(|package| package.name == name);
+        Ok(versions.filter_map(|package| package.version?.parse().ok()).max().map(Version::without_local))
+    }
+
+    pub fn requires_torch(&self, name: &str) -> Result<bool> {
+        let own = self.read::<Lock>("uv.lock")?.package.into_iter().filter(|package| package.name == name);
+        Ok(own.flat_map(|package| package.dependencies).any(|dependency| dependency.name == TORCH))
+    }
+
+    /// Holds a package of the index to the lock's version, or to the lock's commit if the project takes it from git.
+    pub fn pin(&self, spec: &mut Spec) -> Result<()> {
+        let (name, lock) = (spec.package.name.clone(), self.read::<Lock>("uv.lock")?);
+        let git =
+            lock.package.iter().find(|package| package.name == name).and_then(|package| package.source.get("git"));
+        let url = git.filter(|_| spec.package.wanted().is_some_and(|wanted| wanted.specifiers().is_empty()));
+        if let Some(mut url) = url.and_then(|url| url::Url::parse(url).ok()) {
+            let folder = url
+                .query_pairs()
+                .find(|(key, _)| key == "subdirectory")
+                .map(|(_, folder)| format!("#subdirectory={folder}"));
+            let commit = url.fragment().unwrap_or("HEAD").to_owned();
+            url.set_query(None);
+            url.set_fragment(None);
+            spec.package = Spec::parse(&format!("{name} @ git+{url}@{commit}{}", folder.unwrap_or_default()))?.package;
+        }
+        spec.package.preferred = self.version(&name)?;
+        Ok(())
+    }
+
+    /// The lock's version of each package that the environment has yet to get, except those that are being built.
+    pub fn constraints(&self, against: &Against, built: &[String]) -> Result<Vec<String>> {
+        let all = self.read::<Lock>("uv.lock")?.package;
+        // A lock may have another version for each platform.
+        let is_alone = |own: &&Locked| all.iter().filter(|other| other.name == own.name).count() == 1;
+        let is_open = |own: &&Locked| !against.packages.contains_key(&own.name) && !built.contains(&own.name);
+        let from_index = all.iter().filter(|own| own.source.contains_key("registry")).filter(is_open).filter(is_alone);
+        Ok(from_index.filter_map(|own| Some(format!("{}=={}", own.name, own.version.as_ref()?))).collect())
+    }
+
+    /// The packages that `add` has saved here, with their options.
+    pub fn saved(&self) -> Result<BTreeMap<String, Options>> {
+        let document: Table = self.read("pyproject.toml")?;
+        let Some(table) = document.get("tool").and_then(|tool| tool.get("wheelkiln")) else {
+            return Ok(BTreeMap::new());
+        };
+        if table.get("format").and_then(Value::as_integer) > Some(FORMAT) {
+            return Err(Error::input("[tool.wheelkiln] is from a newer wheelkiln").help("upgrade wheelkiln"));
+        }
+        let mut saved: BTreeMap<_, Options> = table
+            .get("packages")
+            .cloned()
+            .map(Value::try_into)
+            .transpose()
+            .map_err(|error| {
+                Error::input(format!("cannot read [tool.wheelkiln] in {}/pyproject.toml", self.folder))
+                    .note(error)
+                    .help("correct it")
+            })?
+            .unwrap_or_default();
+        // `uv remove` leaves that table as it is.
+        let lock = self.read::<Lock>("uv.lock")?;
+        saved.retain(|name, _| lock.package.iter().any(|package| package.name == *name));
+        for options in saved.values_mut().filter(|options| options.spec.starts_with("./")) {
+            options.spec = format!("{}/{}", self.folder, &options.spec[2..]);
+        }
+        Ok(saved)
+    }
+
+    /// The packages whose wheels the lock names by a path that leads nowhere, as in a new clone.
+    pub fn lost_wheels(&self) -> Result<Vec<String>> {
+        let is_lost = |own: &Locked| own.source.get("path").is_some_and(|path| !self.folder.join(path).exists());
+        Ok(self.read::<Lock>("uv.lock")?.package.into_iter().filter(is_lost).map(|package| package.name).collect())
+    }
+
+    /// Installs what the lock has, except the packages in `built`, if the environment lacks its torch or is not there.
+    pub fn complete_environment(&self, built: &[String], events: &Events) -> Result<()> {
+        let root = self.environment();
+        let has_torch = !files::matching(&root, "lib/*/site-packages/torch-*.dist-info").is_empty();
+        if root.join("bin/python").exists() && (has_torch || self.version(TORCH)?.is_none()) {
+            return Ok(());
+        }
+        events.note(format!("uv first installs the project's other packages in {root}"));
+        let skipped =
+            [built, &self.lost_wheels()?].concat().into_iter().map(|name| format!("--no-install-package={name}"));
+        self.uv(&self.folder, ["sync", "--frozen", "--inexact"].map(String::from).into_iter().chain(skipped)).map(drop)
+    }
+
+    /// Installs what `pyproject.toml` asks for now. uv cannot lock another torch while the wheels in `built` require the old one.
+    pub fn follow_pyproject(&self, built: &[String], dry_run: bool) -> Result<Vec<String>> {
+        let overrides = tempfile::NamedTempFile::new()?;
+        fs_err::write(
+            &overrides,
+            built.iter().flat_map(|name| [name, "; sys_platform == 'never'\n"]).collect::<String>(),
+        )?;
+        let (python, overrides) = (self.environment().join("bin/python"), env::utf8(overrides.path().to_owned())?);
+        let words =
+            ["pip", "install", "--python", python.as_str(), "-r", "pyproject.toml", "--overrides", overrides.as_str()];
+        let said = self.uv(&self.folder, words.into_iter().chain(dry_run.then_some("--dry-run")).map(String::from))?;
+        Ok(said.lines().filter_map(|line| line.strip_prefix(" + ")).map(str::to_owned).collect())
+    }
+
+    /// Makes the wheels in `staging` the sources of their packages. All go to uv at once, since they must agree on torch.
+    pub fn save(&self, staging: &Utf8Path, against: &Against, events: &Events) -> Result<()> {
+        let (added, wheels) = (added::all(against)?, wheel::list(staging));
+        let (mut additions, mut options, mut changed) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), Vec::new());
+        let member = self.member()?;
+        for wheel in &wheels {
+            let name = normalise(wheel::name_and_version(wheel).0);
+            let own = added.get(&name).map(|added| added.note.options.clone()).unwrap_or_default();
+            let place =
+                own.site_wheel.clone().unwrap_or_else(|| self.folder.join(WHEELS).join(wheel::file_name(wheel)).into());
+            if own.site_wheel.is_none() {
+                files::write(place.as_ref(), fs_err::read(wheel)?, false)?;
+                changed.push(format!("{WHEELS}/{}", wheel::file_name(wheel)));
+            }
+            let (list, requirement) = listed_as(&member, &name, &place)?;
+            additions.entry(list).or_default().push(requirement);
+            options.insert(name, own);
+        }
+        if options.is_empty() {
+            return Ok(());
+        }
+        let count = additions.len();
+        for (number, (list, requirements)) in (1..).zip(additions) {
+            // The same name may have other bytes now.
+            let anew = options.keys().map(|name| format!("--upgrade-package={name}"));
+            let mode = if number == count { "--no-sync" } else { "--frozen" };
+            let words = ["add", mode].map(String::from).into_iter().chain(list).chain(anew).chain(requirements);
+            self.uv(&member, words)
+                .map_err(|error| error.note("the package is installed, but the next `uv sync` will undo that"))?;
+        }
+        for old in wheel::list(&self.folder.join(WHEELS)) {
+            let is_named = fs_err::read_to_string(self.folder.join("uv.lock"))?.contains(wheel::file_name(&old));
+            if !is_named && options.contains_key(&normalise(wheel::name_and_version(&old).0)) {
+                files::remove(&old)?;
+                changed.push(format!("{WHEELS}/{} (removed)", wheel::file_name(&old)));
+            }
+        }
+        self.write_options(options)?;
+        changed.extend([
+            member.join("pyproject.toml").strip_prefix(&self.folder).map(ToString::to_string).unwrap_or_default(),
+            "uv.lock".into(),
+        ]);
+        events.note(format!(
+            "changed in the uv project {}, so that `uv sync` keeps the build: {}",
+            self.folder,
+            changed.join(", ")
+        ));
+        Ok(())
+    }
+
+    /// The folder of the workspace's member that the command was given in, or else the project's own.
+    fn member(&self) -> Result<Utf8PathBuf> {
+        let lock = self.read::<Lock>("uv.lock")?;
+        let folders = lock.package.iter().filter_map(|own| own.source.get("editable").or(own.source.get("virtual")));
+        let here = env::current_dir()?;
+        let around = folders
+            .filter_map(|folder| files::resolve(&self.folder.join(folder)).ok())
+            .filter(|folder| here.starts_with(folder));
+        Ok(around.max_by_key(|folder| folder.as_str().len()).unwrap_or(self.folder.clone()))
+    }
+
+    fn write_options(&self, packages: BTreeMap<String, Options>) -> Result<()> {
+        let path = self.folder.join("pyproject.toml");
+        let unreadable = |error| Error::input(format!("cannot change {path}")).note(error).help("correct it");
+        let mut document: toml_edit::DocumentMut = fs_err::read_to_string(&path)?.parse().map_err(unreadable)?;
+        for (name, mut options) in packages {
+            // These would name folders of this host.
+            options.toolkit = None;
+            options.spec = options.spec.replace(&format!("{}/", self.folder), "./");
+            let mut own = Table::try_from(options).expect("options always serialise");
+            own.retain(|_, value| !is_default(value));
+            let text =
+                toml::to_string(&Table::from_iter([(name.clone(), own.into())])).expect("a table always serialises");
+            let mut parsed: toml_edit::DocumentMut = text.parse().map_err(unreadable)?;
+            let settings = table_in(table_in(document.as_item_mut(), "tool"), "wheelkiln");
+            settings["format"] = toml_edit::value(FORMAT);
+            table_in(settings, "packages")[&name] = without_positions(parsed.remove(&name).unwrap_or_default());
+        }
+        Ok(fs_err::write(&path, document.to_string())?)
+    }
+
+    /// Returns what uv has said.
+    fn uv(&self, cwd: &Utf8Path, words: impl Iterator<Item = String>) -> Result<String> {
+        let program = env::program("uv").ok_or_else(|| {
+            Error::host(format!("{} is a uv project, and there is no uv on PATH", self.folder))
+                .help("install uv, or give --no-save")
+        })?;
+        let words: Vec<_> = words.chain(self.offline.then(|| "--offline".into())).collect();
+        let answer =
+            Process::new(program).args(&words).cwd(cwd).without(&["VIRTUAL_ENV"]).env("NO_COLOR", "1").capture()?;
+        if answer.status != 0 {
+            return Err(Error::failed(format!("`uv {}` failed in {cwd}", words[0])).note(&answer.stderr).help(
+                "correct the project's requirements, and run this again; `wheelkiln rebuild` renews all of its wheels",
+            ));
+        }
+        Ok(answer.stderr)
+    }
+}
+
+/// uv's options for the list of dependencies that has the package, and its new line there, with the extras and marker of the old.
+fn listed_as(member: &Utf8Path, name: &str, place: &str) -> Result<(Vec<String>, String)> {
+    let document =
+        Value::from(fs_err::read_to_string(member.join("pyproject.toml"))?.parse::<Table>().unwrap_or_default());
+    let at = |path: &[&str]| path.iter().try_fold(&document, |table, key| table.get(key));
+    let named = |option: &'static str, path: &[&str]| {
+        at(path)
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten()
+            .map(move |(list, lines)| (vec![format!("{option}={list}")], lines))
+    };
+    let main = at(&["project", "dependencies"]).map(|lines| (Vec::new(), lines));
+    let lists = main
+        .into_iter()
+        .chain(named("--optional", &["project", "optional-dependencies"]))
+        .chain(named("--group", &["dependency-groups"]));
+    let mut lines = lists.flat_map(|(list, lines)| {
+        lines
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(move |line| (list.clone(), Requirement::parse(line)))
+    });
+    // A colleague on another system can then still sync the rest.
+    let (list, extras, marker) = lines
+        .find(|(_, line)| line.name.as_deref() == Some(name))
+        .map_or((Vec::new(), None, Some("sys_platform == 'linux'")), |(list, line)| (list, line.extras, line.marker));
+    let start = format!("{name}{}", extras.map(|extras| format!("[{extras}]")).unwrap_or_default());
+    let end = marker.map(|marker| format!(" ; {marker}")).unwrap_or_default();
+    let inside = pathdiff::diff_paths(place, member).filter(|_| place.starts_with('/'));
+    let place = inside.map_or(place.to_owned(), |path| format!("./{}", path.display()));
+    Ok((list, format!("{start} @ {place}{end}")))
+}
+
+fn is_default(value: &Value) -> bool {
+    value.as_bool() == Some(false)
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_table().is_some_and(Table::is_empty)
+}
+
+/// The table under `key`, which gets no heading of its own while it holds only tables.
+fn table_in<'a>(parent: &'a mut toml_edit::Item, key: &str) -> &'a mut toml_edit::Item {
+    let mut new = toml_edit::Table::new();
+    new.set_implicit(true);
+    parent[key].or_insert(new.into())
+}
+
+/// A table that was parsed on its own would otherwise be written at the top of the file.
+fn without_positions(item: toml_edit::Item) -> toml_edit::Item {
+    let Ok(table) = item.into_table() else { return toml_edit::Item::None };
+    table
+        .into_iter()
+        .filter_map(|(key, item)| Some((key, item.into_value().ok()?)))
+        .collect::<toml_edit::Table>()
+        .into()
+}

@@ -4,9 +4,6 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::model::fix::Symptom;
-use crate::model::step::Phase;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Who can fix an error, which decides the exit status.
@@ -50,6 +47,28 @@ pub enum Lack {
     Toolchain,
 }
 
+/// What a log says has gone wrong.
+#[derive(Clone, Debug)]
+pub struct Symptom {
+    /// One of the kinds of `diagnose`.
+    pub kind: &'static str,
+    /// What the line is about, such as the header that is missing.
+    pub subject: Option<String>,
+    pub line: String,
+    /// The entry of `system.toml` that provides the subject.
+    pub provider: Option<&'static str>,
+}
+
+/// The steps whose failure a fix may answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Environment,
+    Build,
+    Check,
+    Other,
+}
+
 /// A range of a file that a user wrote.
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -67,7 +86,7 @@ pub struct Report {
     pub help: Option<String>,
     pub lack: Option<Lack>,
     /// The step that has failed, with what its log says of that. The likeliest cause comes first.
-    pub symptoms: Option<(Phase, Vec<Symptom>)>,
+    pub symptoms: Option<(Stage, Vec<Symptom>)>,
 }
 
 /// A boxed [`Report`], so that results stay small.
@@ -112,8 +131,8 @@ impl Error {
         self
     }
 
-    pub fn shows(mut self, phase: Phase, symptoms: Vec<Symptom>) -> Self {
-        self.0.symptoms = Some((phase, symptoms));
+    pub fn shows(mut self, stage: Stage, symptoms: Vec<Symptom>) -> Self {
+        self.0.symptoms = Some((stage, symptoms));
         self
     }
 

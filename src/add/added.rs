@@ -123,6 +123,16 @@ impl Added {
         }))
     }
 
+    /// The packages whose headers it was compiled with, and that must keep their versions. Its metadata pins torch itself.
+    pub fn pins<'a>(&'a self, against: &'a Against) -> impl Iterator<Item = String> {
+        let is_bound = |(name, then): &(&String, &String)| {
+            ![TORCH, "numpy"].contains(&name.as_str())
+                && self.requires.contains(name)
+                && breaks_abi(against, name, then, then)
+        };
+        self.built_against.iter().filter(is_bound).map(|(name, version)| format!("{name}=={version}"))
+    }
+
     /// Those that it has code for.
     pub fn targets(&self) -> &[Arch] {
         if self.has_kernels { &self.note.options.arch } else { &[] }

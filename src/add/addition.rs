@@ -101,7 +101,7 @@ impl Addition {
         if let Some(found) = from_site::find(&self.draft, events)? {
             let (path, url) = (from_site::fetch(&self.draft, &found, events)?, found.link.url);
             events.note(format!(
-                "{} is taken from the site, as {url}; --update builds it from source",
+                "{} is taken from the site, as {url}; --update builds it from source, with your exported variables",
                 self.package.name
             ));
             let mut ready = Self { from_site: Some((self.package.clone(), url.to_string())), ..self.clone() };

@@ -49,7 +49,9 @@ impl Options {
     /// `package` is the one that the user named, whichever wheel has taken its place.
     pub fn of(draft: &Draft, package: &Package, build: &Resolved) -> Self {
         let Request { arch, toolkit, tools, modules, settings, env, changes, switches, .. } = &draft.request;
-        let (secret, plain): (Variables, _) = env.clone().into_iter().partition(|(name, value)| is_secret(name, value));
+        // The build's own also hold the exported variables that the project has read.
+        let env: Variables = build.overrides.clone().into_iter().chain(env.clone()).collect();
+        let (secret, plain): (Variables, _) = env.into_iter().partition(|(name, value)| is_secret(name, value));
         let commit = build.fetched(build.component(&build.profile.name)).map(|pin| pin.state.as_str());
         Self {
             spec: package.spec(commit),

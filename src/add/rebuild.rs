@@ -70,6 +70,9 @@ pub fn outdated(
         };
         outdated.push(Outdated { name, reason, options, version });
     }
+    if let Some(against) = against.filter(|_| !dry_run) {
+        project.install_dependencies(&outdated.iter().map(|own| own.name.clone()).collect::<Vec<_>>(), &against)?;
+    }
     Ok(outdated)
 }
 

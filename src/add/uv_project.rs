@@ -188,7 +188,7 @@ impl UvProject {
     pub fn save(&self, staging: &Utf8Path, against: &Against, events: &Events) -> Result<()> {
         let (added, wheels) = (added::all(against)?, wheel::list(staging));
         let (mut additions, mut options, mut changed) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), Vec::new());
-        let member = self.member()?;
+        let (members, mut upgrades) = (self.members()?, Vec::new());
         for wheel in &wheels {
             let name = normalise(wheel::name_and_version(wheel).0);
             let own = added.get(&name).map(|added| added.note.options.clone()).unwrap_or_default();
@@ -198,21 +198,24 @@ impl UvProject {
                 files::write(place.as_ref(), fs_err::read(wheel)?, false)?;
                 changed.push(format!("{WHEELS}/{}", wheel::file_name(wheel)));
             }
-            let (list, requirement) = listed_as(&member, &name, &place)?;
-            additions.entry(list).or_default().push(requirement);
+            let (member, list, requirement) = listed_in(&members, &name, &place)?;
+            additions.entry((member, list)).or_default().push(requirement);
+            // The same name may have other bytes now.
+            upgrades.push(name.clone());
+            upgrades.extend(added.get(&name).into_iter().flat_map(|added| added.pins(against)));
             options.insert(name, own);
         }
         if options.is_empty() {
             return Ok(());
         }
         let count = additions.len();
-        for (number, (list, requirements)) in (1..).zip(additions) {
-            // The same name may have other bytes now.
-            let anew = options.keys().map(|name| format!("--upgrade-package={name}"));
+        for (number, ((member, list), requirements)) in (1..).zip(additions) {
+            let anew = upgrades.iter().map(|package| format!("--upgrade-package={package}"));
             let mode = if number == count { "--no-sync" } else { "--frozen" };
             let words = ["add", mode].map(String::from).into_iter().chain(list).chain(anew).chain(requirements);
             self.uv(&member, words)
                 .map_err(|error| error.note("the package is installed, but the next `uv sync` will undo that"))?;
+            changed.push(member.strip_prefix(&self.folder).unwrap_or(&member).join("pyproject.toml").into());
         }
         for old in wheel::list(&self.folder.join(WHEELS)) {
             let is_named = fs_err::read_to_string(self.folder.join("uv.lock"))?.contains(wheel::file_name(&old));
@@ -222,10 +225,9 @@ impl UvProject {
             }
         }
         self.write_options(options)?;
-        changed.extend([
-            member.join("pyproject.toml").strip_prefix(&self.folder).map(ToString::to_string).unwrap_or_default(),
-            "uv.lock".into(),
-        ]);
+        changed.extend(["pyproject.toml", "uv.lock"].map(String::from));
+        changed.sort_by_key(|path| (!path.starts_with(WHEELS), path.clone()));
+        changed.dedup();
         events.note(format!(
             "changed in the uv project {}, so that `uv sync` keeps the build: {}",
             self.folder,
@@ -234,15 +236,30 @@ impl UvProject {
         Ok(())
     }
 
-    /// The folder of the workspace's member that the command was given in, or else the project's own.
-    fn member(&self) -> Result<Utf8PathBuf> {
+    /// The folders of the workspace's members. The first is the one that the command was given in, or else the project's own.
+    fn members(&self) -> Result<Vec<Utf8PathBuf>> {
         let lock = self.read::<Lock>("uv.lock")?;
         let folders = lock.package.iter().filter_map(|own| own.source.get("editable").or(own.source.get("virtual")));
-        let here = env::current_dir()?;
-        let around = folders
-            .filter_map(|folder| files::resolve(&self.folder.join(folder)).ok())
-            .filter(|folder| here.starts_with(folder));
-        Ok(around.max_by_key(|folder| folder.as_str().len()).unwrap_or(self.folder.clone()))
+        let (here, top) = (env::current_dir()?, files::resolve(&self.folder)?);
+        let mut all: Vec<_> = folders.filter_map(|folder| files::resolve(&top.join(folder)).ok()).collect();
+        all.retain(|folder| folder.starts_with(&top) && folder.join("pyproject.toml").is_file());
+        let around = all.iter().filter(|folder| here.starts_with(folder)).max_by_key(|folder| folder.as_str().len());
+        all.insert(0, around.cloned().unwrap_or(top));
+        Ok(all)
+    }
+
+    /// Installs what the lock has as the dependencies of `names`. `uv sync` leaves out those of an extra, a group or a member.
+    pub fn install_dependencies(&self, names: &[String], against: &Against) -> Result<()> {
+        let packages = self.read::<Lock>("uv.lock")?.package.into_iter().filter(|own| names.contains(&own.name));
+        let needed: Vec<_> = packages.flat_map(|own| own.dependencies).map(|own| format!("{}==", own.name)).collect();
+        let mut lines = self.constraints(against, names)?;
+        lines.retain(|line| needed.iter().any(|start| line.starts_with(start)));
+        if lines.is_empty() {
+            return Ok(());
+        }
+        lines.extend(against.packages.get(TORCH).map(|version| format!("{TORCH}=={version}")));
+        let words = ["pip".into(), "install".into(), format!("--python={}", against.python())];
+        self.uv(&self.folder, words.into_iter().chain(lines)).map(drop)
     }
 
     fn write_options(&self, packages: BTreeMap<String, Options>) -> Result<()> {
@@ -283,8 +300,23 @@ impl UvProject {
     }
 }
 
-/// uv's options for the list of dependencies that has the package, and its new line there, with the extras and marker of the old.
-fn listed_as(member: &Utf8Path, name: &str, place: &str) -> Result<(Vec<String>, String)> {
+/// The member that lists the package, uv's options for that list, and the package's new line there.
+fn listed_in(members: &[Utf8PathBuf], name: &str, place: &str) -> Result<(Utf8PathBuf, Vec<String>, String)> {
+    let line = |member: &Utf8Path, (extras, marker): (String, String)| {
+        let inside = pathdiff::diff_paths(place, member).filter(|_| place.starts_with('/'));
+        format!("{name}{extras} @ {}{marker}", inside.map_or(place.to_owned(), |path| format!("./{}", path.display())))
+    };
+    for member in members {
+        if let Some((list, extras, marker)) = listing(member, name)? {
+            return Ok((member.clone(), list, line(member, (extras, marker))));
+        }
+    }
+    // With this marker, a colleague on another system can still sync the rest.
+    Ok((members[0].clone(), Vec::new(), line(&members[0], (String::new(), " ; sys_platform == 'linux'".into()))))
+}
+
+/// uv's options for the member's list that has the package, and the extras and marker of its line.
+fn listing(member: &Utf8Path, name: &str) -> Result<Option<(Vec<String>, String, String)>> {
     let document =
         Value::from(fs_err::read_to_string(member.join("pyproject.toml"))?.parse::<Table>().unwrap_or_default());
     let at = |path: &[&str]| path.iter().try_fold(&document, |table, key| table.get(key));
@@ -308,15 +340,10 @@ fn listed_as(member: &Utf8Path, name: &str, place: &str) -> Result<(Vec<String>,
             .filter_map(Value::as_str)
             .map(move |line| (list.clone(), Requirement::parse(line)))
     });
-    // A colleague on another system can then still sync the rest.
-    let (list, extras, marker) = lines
-        .find(|(_, line)| line.name.as_deref() == Some(name))
-        .map_or((Vec::new(), None, Some("sys_platform == 'linux'")), |(list, line)| (list, line.extras, line.marker));
-    let start = format!("{name}{}", extras.map(|extras| format!("[{extras}]")).unwrap_or_default());
-    let end = marker.map(|marker| format!(" ; {marker}")).unwrap_or_default();
-    let inside = pathdiff::diff_paths(place, member).filter(|_| place.starts_with('/'));
-    let place = inside.map_or(place.to_owned(), |path| format!("./{}", path.display()));
-    Ok((list, format!("{start} @ {place}{end}")))
+    Ok(lines.find(|(_, line)| line.name.as_deref() == Some(name)).map(|(list, line)| {
+        let extras = line.extras.map(|extras| format!("[{extras}]")).unwrap_or_default();
+        (list, extras, line.marker.map(|marker| format!(" ; {marker}")).unwrap_or_default())
+    }))
 }
 
 fn is_default(value: &Value) -> bool {

@@ -4,13 +4,12 @@ use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::incomplete;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, Stage};
 use crate::event::Events;
 use crate::fix::{self, Failure};
 use crate::model::digest::Digest;
 use crate::model::fix::{Fix, names};
 use crate::model::record;
-use crate::model::step::Phase;
 use crate::resolve::{Draft, Resolved};
 use crate::sys::{files, hashing, store};
 use crate::workspace::cache;
@@ -47,7 +46,7 @@ pub fn recall(draft: Draft, events: &Events) -> Result<Draft> {
 
 /// Returns the draft to try next, or else the error with what more is known of it.
 pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) -> Result<Draft> {
-    let (Some((phase, symptoms)), Some(package), Kind::Failed) = (&error.symptoms, &build.package, error.kind) else {
+    let (Some((stage, symptoms)), Some(package), Kind::Failed) = (&error.symptoms, &build.package, error.kind) else {
         return Err(error);
     };
     let (component, switches) = (build.component(&package.name), build.switches);
@@ -57,12 +56,12 @@ pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) ->
     let source = in_place.map_or_else(|| build.folders.component(&package.name).source(), ToOwned::to_owned);
     let is_in_place = in_place.is_some();
     // A build in the user's folder asks its back end for requirements in the step before.
-    let phase = if is_in_place && *phase == Phase::Environment { Phase::Build } else { *phase };
-    let failure = Failure { phase, symptoms, component, source: &source, may_download: switches.provision };
+    let stage = if is_in_place && *stage == Stage::Environment { Stage::Build } else { *stage };
+    let failure = Failure { stage, symptoms, component, source: &source, may_download: switches.provision };
     let proposal = fix::propose(&failure).filter(|_| !switches.locked && component.fixes.len() < MOST_FIXES);
 
     let Some((fix, does)) = proposal else {
-        if phase == Phase::Environment && !switches.offline {
+        if stage == Stage::Environment && !switches.offline {
             // A fix may be what cannot be installed. With no network, the next `fetch` gets what it needs.
             file.inspect(|file| _ = files::remove(file));
         }

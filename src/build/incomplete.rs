@@ -1,13 +1,12 @@
 //! Tells the user where to get a package whose sdist lacks a file.
 
-use crate::error::Error;
+use crate::error::{Error, Stage};
 use crate::model::shell;
-use crate::model::step::Phase;
 use crate::profile::Package;
 
 /// Returns any other error as it is.
 pub fn advise(error: Error, package: &Package) -> Error {
-    let Some(((Phase::Build, symptoms), sdist)) =
+    let Some(((Stage::Build, symptoms), sdist)) =
         error.symptoms.as_ref().zip(package.facts.as_ref().and_then(|facts| facts.sdist.as_ref()))
     else {
         return error;

@@ -78,6 +78,11 @@ impl Add {
         if !self.requirements.is_empty() {
             let (named, request, against) = (specs.clone(), request.clone(), environment::examine(&root)?);
             add::refuse_read_only(&against)?;
+            if project.is_some() {
+                ui::message(
+                    "note: only the lines that are built are saved in the uv project; `uv add` saves the others",
+                );
+            }
             if self.job.is_dry_run() {
                 specs.extend(follow_notes(global, move |events| {
                     requirements::to_build(&file, &request, &against, events)

@@ -14,7 +14,7 @@ use crate::resolve::{Draft, Request};
 #[derive(Args)]
 pub struct Selection {
     /// A built-in name, a TOML file, a folder, an sdist or URL[@REF]; with --against, one or more packages [default: ./wheelkiln.toml, else hello]
-    #[arg(value_name = "PROFILE")]
+    #[arg(id = "profile", value_name = "PROFILE")]
     profiles: Vec<String>,
     /// Each line of this file that has something to compile
     #[arg(short, long = "requirement", value_name = "FILE", value_parser = path, requires = "against", hide_short_help = true)]

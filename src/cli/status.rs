@@ -69,8 +69,8 @@ fn summary(name: &str, Status { steps, wheels, outdated, job, .. }: &Status) -> 
     [
         format!("cell {name}"),
         job.as_ref().map(Queued::to_string).unwrap_or_default(),
-        last.map(|row| format!("{} {}", row.id.phase, row.state)).unwrap_or_default(),
-        ui::duration(steps.iter().map(|row| row.seconds).sum()),
+        last.map_or("no step has run".into(), |row| format!("{} {}", row.id.phase, row.state)),
+        ui::duration(steps.iter().fold(0.0, |sum, row| sum + row.seconds)),
         open.map_or_else(|| current.collect::<Vec<_>>().join(" "), |row| row.log.to_string()),
     ]
 }

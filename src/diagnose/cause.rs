@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::rules::{Shape, UNKNOWN};
 use super::subject::Subject;
-use crate::model::fix::Symptom;
+use crate::error::Symptom;
 use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
 

@@ -72,6 +72,6 @@ fn permissions(build: &Resolved, findings: &mut Findings) {
     let fetches = build.profile.components.iter().any(|component| matches!(component.source, Source::Remote(_)));
     if fetches && !build.switches.offline && !files::is_writable(&folders.cache) {
         let cache = &folders.cache;
-        findings.warn(format!("nothing can be fetched into the read-only {cache}; --offline takes what it holds"));
+        findings.warn(format!("{cache} is read-only, so new downloads go to your own cache"));
     }
 }

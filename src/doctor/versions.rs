@@ -12,6 +12,7 @@ use crate::python;
 use crate::resolve::Resolved;
 use crate::resolve::Sources;
 use crate::toolchain::Toolkit;
+use crate::toolchain::compilers::Compilers;
 
 /// Checks the Python versions that the profile asks for, and that each source does once it is fetched.
 pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findings) {
@@ -36,6 +37,13 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
                         ),
                 );
             }
+        }
+        let gcc = component.host.gcc.and(build.compilers.get(&component.name)).and_then(Compilers::gcc_version);
+        if let Some((oldest, own)) = component.host.gcc.zip(gcc).filter(|(oldest, own)| own.release()[0] < *oldest) {
+            findings.refuse(
+                Error::host(format!("{} needs gcc {oldest} or later, and this is gcc {own}", component.name))
+                    .help("name another with --env CC=NAME --env CXX=NAME, or give --provision"),
+            );
         }
         let of_source = sources.project(component).and_then(|project| project.requires_python.as_ref());
         if let Some(wish) = component.host.python.iter().chain(of_source).find(excludes) {
@@ -69,11 +77,11 @@ pub fn examine_environment(build: &Resolved, component: &Component, findings: &m
     let (ours, theirs) = (format!("{}.{}", cuda.version.0, cuda.version.1), format!("{}.{}", wanted.0, wanted.1));
     let mismatch =
         format!("the toolkit is CUDA {ours}, and the {name} that {} builds against has CUDA {theirs}", component.name);
-    if wanted.0 != cuda.version.0 {
+    if wanted.0 != cuda.version.0 || (component.host.same_toolkit && wanted != cuda.version) {
         findings.refuse(Error::host(mismatch).help(format!(
             "name a CUDA {theirs} toolkit with --toolkit (from conda-forge, with no root: cuda-version={theirs} cuda-nvcc), or require a {name} for CUDA {ours}"
         )));
     } else if wanted != cuda.version {
-        findings.warn(format!("{mismatch}; most extensions accept that, but apex does not"));
+        findings.warn(format!("{mismatch}; most extensions accept that"));
     }
 }

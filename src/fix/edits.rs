@@ -7,13 +7,14 @@ use camino::{Utf8Path, Utf8PathBuf};
 use regex::bytes::NoExpand;
 
 use super::table::{Pattern, Replacement, Rule, TABLE};
-use crate::model::fix::Symptom;
+use crate::error::Symptom;
 use crate::model::source::Edit;
 use crate::sys::files;
 
 /// What must stay in front of a new `#include`: a byte order mark, and the macros that configure headers.
 static PREAMBLE: LazyLock<Pattern> = LazyLock::new(|| {
-    let pattern = r"\A(?:\xEF\xBB\xBF)?(?:(?:\s|//.*|/\*(?s:.)*?\*/|#\s*pragma.*)*#\s*define(?:.*\\\r?\n)*.*\n)*";
+    let pattern =
+        r"\A(?:\xEF\xBB\xBF)?(?:(?:\s|//.*|/\*(?s:.)*?\*/|#\s*pragma.*)*#\s*(?:define|undef)(?:.*\\\r?\n)*.*\n)*";
     pattern.to_owned().try_into().expect("this pattern is valid")
 });
 /// The file in a compiler's message.
@@ -77,17 +78,27 @@ fn file_of(symptom: &Symptom, source: &Utf8Path) -> Option<Utf8PathBuf> {
 }
 
 impl File {
-    fn replace(&mut self, Replacement { find, replace, .. }: &Replacement) {
+    /// Each edit starts at the start of its line, so that it cannot also match inside a string or a comment.
+    fn replace(&mut self, Replacement { files, find, replace, only_with, .. }: &Replacement) {
+        if only_with.as_ref().is_some_and(|sign| !sign.is_in(&self.text)) {
+            return;
+        }
+        let literals = TABLE.literals.get(files).into_iter().flat_map(|pattern| pattern.0.find_iter(&self.text));
+        let literals: Vec<_> = literals.map(|found| found.range()).collect();
         let mut changes = BTreeSet::new();
         for found in find.0.captures_iter(&self.text) {
-            let mut new = Vec::new();
+            let place = found.get(0).expect("the whole match is there").range();
+            let line = memchr::memrchr(b'\n', &self.text[..place.start]).map_or(0, |end| end + 1);
+            let (old, mut new) = (self.text[line..place.end].to_vec(), self.text[line..place.start].to_vec());
             found.expand(replace.as_bytes(), &mut new);
-            changes.extend(String::from_utf8(found[0].to_vec()).ok().zip(String::from_utf8(new).ok()));
+            if !literals.iter().any(|literal| literal.contains(&place.start)) {
+                changes.extend(String::from_utf8(old).ok().zip(String::from_utf8(new).ok()));
+            }
         }
-        for (old, new) in changes {
-            let edge =
-                |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric() || c == '_') { r"\b" } else { "" };
-            self.edit([edge(old.chars().next()), &regex::escape(&old), edge(old.chars().next_back())].concat(), new);
+        // A later match of a line sorts after an earlier one, and must be replaced while the line's start is as it was.
+        for (old, new) in changes.into_iter().rev() {
+            let edge = if old.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_') { r"\b" } else { "" };
+            self.edit(format!("(?m)^{}{edge}", regex::escape(&old)), new);
         }
     }
 

@@ -6,13 +6,13 @@ mod table;
 use camino::Utf8Path;
 
 use self::table::{Rule, TABLE};
+use crate::error::{Stage, Symptom};
 use crate::model::component::Component;
-use crate::model::fix::{Fix, Symptom};
-use crate::model::step::Phase;
+use crate::model::fix::Fix;
 use crate::sys::files;
 
 pub struct Failure<'a> {
-    pub phase: Phase,
+    pub stage: Stage,
     pub symptoms: &'a [Symptom],
     /// With the fixes that it has had so far.
     pub component: &'a Component,
@@ -26,7 +26,7 @@ pub type Proposal = (Fix, String);
 
 pub fn propose(failure: &Failure) -> Option<Proposal> {
     failure.symptoms.iter().find_map(|symptom| {
-        let mut rules = TABLE.rules.iter().filter(|rule| rule.fits(failure.phase, symptom));
+        let mut rules = TABLE.rules.iter().filter(|rule| rule.fits(failure.stage, symptom));
         let of_rules = || rules.find_map(|rule| failure.by_rule(rule, symptom));
         failure.module(symptom).or_else(of_rules).or_else(|| failure.library(symptom))
     })
@@ -35,7 +35,7 @@ pub fn propose(failure: &Failure) -> Option<Proposal> {
 impl Failure<'_> {
     /// A name that is not in the table is never installed, since anybody may have published a package under it.
     fn module(&self, symptom: &Symptom) -> Option<Proposal> {
-        let is_import = self.phase == Phase::Build && symptom.line.contains("No module named");
+        let is_import = self.stage == Stage::Build && symptom.line.contains("No module named");
         let module = symptom.subject.as_ref().filter(|_| is_import)?;
         let package = TABLE.modules.get(module).filter(|package| !self.component.requires.contains(package))?;
         let fix = Fix { name: "build-requirement".into(), requires: vec![package.clone()], ..Fix::default() };
@@ -43,7 +43,7 @@ impl Failure<'_> {
     }
 
     fn library(&self, symptom: &Symptom) -> Option<Proposal> {
-        let name = symptom.provider.filter(|_| self.may_download && self.phase == Phase::Build)?.to_owned();
+        let name = symptom.provider.filter(|_| self.may_download && self.stage == Stage::Build)?.to_owned();
         let does = format!("it needs {name}, so that is downloaded");
         (!self.component.host.libraries.contains(&name))
             .then(|| (Fix { name: "library".into(), libraries: vec![name], ..Fix::default() }, does))

@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+use crate::error::{Stage, Symptom};
 use crate::model::env::Variables;
-use crate::model::fix::Symptom;
-use crate::model::step::Phase;
 
 pub static TABLE: LazyLock<Table> =
     LazyLock::new(|| toml::from_str(include_str!("../../profiles/data/fixes.toml")).expect("a test reads this table"));
@@ -18,6 +17,7 @@ pub static TABLE: LazyLock<Table> =
 pub struct Table {
     pub modules: BTreeMap<String, String>,
     pub files: BTreeMap<String, Pattern>,
+    pub literals: BTreeMap<String, Pattern>,
     #[serde(rename = "fix")]
     pub rules: Vec<Rule>,
 }
@@ -26,7 +26,7 @@ pub struct Table {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Rule {
     pub name: String,
-    step: Option<Phase>,
+    step: Option<Stage>,
     on: Vec<Trigger>,
     pub does: String,
     /// Whether it is only for extensions of torch.
@@ -52,13 +52,14 @@ struct Trigger {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Replacement {
     pub files: String,
     pub find: Pattern,
     /// It may name the groups of `find`, as in `$1`.
     pub replace: String,
     pub unless: Option<Pattern>,
+    pub only_with: Option<Pattern>,
 }
 
 /// A regular expression over bytes.
@@ -75,14 +76,14 @@ pub struct WholeWord {
 }
 
 impl Rule {
-    pub fn fits(&self, phase: Phase, symptom: &Symptom) -> bool {
+    pub fn fits(&self, stage: Stage, symptom: &Symptom) -> bool {
         let subject = symptom.subject.as_deref().unwrap_or_default();
         let fits = |trigger: &Trigger| {
             trigger.kind.is(symptom.kind)
                 && trigger.subject.as_ref().is_none_or(|pattern| pattern.is(subject))
                 && trigger.line.as_ref().is_none_or(|pattern| pattern.is_in(&symptom.line))
         };
-        self.step.unwrap_or(Phase::Build) == phase && self.on.iter().any(fits)
+        self.step.unwrap_or(Stage::Build) == stage && self.on.iter().any(fits)
     }
 }
 

@@ -119,6 +119,12 @@ pub struct HostNeeds {
     pub disk: Option<u64>,
     /// The memory that compiling the largest file needs.
     pub memory: Option<u64>,
+    /// The oldest major version. A record holds the compiler itself, and so needs neither this nor the next.
+    #[serde(skip)]
+    pub gcc: Option<u64>,
+    /// Whether the toolkit must have the minor version of torch's, too.
+    #[serde(skip)]
+    pub same_toolkit: bool,
 }
 
 /// What follows if a wheel lacks code for a target.

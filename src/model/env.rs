@@ -9,6 +9,8 @@ pub const JOB_COUNTS: &[&str] =
     &["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_CONCURRENCY", "NPY_NUM_BUILD_JOBS", "MESON_NUM_PROCESSES"];
 /// With an empty value, only compilers get this variable.
 pub const EPOCH_VARIABLE: &str = "SOURCE_DATE_EPOCH";
+/// The GPUs that a build script is told of, or `off`.
+pub const GPUS_VARIABLE: &str = "WHEELKILN_GPUS";
 /// The start of 1980, the earliest time that a zip archive can hold.
 pub const EPOCH: &str = "315532800";
 /// The wrapper for ninja adds these options.

@@ -1,22 +1,10 @@
-//! A change that gets a package past a failure, and the failure that calls for it.
+//! A change that gets a package past a failure.
 
 use serde::{Deserialize, Serialize};
 
 use super::component::Component;
 use super::env::Variables;
 use super::source::Edit;
-
-/// What a log says has gone wrong.
-#[derive(Clone, Debug)]
-pub struct Symptom {
-    /// One of the kinds of `diagnose`.
-    pub kind: &'static str,
-    /// What the line is about, such as the header that is missing.
-    pub subject: Option<String>,
-    pub line: String,
-    /// The entry of `system.toml` that provides the subject.
-    pub provider: Option<&'static str>,
-}
 
 /// Records hold these, so their fields are a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -57,6 +57,9 @@ pub struct Series {
     targets: Option<Targets>,
     /// The same for extensions, whose targets `torch.utils.cpp_extension` reads.
     extension_targets: Option<Targets>,
+    /// The plain targets up to 9.0 that `cpp_extension` does not know yet.
+    #[serde(default)]
+    unknown_targets: Targets,
     #[serde(default)]
     broken_targets: Targets,
     #[serde(default)]
@@ -176,7 +179,8 @@ impl Series {
             }
             Aspect::Targets => self.target_conflict(self.targets.as_ref(), &with.arch),
             Aspect::ExtensionTargets => {
-                let unknown = self.extension_targets.as_ref()?.first_unknown(&with.arch)?;
+                let listed = || with.arch.iter().find(|arch| self.unknown_targets.has(arch));
+                let unknown = self.extension_targets.as_ref()?.first_unknown(&with.arch).or_else(listed)?;
                 Some(Conflict::of_target(true, "cannot build extensions", unknown))
             }
         };

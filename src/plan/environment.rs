@@ -177,6 +177,8 @@ fn set_speed(env: &mut Environment, build: &Resolved, dir: &ComponentDir) {
     env.set("CCACHE_DISABLE", "1", Origin::Wheelkiln);
     // torch would take sccache too, whose server compiles outside the build's process group.
     env.set("TORCH_NO_COMPILER_WRAPPER", "1", Origin::Wheelkiln);
+    // torch's own table of compilers refuses some that nvcc takes. The doctor asks nvcc itself.
+    env.set("TORCH_DONT_CHECK_COMPILER_ABI", "1", Origin::Wheelkiln);
     if let Some(distcc) = build.programs.distcc.as_ref().filter(|_| !build.servers.is_empty()) {
         env.set(DISTCC_VARIABLE, distcc.as_str(), Origin::Wheelkiln);
     }

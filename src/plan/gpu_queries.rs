@@ -3,15 +3,13 @@
 use super::installer::Installer;
 use super::unit::Unit;
 use crate::model::arch::{Arch, Gpu};
+use crate::model::env::GPUS_VARIABLE;
 use crate::model::env::{Environment, Origin};
 use crate::model::shell;
 use crate::model::step::Action;
 use crate::python::GPU_QUERIES_MODULE;
 use crate::resolve::Resolved;
 use crate::toolchain::Toolkit;
-
-/// Lists the GPUs that the script is told of. With the value `off`, it sees the machine as it is.
-const GPUS_VARIABLE: &str = "WHEELKILN_GPUS";
 
 pub fn answer(build: &Resolved, unit: &Unit, installer: &Installer, env: &mut Environment) -> Vec<Action> {
     match env.get(GPUS_VARIABLE) {

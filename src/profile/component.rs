@@ -311,10 +311,14 @@ fn host(table: Table) -> Result<HostNeeds> {
         Ok(_) => Ok(text),
         Err(_) => Err(Error::input("this is no range of versions").help("write it like \">=3.9,<3.14\"")),
     };
+    let major =
+        |text: String| text.parse().map_err(|_| Error::input("this is no major version").help("write it like 13"));
     Ok(HostNeeds {
         libraries: table.names("libraries")?,
         python: table.parsed("python", versions)?,
         disk: table.parsed("disk", size)?,
         memory: table.parsed("memory", size)?,
+        gcc: table.parsed("gcc", major)?,
+        same_toolkit: table.flag("same-toolkit")?.unwrap_or(false),
     })
 }

@@ -157,6 +157,8 @@ const PACK: Shape = Table(&[
 const HOST: Shape = Table(&[
     ("libraries", LIST, "Libraries that the doctor must find"),
     ("python", One, "A range of versions"),
+    ("gcc", One, "The oldest major version of gcc"),
+    ("same-toolkit", One, "Whether the toolkit must have the very version of torch's"),
     ("disk", One, "The room that the build takes"),
     ("memory", One, "The memory that its largest file needs"),
 ]);

@@ -12,18 +12,13 @@ use crate::model::providers::PROVIDERS;
 use crate::sys::{env, files};
 
 const NAME: &str = "conda-forge";
-const SYSTEM_FILES: [&str; 4] =
-    ["/etc/conda/.condarc", "/etc/conda/condarc", "/var/lib/conda/.condarc", "/var/lib/conda/condarc"];
-/// Below the home folder, in the order in which they are read.
-pub const USER_FILES: [&str; 7] = [
-    ".config/conda/.condarc",
-    ".config/conda/condarc",
-    ".conda/.condarc",
-    ".conda/condarc",
-    ".condarc",
-    ".config/mamba/.mambarc",
-    ".mambarc",
-];
+/// Each of these folders may hold [`FOLDER_FILES`]. So may an installation's, which the variables name.
+const SYSTEM_FOLDERS: [&str; 2] = ["/etc/conda", "/var/lib/conda"];
+const ROOT_VARIABLES: [&str; 2] = ["CONDA_ROOT", "MAMBA_ROOT_PREFIX"];
+const FOLDER_FILES: [&str; 5] = [".condarc", "condarc", "condarc.d/*.yml", "condarc.d/*.yaml", ".mambarc"];
+/// Below the home folder.
+const USER_FOLDERS: [&str; 3] = [".config/conda", ".conda", ".config/mamba"];
+pub const USER_FILES: [&str; 2] = [".condarc", ".mambarc"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -36,10 +31,8 @@ struct CondaSettings {
 
 /// The address may hold credentials.
 pub fn address() -> Result<String> {
-    let homes = USER_FILES.iter().map(|file| env::expand_home(&format!("~/{file}")));
-    let named = ["CONDARC", "MAMBARC"].into_iter().filter_map(env::var);
     let mut all = Vec::new();
-    for path in SYSTEM_FILES.map(String::from).into_iter().chain(homes).chain(named).map(Utf8PathBuf::from) {
+    for path in settings_files() {
         let bytes = files::read_if_there(&path)?.unwrap_or_default();
         all.push(parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| {
             Error::input(format!("cannot read conda's settings in {path}")).note(error).help("correct that file")
@@ -48,6 +41,21 @@ pub fn address() -> Result<String> {
     let channel_alias = ["MAMBA_CHANNEL_ALIAS", "CONDA_CHANNEL_ALIAS"].into_iter().find_map(env::var);
     all.push(CondaSettings { channel_alias, ..CondaSettings::default() });
     Ok(with_variables(&choose(&all)))
+}
+
+/// In the order in which conda reads them.
+fn settings_files() -> Vec<Utf8PathBuf> {
+    let at_home = |name: &str| Utf8PathBuf::from(env::expand_home(&format!("~/{name}")));
+    let named = |variable: &str| env::var(variable).filter(|path| !path.is_empty()).map(Utf8PathBuf::from);
+    let within = |folder: Utf8PathBuf| FOLDER_FILES.map(|pattern| files::matching(&folder, pattern)).concat();
+    // `conda init` exports only the program, which is in the installation's `bin`.
+    let of_program = named("CONDA_EXE").and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+    let roots = of_program.into_iter().chain(ROOT_VARIABLES.into_iter().filter_map(named));
+    let folders = SYSTEM_FOLDERS.map(Utf8PathBuf::from).into_iter().chain(roots).chain(USER_FOLDERS.map(at_home));
+    let mut paths: Vec<_> = folders.flat_map(within).chain(USER_FILES.map(at_home)).collect();
+    paths.extend(named("CONDA_PREFIX").into_iter().flat_map(within));
+    paths.extend(["CONDARC", "MAMBARC"].into_iter().filter_map(named));
+    paths
 }
 
 fn parse(text: &str) -> Result<CondaSettings, serde_yaml_ng::Error> {

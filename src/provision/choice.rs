@@ -190,7 +190,8 @@ impl Choice<'_> {
     }
 
     fn oldest_gcc(&self) -> u64 {
-        if self.has_torch() { PROVIDERS.gcc.oldest_for_torch } else { PROVIDERS.gcc.oldest }
+        let usual = if self.has_torch() { PROVIDERS.gcc.oldest_for_torch } else { PROVIDERS.gcc.oldest };
+        self.compiled().filter_map(|component| component.host.gcc).fold(usual, u64::max)
     }
 
     /// The build's CUDA, with the newest gcc that its nvcc takes.
@@ -232,7 +233,7 @@ impl Choice<'_> {
             self.add(Tool::Gcc, format!("={version}"));
             version.release()[0]
         } else {
-            let usual = for_host.clamp(self.oldest_gcc(), table.newest_unasked);
+            let usual = for_host.min(table.newest_unasked).max(self.oldest_gcc());
             let newest = limit.map_or(usual, |(_, newest)| usual.min(newest));
             self.add(Tool::Gcc, format!(">={},<{}", table.oldest, newest + 1));
             newest

@@ -165,7 +165,9 @@ impl Micromamba {
     fn new(store: &Store, cache: &Utf8Path) -> Result<Self> {
         let (channel, home) = (channel::address()?, tempfile::tempdir()?);
         let folder = env::utf8(home.path().to_owned())?;
-        for name in channel::USER_FILES.iter().chain(&[".netrc", ".mamba/auth"]) {
+        // `.conda` is not linked whole, since micromamba keeps its list of environments there.
+        let names = [".conda/.condarc", ".conda/condarc", ".conda/condarc.d", ".config/conda", ".config/mamba"];
+        for name in channel::USER_FILES.iter().chain(&names).chain(&[".netrc", ".mamba/auth"]) {
             let own = Utf8PathBuf::from(env::expand_home(&format!("~/{name}")));
             own.exists().then(|| files::link(&folder.join(name), &own)).transpose()?;
         }

@@ -9,6 +9,8 @@ use crate::model::providers::PROVIDERS;
 use crate::model::versions::{Aspect, Combination, VERSIONS};
 use crate::resolve::Resolved;
 
+const JETSON_MARK: &str = "/etc/nv_tegra_release";
+
 pub struct Needs<'a> {
     build: &'a Resolved,
     /// The version of the torch that is built or extended.
@@ -63,7 +65,11 @@ impl<'a> Needs<'a> {
         }
         let fault = |version: &Version| {
             let absent = || table.release(version).is_none().then(|| "no provider has its nvcc".to_owned());
-            self.clash(version).or_else(absent)
+            let on_jetson = || {
+                (version.release()[0] < 13 && std::path::Path::new(JETSON_MARK).exists())
+                    .then(|| "its packages for Arm are for servers, and a Jetson needs JetPack's".to_owned())
+            };
+            self.clash(version).or_else(absent).or_else(on_jetson)
         };
         candidates.iter().find(|version| fault(version).is_none()).cloned().ok_or_else(|| {
             let (first, others) = (&candidates[0], &candidates[1..]);
@@ -80,8 +86,9 @@ impl<'a> Needs<'a> {
     }
 
     fn clash(&self, cuda: &Version) -> Option<String> {
-        let of_torch =
-            self.of_torch.as_ref().zip(self.torch.as_ref()).filter(|(own, _)| own.release()[0] != cuda.release()[0]);
+        let is_exact = self.build.profile.components.iter().any(|component| component.host.same_toolkit);
+        let numbers = |version: &Version| Version::new(version.release().iter().take(if is_exact { 2 } else { 1 }));
+        let of_torch = self.of_torch.as_ref().zip(self.torch.as_ref()).filter(|(own, _)| numbers(own) != numbers(cuda));
         self.target_clash(cuda).or(of_torch.map(|(own, torch)| format!("torch {torch} was built with CUDA {own}")))
     }
 

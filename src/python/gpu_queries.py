@@ -1,6 +1,6 @@
 """Answers a build script's questions about the GPU with the targets in WHEELKILN_GPUS. No driver is touched.
 
-As a module it answers for `torch.cuda`. As `gpu_queries.py PROGRAM TOOLKIT_VERSION ARGUMENT...` it answers for that program.
+As a module it answers for `torch.cuda`. As `gpu_queries.py PROGRAM TOOLKIT_VERSION ARGUMENT...` it is that program.
 Every Python of a build imports it, so it imports next to nothing itself.
 """
 
@@ -37,6 +37,8 @@ def describe(target: str) -> SimpleNamespace:
         major, minor = map(int, processor.split("."))
         name = NAMES.get(processor, f"NVIDIA sm_{major}{minor}")
     sizes = {"total_memory": MEMORY_MIB << 20, "multi_processor_count": MULTIPROCESSORS}
+    sizes.update({"max_threads_per_multi_processor": 1024, "regs_per_multiprocessor": 65536, "L2_cache_size": 4 << 20})
+    sizes.update({"shared_memory_per_block": 48 << 10, "is_integrated": 0, "is_multi_gpu_board": 0})
     warp_size = 64 if target.startswith("gfx") and major < 10 else 32
     return SimpleNamespace(name=name, major=major, minor=minor, gcnArchName=target, warp_size=warp_size, **sizes)
 
@@ -48,11 +50,14 @@ def gpus() -> "list[SimpleNamespace]":
 
 
 def answer_in(cuda: ModuleType) -> None:
-    found = gpus()
+    found, current = gpus(), [0]
+
+    def index(device: object) -> int:
+        number = str(device).rpartition(":")[2]
+        return int(number) if number.isdigit() else current[-1]
 
     def gpu(device: object = None) -> SimpleNamespace:
-        number = str(device).rpartition(":")[2]
-        return found[int(number) if number.isdigit() else 0]
+        return found[index(device)]
 
     def replace(name: str, answer: "object") -> None:
         real = getattr(cuda, name, None)
@@ -69,9 +74,11 @@ def answer_in(cuda: ModuleType) -> None:
     replace("is_available", lambda: bool(found))
     replace("device_count", lambda: len(found))
     if found:
-        replace("init", lambda: None)
-        replace("set_device", lambda device: None)
-        replace("current_device", lambda: 0)
+        for name in ("init", "synchronize", "empty_cache"):
+            replace(name, lambda *_, **__: None)
+        replace("set_device", lambda device: current.append(index(device)))
+        replace("current_device", lambda: current[-1])
+        replace("mem_get_info", lambda device=None: (gpu(device).total_memory,) * 2)
         replace("get_device_properties", gpu)
         replace("get_device_name", lambda device=None: gpu(device).name)
         replace("get_device_capability", lambda device=None: (gpu(device).major, gpu(device).minor))

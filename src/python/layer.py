@@ -196,7 +196,9 @@ def pin(file: str, build: str, *wheels: str) -> None:
     for wheel in [own[name] for name in names_of(wheel for wheel in wheels if not wheel.endswith("-any.whl"))]:
         record = json.loads(wheel.read_text("wheelkiln-record.json") or "{}").get("component")
         if record:
-            built = {name: package["version"] for name, package in record.get("packages", {}).items()}
+            # A ready wheel may have been built against another environment.
+            built = {name: version for name, version in record.get("against", {}).items() if name != "torch"}
+            built.update({name: package["version"] for name, package in record.get("packages", {}).items()})
         else:
             found = real_packages(Path(build, SITE.relative_to(sys.prefix)))
             built = {name: package.version for name, package in found.items()}

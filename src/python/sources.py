@@ -1,4 +1,4 @@
-"""A setuptools plugin that ends a build before its first compile if a source file or a header of the project is missing.
+"""A setuptools plugin that ends a build before its first compile if a source file or header is missing.
 
 It words its findings as a compiler would, so that they are diagnosed alike.
 """

@@ -65,8 +65,8 @@ pub fn check_toolkit(surveyor: &mut Surveyor, profile: &Profile, toolkit: Option
     if !profile.components.iter().any(Component::compiles) {
         return Ok(());
     }
-    if wanted.0 == own.0 {
-        surveyor.warn(format!("{mismatch}; most extensions accept that, but apex does not"));
+    if wanted.0 == own.0 && !profile.components.iter().any(|component| component.host.same_toolkit) {
+        surveyor.warn(format!("{mismatch}; most extensions accept that"));
         return Ok(());
     }
     let error = Error::host(mismatch).help(format!("name a {gpu} {major}.{minor} with --toolkit"));

@@ -5,7 +5,7 @@ use std::io::BufReader;
 use camino::Utf8Path;
 
 use crate::diagnose::{self, Cause, Diagnosis, Success};
-use crate::error::Error;
+use crate::error::{Error, Stage};
 use crate::model::step::Phase;
 use crate::model::text::printable;
 
@@ -22,7 +22,13 @@ pub fn explain(error: Error, phase: Phase, log: &Utf8Path, success: Success, hel
     let end = end.map(|line| format!("| {}", printable(line)));
     let notes = causes.first().map(Cause::excerpt).into_iter().chain(others).chain(end);
     let error = notes.fold(error, Error::note).note(format!("the whole log is at {log}"));
-    let error = error.shows(phase, causes.iter().map(Cause::symptom).collect());
+    let stage = match phase {
+        Phase::Environment => Stage::Environment,
+        Phase::Build => Stage::Build,
+        Phase::Check => Stage::Check,
+        _ => Stage::Other,
+    };
+    let error = error.shows(stage, causes.iter().map(Cause::symptom).collect());
     match causes.first().filter(|cause| cause.is_known()) {
         Some(cause) => error.note(help).help(format!("({}) {}", cause.kind, cause.advice)),
         None => error.help(help),

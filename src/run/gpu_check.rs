@@ -9,6 +9,7 @@ use crate::diagnose::Success;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
 use crate::model::component::{Component, GpuCode};
+use crate::model::env::GPUS_VARIABLE;
 use crate::model::step::{Phase, StepId};
 use crate::python::extension;
 use crate::resolve::{BuildKind, Resolved};
@@ -38,6 +39,17 @@ pub fn after_build(session: &Session, name: &str) -> Result<()> {
     {
         let error = Error::failed(format!("{name} was built without its kernels, such as {kernel}"));
         return Err(with_reason_for_no_kernels(error, build, name));
+    }
+    if !enforced.allows_missing_kernels && component.fixes.iter().any(|fix| fix.env.contains_key(GPUS_VARIABLE)) {
+        let is_compiled =
+            |path: &Utf8PathBuf| listings.iter().any(|own| own.file.file_name() == path.as_std_path().file_name());
+        let project = component.project_in(&dir.source());
+        if let Some(kernel) = extension::kernels(&project).filter(|path| !is_compiled(path)).min() {
+            return Err(Error::failed(format!(
+                "{name} uses the GPU while it builds, and with none it leaves out {kernel}"
+            ))
+            .help("build it on a machine with a GPU, or give --force to do without that file"));
+        }
     }
     for note in gaps::judge(&listings, enforced.allows_missing_kernels)? {
         session.events.note(format!("{name}: {note}"));

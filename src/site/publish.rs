@@ -107,16 +107,13 @@ fn add(site: &Utf8Path, Published { path, sha256, from, index, .. }: &Published)
     add_link(&folder, &format!("<a href=\"{name}/\">{name}</a><br>"))?;
 
     let file = folder.join(modules::CONSTRAINTS);
-    let old = requirement::lines(&files::read_if_there(&file)?.unwrap_or_default());
-    let mut lines: BTreeMap<_, _> = old.into_iter().filter_map(|line| Some((package_of(&line)?, line))).collect();
-    let versions =
-        wheel::list(project).into_iter().filter_map(|own| wheel::name_and_version(&own).1.parse::<Version>().ok());
-    // Without this pin, pip takes a newer public release, and neither installer replaces another GPU's wheel.
-    lines.extend(versions.max().map(|newest| (name.to_owned(), format!("{name}=={newest}"))));
-    lines.extend(index.torch.iter().map(|version| (TORCH.to_owned(), format!("{TORCH}=={version}"))));
+    let mut lines = BTreeSet::from_iter(requirement::lines(&files::read_if_there(&file)?.unwrap_or_default()));
+    lines.retain(|line| package_of(line).is_some_and(|other| other != name));
+    lines.extend(pins(name, &wheel::list(project)));
+    lines.extend(index.torch.iter().map(|version| format!("{TORCH}=={version}")));
     files::write(
         &file,
-        lines.values().fold(format!("{SITE_CONSTRAINTS_HEADING}\n"), |text, line| text + line + "\n"),
+        lines.iter().fold(format!("{SITE_CONSTRAINTS_HEADING}\n"), |text, line| text + line + "\n"),
         false,
     )?;
     // torch has no sdist, so with this line only the one that is installed can serve.
@@ -124,6 +121,28 @@ fn add(site: &Utf8Path, Published { path, sha256, from, index, .. }: &Published)
         format!("{SITE_CONSTRAINTS_HEADING} Installing a wheel must not replace your torch.\n--no-binary {TORCH}\n");
     files::write(&folder.join(modules::KEEP_TORCH), keep_torch, false)?;
     store::save(&folder.join(CATALOGUE), &Catalogue { indexes: vec![Index { path: ".".into(), ..index.clone() }] })
+}
+
+/// The newest wheel for each Python. Without a pin, pip takes a newer public release, and neither installer replaces another GPU's wheel.
+fn pins(name: &str, wheels: &[Utf8PathBuf]) -> Vec<String> {
+    let mut newest = BTreeMap::<Option<String>, Version>::new();
+    for path in wheels {
+        let Ok(version) = wheel::name_and_version(path).1.parse::<Version>() else { continue };
+        // As in `cp311`. `none` and `abi3` serve many Pythons.
+        let minor = path.as_str().rsplit('-').nth(1).and_then(|abi| abi.strip_prefix("cp3"));
+        let own =
+            newest.entry(minor.map(|minor| format!("3.{}", minor.trim_end_matches('t')))).or_insert(version.clone());
+        *own = version.max(own.clone());
+    }
+    let for_any = newest.remove(&None);
+    newest.retain(|_, version| for_any.as_ref().is_none_or(|other| *version > *other));
+    let markers =
+        |sign: &str| newest.keys().flatten().map(|own| format!("python_version {sign} '{own}'")).collect::<Vec<_>>();
+    let mut lines: Vec<_> =
+        newest.values().zip(markers("==")).map(|(own, marker)| format!("{name}=={own} ; {marker}")).collect();
+    let others = if newest.is_empty() { String::new() } else { format!(" ; {}", markers("!=").join(" and ")) };
+    lines.extend(for_any.map(|version| format!("{name}=={version}{others}")));
+    lines
 }
 
 /// A page has one link on each line.
@@ -139,4 +158,21 @@ fn add_link(folder: &Utf8Path, link: &str) -> Result<()> {
         _ = writeln!(page, "{line}");
     }
     files::write(&folder.join(PAGE), page, false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_python_is_held_to_its_newest_wheel() {
+        let of = |stems: &[&str]| {
+            pins("a", &stems.iter().map(|stem| format!("a-{stem}-any.whl").into()).collect::<Vec<_>>())
+        };
+        assert_eq!(of(&["1-py3-none", "2-py3-none", "1-cp311-cp311"]), ["a==2"]);
+        assert_eq!(
+            of(&["1-cp39-abi3", "2-cp311-cp311", "3-cp311-cp311"]),
+            ["a==3 ; python_version == '3.11'", "a==1 ; python_version != '3.11'"]
+        );
+    }
 }

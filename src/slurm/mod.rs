@@ -67,8 +67,13 @@ fn sbatch(script: &Script, mode: &str) -> Result<String> {
     }
     let file = tempfile::NamedTempFile::new()?;
     fs_err::write(file.path(), script.text())?;
-    let answer =
-        Process::new("sbatch").args([mode]).args(&script.options).args([file.path()]).envs(&script.secrets).output()?;
+    // A site's `SBATCH_EXPORT=NONE` would keep the secrets and `PATH` from the job.
+    let answer = Process::new("sbatch")
+        .args([mode, "--export=ALL"])
+        .args(&script.options)
+        .args([file.path()])
+        .envs(&script.secrets)
+        .output()?;
     if answer.status != 0 {
         return Err(Error::host("sbatch refused the job")
             .note(answer.stderr)

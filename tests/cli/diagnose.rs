@@ -181,7 +181,7 @@ fn a_failed_build_is_explained_on_one_screen() {
         1,
         &[
             "demo build failed",
-            "3003 | a.c:1:10: fatal error",
+            "3004 | a.c:1:10: fatal error",
             "NCCL_ROOT",
             "logs/demo/build.log",
             "wheelkiln build -q --env 'A=b c'",

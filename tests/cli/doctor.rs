@@ -111,7 +111,7 @@ fn the_toolkit_must_fit_the_torch_that_is_built_against() {
     for command in ["build", "doctor"] {
         run(command, 11_080).fails(3, &["the toolkit is CUDA 11.8", "has CUDA 12.4"]);
     }
-    run("build", 12_060).success().says(&["apex does not"]);
+    run("build", 12_060).success().says(&["most extensions accept that"]);
 }
 
 #[test]

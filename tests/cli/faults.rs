@@ -53,7 +53,10 @@ fn a_read_only_cache_serves_what_it_has() {
     sandbox.run(&["fetch"]).success();
     let read_only = "mount --bind -o ro cache cache; exec \"$0\" build";
     with_mounts(&sandbox, &format!("{read_only} --offline --work other")).success();
-    with_mounts(&sandbox, &format!("{read_only} --update")).fails(3, &["Read-only", "--cache", "--offline takes"]);
+    with_mounts(&sandbox, &format!("export XDG_CACHE_HOME=$PWD/own; {read_only} --update"))
+        .success()
+        .says(&["your own cache"]);
+    assert!(sandbox.path("own/wheelkiln").is_dir());
 }
 
 #[test]

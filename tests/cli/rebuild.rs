@@ -22,11 +22,11 @@ fn a_requirements_file_is_sorted_and_its_build_follows_an_upgrade() {
     sandbox.write("pins.txt", "kilndep==1\n");
     sandbox.write(
         "environment.yml",
-        "dependencies:\n  - python\n  - pip:\n    - -c pins.txt\n    - torch==1.13\n    - kilndep\n    - ${EXTENSION}\n",
+        "dependencies:\n  - python\n  - pip:\n    - -c pins.txt\n    - torch==1.13\n    - kilndep\n    - kilnext<2\n    - ${EXTENSION}\n",
     );
     let add = || Outcome::of(command(&sandbox, &["add", "-r", "../environment.yml"]).env("EXTENSION", "kilnext"));
     add().success().says(&["`torch==1.13` is not met", "+ kilndep==1", "kilnext 1.0+torch2.6.0.cpu"]);
-    add().success().says(&["met already: kilndep, kilnext"]);
+    add().success().says(&["met already: kilndep, kilnext<2"]);
     run(&sandbox, &["rebuild"]).success().says(&["still fits"]);
 
     sandbox.sh("uv pip install -q -p first newer/dist/*.whl");

@@ -35,8 +35,12 @@ fn installers_take_the_wheel_for_their_torch_and_keep_that_torch() {
             bash.envs(["PIP_FIND_LINKS", "UV_FIND_LINKS"].map(|name| (name, sandbox.path("dist"))));
             Outcome::of(bash.env("LMOD_IGNORE_CACHE", "1"))
         };
-        under("torch2.7.0.own-cpu/cpu", "").fails(1, &["are for torch"]);
-        under("torch2.6.0.own-cpu", "").fails(1, &["name the module"]);
+        for (module, reason) in [("torch2.7.0.own-cpu/cpu", "are for torch"), ("torch2.6.0.own-cpu", "name the module")]
+        {
+            let refused = under(module, "");
+            refused.says(&[reason]);
+            assert_eq!(refused.status, Some(1));
+        }
         under("torch2.6.0.own-cpu/cpu", &format!("{installer} install kilnext")).success();
         assert_eq!(answer(&sandbox, "first"), "42", "{program}");
         sandbox.sh("uv pip uninstall -q -p first kilnext");

@@ -7,7 +7,7 @@ use crate::model::source::Source;
 use crate::source::edit;
 
 /// The fix, and the text of `file` after its edits. A second failure with the same line must find nothing new in that fix.
-fn fixed(phase: Phase, log: &str, file: &str, text: &str) -> Option<(Fix, String)> {
+fn fixed(stage: Stage, log: &str, file: &str, text: &str) -> Option<(Fix, String)> {
     let folder = tempfile::tempdir().unwrap();
     let source = Utf8PathBuf::try_from(folder.path().canonicalize().unwrap()).unwrap();
     files::write(&source.join(file), text, false).unwrap();
@@ -16,7 +16,7 @@ fn fixed(phase: Phase, log: &str, file: &str, text: &str) -> Option<(Fix, String
     let mut component = Component::new("demo", Source::Path(source.clone()));
     component.wheel.pin.push("torch".into());
     let propose = |component: &Component| {
-        propose(&Failure { phase, symptoms: &symptoms, component, source: &source, may_download: true })
+        propose(&Failure { stage, symptoms: &symptoms, component, source: &source, may_download: true })
     };
 
     let (fix, _) = propose(&component)?;
@@ -47,10 +47,10 @@ fn a_failure_gets_the_packages_that_the_table_names() {
     ];
     for (log, expected) in cases {
         let packages =
-            fixed(Phase::Build, log, "a.py", "").map(|(fix, _)| [fix.requires, fix.libraries].concat().join(" "));
+            fixed(Stage::Build, log, "a.py", "").map(|(fix, _)| [fix.requires, fix.libraries].concat().join(" "));
         assert_eq!(packages.as_deref(), expected, "{log}");
     }
-    assert!(fixed(Phase::Check, cases[0].0, "a.py", "").is_none());
+    assert!(fixed(Stage::Check, cases[0].0, "a.py", "").is_none());
 }
 
 #[test]
@@ -68,6 +68,11 @@ fn old_code_gets_the_new_names() {
             "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->type(), \"f\", g)",
             "AT_DISPATCH_ALL_TYPES_AND(kHalf, p->scalar_type(), \"f\", g)",
         ),
+        (
+            header,
+            "f(\"AT_CHECK(a)\"); AT_CHECK(a); AT_CHECK(b); // AT_CHECK(a)",
+            "f(\"AT_CHECK(a)\"); TORCH_CHECK(a); TORCH_CHECK(b); // AT_CHECK(a)",
+        ),
         (header, "AT_CHECK (a); MY_AT_CHECK (a);", "TORCH_CHECK (a); MY_AT_CHECK (a);"),
         (
             header,
@@ -82,10 +87,10 @@ fn old_code_gets_the_new_names() {
         ),
     ];
     for (log, text, expected) in cases {
-        assert_eq!(fixed(Phase::Build, log, "k.cu", text).unwrap().1, expected);
+        assert_eq!(fixed(Stage::Build, log, "k.cu", text).unwrap().1, expected);
     }
     let (fix, text) =
-        fixed(Phase::Build, dispatch, "k.cu", "#include <ATen/ATen.h>\nAT_DISPATCH_ALL_TYPES(type, \"f\", g)").unwrap();
+        fixed(Stage::Build, dispatch, "k.cu", "#include <ATen/ATen.h>\nAT_DISPATCH_ALL_TYPES(type, \"f\", g)").unwrap();
     assert!(fix.name == "dispatch-on-tensor-type" && text.contains("#endif\n#include <ATen/ATen.h>\n"), "{text}");
 }
 
@@ -107,23 +112,29 @@ fn a_header_is_included_after_the_macros_that_configure_it() {
         ),
     ];
     for (log, text, expected) in cases {
-        assert_eq!(fixed(Phase::Build, log, "src/k.h", text).unwrap().1, expected);
+        assert_eq!(fixed(Stage::Build, log, "src/k.h", text).unwrap().1, expected);
     }
-    assert!(fixed(Phase::Build, standard, "other/k.h", "uint32_t n;").is_none());
+    assert!(fixed(Stage::Build, standard, "other/k.h", "uint32_t n;").is_none());
 }
 
 #[test]
 fn an_import_gets_the_new_names() {
     let missing = "ModuleNotFoundError: No module named 'pkg_resources'";
     let start = "from pkg_resources import get_distribution\r\n";
-    let (_, text) = fixed(Phase::Check, missing, "a.py", &format!("{start}get_distribution('a').version")).unwrap();
+    let (_, text) = fixed(Stage::Check, missing, "a.py", &format!("{start}get_distribution('a').version")).unwrap();
     assert!(text.starts_with("from importlib.metadata import distribution as get_distribution\r\n"), "{text}");
-    assert!(fixed(Phase::Check, missing, "a.py", &format!("{start}get_distribution('a').location")).is_none());
+    assert!(fixed(Stage::Check, missing, "a.py", &format!("{start}get_distribution('a').location")).is_none());
 
     let moved = "ImportError: cannot import name 'Sequence' from 'collections' (/usr/lib/collections/__init__.py)";
-    let (_, text) =
-        fixed(Phase::Check, moved, "a.py", "from collections import Sequence, namedtuple\nnp.int; np.int32").unwrap();
-    assert_eq!(text, "from collections.abc import Sequence; from collections import namedtuple\nint; np.int32");
+    let run = |code: &str| {
+        let text = fixed(Stage::Check, moved, "a.py", code).unwrap().1;
+        let answer = std::process::Command::new("python3").args(["-IS", "-c", &text]).output().unwrap();
+        assert!(answer.status.success(), "{text}\n{answer:?}");
+    };
+    run("from collections import namedtuple, Sequence\nassert isinstance([], Sequence) and namedtuple");
+    run("import collections\nassert isinstance({}, collections.Mapping) and 'collections.Mapping'.count('.') == 1");
+    run("np = None\nif np:\n  import numpy as np\ndef f(int=0): return np.int\nassert f()('1') == 1");
+    assert!(fixed(Stage::Check, moved, "a.py", "from . import collections\ncollections.Mapping").is_none());
 }
 
 #[test]

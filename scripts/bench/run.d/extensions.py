@@ -64,8 +64,8 @@ boxes, scores, x = torch.rand(2000, 2, 2).cumsum(1).flatten(1) * 16, torch.rand(
 def run(): return nms(boxes, scores, 0.5), roi_align(x, [boxes], 4)""",
     ),
 }
-# gcc takes symbols from torch for code that never runs: without -O for unused static functions, and with it for its guess
-# at a virtual call's target, which depends on the subclasses that it sees. With these options it does neither.
+# gcc takes symbols from torch for code that never runs: without -O for unused static functions, and with it for its
+# guess at a virtual call's target, which depends on the subclasses that it sees. With these options it does neither.
 NO_DEAD_CODE = {
     "CPPFLAGS": "-fno-devirtualize-speculatively",
     "NVCC_PREPEND_FLAGS": "-Xcompiler=-O1,-fno-devirtualize-speculatively",

@@ -15,13 +15,6 @@ mod peaks;
 mod model {
     pub mod budget;
     pub mod costs;
-    // The error type only carries these two.
-    pub mod fix {
-        pub type Symptom = ();
-    }
-    pub mod step {
-        pub type Phase = ();
-    }
 }
 #[path = "../../../src/compile/governor/policy.rs"]
 mod policy;

@@ -46,7 +46,7 @@ pub fn install(
         // In isolation, an extension would be built against the index's newest torch.
         ("--build-constraints", vec![format!("{TORCH}==0+absent")]),
     ];
-    for (option, lines) in lists {
+    for (option, lines) in lists.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         let path = folder.join(format!("{}.txt", &option[2..]));
         files::write(&path, lines.join("\n") + "\n", false)?;
         uv = uv.args([option, path.as_str()]);
@@ -68,12 +68,15 @@ pub fn install(
         }
         return Ok(None);
     }
-    match unbuilt(&answer.stderr).filter(|spec| !built.contains(&spec.package.name)) {
-        Some(spec) => Ok(Some(spec)),
-        None => Err(Error::failed("uv cannot install the lines that have nothing to compile").note(said).help(
-            "nothing was built. If the file needs another torch, install that first: `add` keeps the environment's",
-        )),
+    if let Some(spec) = unbuilt(&answer.stderr).filter(|spec| !built.contains(&spec.package.name)) {
+        return Ok(Some(spec));
     }
+    let help = if said.contains(TORCH) {
+        "if the file needs another torch, install that first: `add` keeps the environment's"
+    } else {
+        "correct the line that uv names; nothing was built"
+    };
+    Err(Error::failed("uv cannot install the lines that have nothing to compile").note(said).help(help))
 }
 
 fn unbuilt(message: &str) -> Option<Spec> {

@@ -32,9 +32,10 @@ struct Sorter<'a> {
 /// The lines that have something to compile, whatever the environment has of them.
 pub fn to_build(file: &Requirements, request: &Request, against: &Against, events: &Events) -> Result<Vec<Spec>> {
     let sorter = Sorter::new(file, request, against, events);
-    let mut specs = Vec::new();
+    let mut specs: Vec<Spec> = Vec::new();
     for entry in sorter.entries().filter(|entry| !entry.is_editable && !is_torch(entry)) {
-        specs.extend(sorter.spec_to_build(entry)?);
+        let spec = sorter.spec_to_build(entry)?;
+        specs.extend(spec.filter(|spec| specs.iter().all(|earlier| earlier.text != spec.text)));
     }
     Ok(specs)
 }
@@ -74,6 +75,7 @@ pub fn install_others(
             // What its extras require may still be missing.
             others.extend(extras.map(|_| entry));
         } else if let Some(spec) = sorter.spec_to_build(entry)? {
+            specs.retain(|earlier: &Spec| earlier.text != spec.text);
             specs.push(spec);
         } else {
             others.push(entry);
@@ -126,9 +128,25 @@ impl<'a> Sorter<'a> {
         })
     }
 
+    /// Files that include each other often name a package twice, and it must then meet both lines.
+    fn with_all_ranges(&self, entry: &Entry) -> String {
+        let own = Requirement::parse(&entry.requirement);
+        let lines = self.file.lines.iter().map(|line| Requirement::parse(&line.requirement));
+        let namesakes =
+            lines.filter(|line| line.name == own.name && line.condition().evaluate(&self.against.markers, &[]));
+        let mut ranges: Vec<_> = namesakes
+            .filter_map(|line| if let Supplier::Index(range) = line.from { Some(range) } else { None })
+            .collect();
+        let (Some(name), Supplier::Index(_), 2..) = (&own.name, own.from, ranges.len()) else {
+            return entry.requirement.clone();
+        };
+        ranges.retain(|range| !range.is_empty());
+        format!("{name}{}{}", own.extras.map(|extras| format!("[{extras}]")).unwrap_or_default(), ranges.join(","))
+    }
+
     /// `None` for a line that is the installer's.
     fn spec_to_build(&self, entry: &Entry) -> Result<Option<Spec>> {
-        let mut spec = Spec { settings: entry.settings.clone(), ..Spec::parse(&entry.requirement)? };
+        let mut spec = Spec { settings: entry.settings.clone(), ..Spec::parse(&self.with_all_ranges(entry))? };
         spec.package.hashes =
             entry.hashes.iter().filter_map(|hash| Some(hash.strip_prefix("sha256:")?.to_owned())).collect();
         let names = |option: &str| {

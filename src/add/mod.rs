@@ -15,7 +15,6 @@ mod uv_project;
 
 pub use self::addition::{Addition, refuse_read_only};
 pub use self::folders::NamedFolders;
-pub use self::options::Options;
 pub use self::rebuild::{Outdated, outdated};
 pub use self::run_time::RunTime;
 pub use self::spec::Spec;

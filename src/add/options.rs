@@ -3,7 +3,7 @@
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
+use super::spec::Spec;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
 use crate::model::env::Variables;

@@ -3,7 +3,10 @@
 use camino::Utf8Path;
 use pep440_rs::Version;
 
-use super::{Options, Spec, UvProject, added};
+use super::added;
+use super::options::Options;
+use super::spec::Spec;
+use super::uv_project::UvProject;
 use crate::error::Result;
 use crate::event::Events;
 use crate::host;

@@ -10,8 +10,9 @@ use pep440_rs::Version;
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use super::added;
 use super::options::Options;
-use super::{Spec, added};
+use super::spec::Spec;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::model::against::{Against, TORCH};

@@ -153,6 +153,23 @@ impl Imports {
 }
 
 impl Component {
+    /// Turns its fixes into ordinary settings.
+    pub fn apply_fixes(&mut self) {
+        for fix in &self.fixes {
+            self.requires.extend_from_slice(&fix.requires);
+            self.env.extend(fix.env.clone());
+            self.host.libraries.extend_from_slice(&fix.libraries);
+            // The user may have mended a local folder since.
+            self.edits.extend(fix.edits.iter().map(|edit| Edit { is_optional: true, ..edit.clone() }));
+        }
+    }
+
+    pub fn with_fixes_applied(&self) -> Self {
+        let mut fixed = self.clone();
+        fixed.apply_fixes();
+        fixed
+    }
+
     /// A project that has no profile.
     pub fn new(name: &str, source: Source) -> Self {
         Self {

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::component::Component;
 use super::env::Variables;
 use super::source::Edit;
 
@@ -20,25 +19,6 @@ pub struct Fix {
     pub libraries: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
-}
-
-impl Component {
-    /// Turns its fixes into ordinary settings.
-    pub fn apply_fixes(&mut self) {
-        for fix in &self.fixes {
-            self.requires.extend_from_slice(&fix.requires);
-            self.env.extend(fix.env.clone());
-            self.host.libraries.extend_from_slice(&fix.libraries);
-            // The user may have mended a local folder since.
-            self.edits.extend(fix.edits.iter().map(|edit| Edit { is_optional: true, ..edit.clone() }));
-        }
-    }
-
-    pub fn with_fixes_applied(&self) -> Self {
-        let mut fixed = self.clone();
-        fixed.apply_fixes();
-        fixed
-    }
 }
 
 /// Each name once, between commas.

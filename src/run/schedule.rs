@@ -19,7 +19,6 @@ use crate::sys::files;
 use crate::sys::lock::hold;
 use crate::workspace::freshness::Freshness;
 use crate::workspace::journal::{Journal, State};
-use crate::workspace::layout::PACKAGES;
 
 struct Schedule<'a> {
     session: &'a Session<'a>,
@@ -31,10 +30,6 @@ struct Schedule<'a> {
 /// Every source comes first, so that a wrong ref or patch shows before hours of compiling.
 pub fn unpack(session: &Session) -> Result<Sources> {
     let (build, digests) = (session.build, &session.fingerprints.digests);
-    if build.switches.offline {
-        // uv fails at a folder of links that is not there. With a read-only cache, uv may still not be needed.
-        let _ = std::fs::create_dir_all(build.folders.cache.join(PACKAGES));
-    }
     if build.kind != BuildKind::Wheel {
         return Sources::default().with_projects(build, digests, |_| false);
     }

@@ -11,6 +11,7 @@ use crate::sys::{env, offline, signal};
 use crate::workspace::Workspace;
 use crate::workspace::cache::CacheUse;
 use crate::workspace::fingerprint::Fingerprints;
+use crate::workspace::layout::PACKAGES;
 
 /// What follows when a wheel fails a check.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +38,10 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(build: &'a Resolved, workspace: &'a Workspace, events: &'a Events) -> Result<Self> {
+        if build.switches.offline {
+            // uv fails at a folder of links that is not there. With a read-only cache, uv may still not be needed.
+            let _ = std::fs::create_dir_all(build.folders.cache.join(PACKAGES));
+        }
         let cache = CacheUse::begin(&build.folders)?;
         let fingerprints = Fingerprints::load(&build.folders, build.source_cache(events), build.switches.update)?;
         let costs = build.profile.components.iter().map(|component| (component.name.clone(), component.costs.clone()));

@@ -3,7 +3,7 @@
 use pep440_rs::Version;
 use serde::Deserialize;
 
-use super::{CATALOGUE, Catalogue, FORMAT, Index};
+use super::catalogue::{CATALOGUE, Catalogue, FORMAT, Index};
 use crate::error::{Error, Result};
 use crate::index::http::{self, Response};
 use crate::index::listing::{self, Link};

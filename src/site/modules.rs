@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use camino::Utf8Path;
 
-use super::Index;
+use super::catalogue::Index;
 use crate::error::Result;
 use crate::sys::files;
 

@@ -6,7 +6,8 @@ use std::fmt::Write;
 use camino::{Utf8Path, Utf8PathBuf};
 use pep440_rs::Version;
 
-use super::{CATALOGUE, Catalogue, Index, modules};
+use super::catalogue::{CATALOGUE, Catalogue, Index};
+use super::modules;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::index::SITE_CONSTRAINTS_HEADING;

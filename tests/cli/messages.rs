@@ -20,7 +20,7 @@ fn transcript(sandbox: &Sandbox, line: &str) -> String {
 fn bad_input() {
     let sandbox = Sandbox::with_demo("");
     sandbox.write("typo.toml", "[component.demo]\nsorce.path = 'source'\n");
-    sandbox.write("list.txt", "--pre\n");
+    sandbox.write("list.txt", "--user\n");
     let lines = [
         "build pytorch-rcom",
         "build typo.toml",

@@ -25,7 +25,8 @@ fn installers_take_the_wheel_for_their_torch_and_keep_that_torch() {
     needs!("uv", "c++", "lmod", "modulecmd.tcl");
     let sandbox = published();
     // A newer public release must not win.
-    sandbox.sh("touch kilnext.py; PACK_VERSION=2 python3 pack.py kilnext kilnext.py; uv pip install -q -p first pip");
+    sandbox.sh("touch kilnext.py; PACK_VERSION=2 python3 pack.py kilnext kilnext.py; rm kilnext.py
+        uv pip install -q -p first pip");
     for (program, installer) in [("lmod", "uv pip"), ("modulecmd.tcl", "first/bin/python -m pip")] {
         let under = |torch: &str, code: &str| {
             let load = format!("code=$(\"$0\" bash load kernels/{torch}); eval \"$code\"; test \"$WHEELKILN_SITE\"");

@@ -118,6 +118,7 @@ fn a_header_is_included_after_the_macros_that_configure_it() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods, reason = "the guard of a `Process` is this program, which a unit test is not")]
 fn an_import_gets_the_new_names() {
     let missing = "ModuleNotFoundError: No module named 'pkg_resources'";
     let start = "from pkg_resources import get_distribution\r\n";

@@ -214,8 +214,14 @@ impl UvProject {
             let anew = upgrades.iter().map(|package| format!("--upgrade-package={package}"));
             let mode = if number == count { "--no-sync" } else { "--frozen" };
             let words = ["add", mode].map(String::from).into_iter().chain(list).chain(anew).chain(requirements);
-            self.uv(&member, words)
-                .map_err(|error| error.note("the package is installed, but the next `uv sync` will undo that"))?;
+            let words: Vec<_> = words.collect();
+            let mut outcome = self.uv(&member, words.iter().cloned());
+            let is_for_other_python =
+                |error: &Error| error.notes.iter().any(|note| note.contains("Python version tag"));
+            if outcome.as_ref().is_err_and(is_for_other_python) && self.lock_only(against, events)? {
+                outcome = self.uv(&member, words.into_iter());
+            }
+            outcome.map_err(|error| error.note("the package is installed, but the next `uv sync` will undo that"))?;
             changed.push(member.strip_prefix(&self.folder).unwrap_or(&member).join("pyproject.toml").into());
         }
         for old in wheel::list(&self.folder.join(WHEELS)) {
@@ -263,10 +269,36 @@ impl UvProject {
         self.uv(&self.folder, words.into_iter().chain(lines)).map(drop)
     }
 
-    fn write_options(&self, packages: BTreeMap<String, Options>) -> Result<()> {
+    fn editable_document(&self) -> Result<(Utf8PathBuf, toml_edit::DocumentMut)> {
         let path = self.folder.join("pyproject.toml");
         let unreadable = |error| Error::input(format!("cannot change {path}")).note(error).help("correct it");
-        let mut document: toml_edit::DocumentMut = fs_err::read_to_string(&path)?.parse().map_err(unreadable)?;
+        let document = fs_err::read_to_string(&path)?.parse::<toml_edit::DocumentMut>().map_err(unreadable)?;
+        Ok((path, document))
+    }
+
+    /// A lock that differs by Python needs a wheel for each. Returns false if the project has limits of its own, which stay.
+    fn lock_only(&self, against: &Against, events: &Events) -> Result<bool> {
+        const START: &str = "python_version == '";
+        let (path, mut document) = self.editable_document()?;
+        let settings = table_in(table_in(document.as_item_mut(), "tool"), "uv");
+        let is_ours = |list: &toml_edit::Array| {
+            list.len() == 1
+                && list
+                    .iter()
+                    .filter_map(|own| own.as_str())
+                    .any(|own| own.starts_with(START) && !own.contains(" and "))
+        };
+        if settings.get("environments").is_some_and(|list| !list.as_array().is_some_and(is_ours)) {
+            return Ok(false);
+        }
+        let python = against.markers.python_version();
+        settings["environments"] = toml_edit::value(toml_edit::Array::from_iter([format!("{START}{python}'")]));
+        events.note(format!("the wheel is for Python {python}, so `tool.uv.environments` now limits the lock to that"));
+        Ok(fs_err::write(path, document.to_string()).map(|()| true)?)
+    }
+
+    fn write_options(&self, packages: BTreeMap<String, Options>) -> Result<()> {
+        let (path, mut document) = self.editable_document()?;
         for (name, mut options) in packages {
             // These would name folders of this host.
             options.toolkit = None;
@@ -275,7 +307,7 @@ impl UvProject {
             own.retain(|_, value| !is_default(value));
             let text =
                 toml::to_string(&Table::from_iter([(name.clone(), own.into())])).expect("a table always serialises");
-            let mut parsed: toml_edit::DocumentMut = text.parse().map_err(unreadable)?;
+            let mut parsed: toml_edit::DocumentMut = text.parse().expect("a table that was just written parses");
             let settings = table_in(table_in(document.as_item_mut(), "tool"), "wheelkiln");
             settings["format"] = toml_edit::value(FORMAT);
             table_in(settings, "packages")[&name] = without_positions(parsed.remove(&name).unwrap_or_default());

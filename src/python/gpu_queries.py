@@ -66,7 +66,7 @@ def answer_in(cuda: ModuleType) -> None:
             # The rest of torch would go on to start the driver.
             caller = sys._getframe(1).f_globals.get("__name__", "")
             is_torch = caller.partition(".")[0] == "torch" and caller != "torch.utils.cpp_extension"
-            return (real if is_torch else answer)(*args, **options)  # type: ignore[operator, misc]
+            return (real if is_torch else answer)(*args, **options)  # type: ignore[operator]
 
         function.__name__ = name
         setattr(cuda, name, function)

@@ -39,7 +39,7 @@ fn counts_real_kernels_and_sets_a_vendors_aside() {
         .fails(1, &["holds no code for gfx906, gfx90a:xnack+"]);
     sandbox
         .run(&["verify", "dist/bare-1.0-py3-none-any.whl", "--arch", "gfx900"])
-        .fails(1, &["FORCE_CUDA", "does not count"]);
+        .fails(1, &["kernels switched on", "does not count"]);
 }
 
 #[test]

@@ -5,27 +5,29 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Sorter;
-use super::file::Entry;
+use super::file::{Entry, Requirements};
 use crate::add::Spec;
 use crate::add::added::Added;
 use crate::error::{Error, Result};
-use crate::model::against::TORCH;
+use crate::model::against::{Against, TORCH};
 use crate::model::requirement::package_of;
+use crate::source::Cache;
 use crate::sys::process::Process;
 use crate::sys::{env, files};
 
 /// Leaves out the packages in `built`, whoever requires them. Returns a package that uv could not build, and then has changed nothing.
 pub fn install(
-    sorter: &Sorter,
+    file: &Requirements,
     lines: &[&Entry],
+    against: &Against,
+    cache: &Cache,
+    no_deps: bool,
     built: &[String],
     added: &BTreeMap<String, Added>,
 ) -> Result<Option<Spec>> {
     if lines.is_empty() {
         return Ok(None);
     }
-    let Sorter { file, against, cache, events, .. } = sorter;
     let pin = |name: &str| against.packages.get(name).map(|version| format!("{name}=={version}"));
     let with_hashes =
         |entry: &&Entry| entry.hashes.iter().fold(entry.requirement.clone(), |line, hash| line + " --hash=" + hash);
@@ -51,11 +53,7 @@ pub fn install(
         files::write(&path, lines.join("\n") + "\n", false)?;
         uv = uv.args([option, path.as_str()]);
     }
-    let switches = [
-        ("--no-deps", sorter.draft.request.switches.no_deps),
-        ("--offline", cache.offline),
-        ("--no-index", cache.pip.no_index()),
-    ];
+    let switches = [("--no-deps", no_deps), ("--offline", cache.offline), ("--no-index", cache.pip.no_index())];
     let uv = uv.args(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name));
     let answer = cache.pip.apply(uv).env("NO_COLOR", "1").env("UV_NO_WRAP", "1").capture()?;
 
@@ -64,7 +62,7 @@ pub fn install(
         let changes: Vec<_> =
             said.lines().filter(|line| line.starts_with(" + ") || line.starts_with(" - ")).map(str::trim).collect();
         if !changes.is_empty() {
-            events.note(format!("uv has installed the lines with nothing to compile: {}", changes.join(", ")));
+            cache.events.note(format!("uv has installed the lines with nothing to compile: {}", changes.join(", ")));
         }
         return Ok(None);
     }

@@ -86,7 +86,9 @@ pub fn install_others(
     }
     let mut built: Vec<_> = named.iter().chain(&specs).map(|spec| spec.package.name.clone()).collect();
     // A package that uv cannot build in isolation may be a dependency too, which no line names.
-    while let Some(spec) = installer::install(&sorter, &others, &built, &added)? {
+    while let Some(spec) =
+        installer::install(file, &others, against, &sorter.cache, request.switches.no_deps, &built, &added)?
+    {
         events.note(format!("uv cannot build {}, so wheelkiln does", spec.text));
         others.retain(|entry| Requirement::parse(&entry.requirement).name.as_ref() != Some(&spec.package.name));
         built.push(spec.package.name.clone());

@@ -13,7 +13,7 @@ pub fn serve(root: Utf8PathBuf, failures: usize) -> String {
         for (count, mut stream) in listener.incoming().flatten().enumerate() {
             let request: Vec<_> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let path = root.join(&request[0].split([' ', '?']).nth(1).unwrap()[1..]);
+            let path = root.join(request[0].split([' ', '?']).nth(1).unwrap()[1..].replace("%2B", "+"));
             let file = std::fs::read(if path.is_dir() { path.join("index.html") } else { path });
             let (status, body) = file.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
             let headers = "Content-Type: text/html\r\nConnection: close";

@@ -125,6 +125,9 @@ impl<'a> AccessWatch<'a> {
         let component = build.component(&step.component);
         let mut ignored = VOLATILE.map(Utf8PathBuf::from).to_vec();
         ignored.extend([folder, env::current_exe()?, build.folders.work.clone()]);
+        // A batch job has a temporary folder of its own, which no later run would find.
+        let is_for_job = |path: &Utf8PathBuf| path.file_name().is_some_and(|name| name.starts_with("wheelkiln-"));
+        ignored.extend(variables.get("TMPDIR").map(Utf8PathBuf::from).filter(is_for_job));
         ignored.extend(build.in_place(component).map(Utf8Path::to_owned));
         Ok(Self {
             build,

@@ -125,10 +125,8 @@ impl Added {
 
     /// The packages whose headers it was compiled with, and that must keep their versions. Its metadata pins torch itself.
     pub fn pins<'a>(&'a self, against: &'a Against) -> impl Iterator<Item = String> {
-        let is_bound = |(name, then): &(&String, &String)| {
-            ![TORCH, "numpy"].contains(&name.as_str())
-                && self.requires.contains(name)
-                && breaks_abi(against, name, then, then)
+        let is_bound = |(name, _): &(&String, &String)| {
+            ![TORCH, "numpy"].contains(&name.as_str()) && self.requires.contains(name) && binds_version(against, name)
         };
         self.built_against.iter().filter(is_bound).map(|(name, version)| format!("{name}=={version}"))
     }
@@ -182,8 +180,13 @@ fn breaks_abi(against: &Against, name: &str, then: &str, now: &str) -> bool {
         TORCH => true,
         // Its headers target older releases too, but version 2 cannot load what was built for version 1.
         "numpy" => then.starts_with("1.") && !now.starts_with("1."),
-        _ => !ONLY_FOR_BUILDING.contains(&name) && has_headers(against, name),
+        _ => binds_version(against, name),
     }
+}
+
+/// Whether code that was compiled with this package's headers needs that very version.
+fn binds_version(against: &Against, name: &str) -> bool {
+    !ONLY_FOR_BUILDING.contains(&name) && has_headers(against, name)
 }
 
 fn has_headers(against: &Against, name: &str) -> bool {

@@ -31,7 +31,7 @@ pub struct UvProject {
     offline: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Lock {
     #[serde(default)]
     package: Vec<Locked>,
@@ -224,8 +224,9 @@ impl UvProject {
             outcome.map_err(|error| error.note("the package is installed, but the next `uv sync` will undo that"))?;
             changed.push(member.strip_prefix(&self.folder).unwrap_or(&member).join("pyproject.toml").into());
         }
+        let lock = fs_err::read_to_string(self.folder.join("uv.lock"))?;
         for old in wheel::list(&self.folder.join(WHEELS)) {
-            let is_named = fs_err::read_to_string(self.folder.join("uv.lock"))?.contains(wheel::file_name(&old));
+            let is_named = lock.contains(wheel::file_name(&old));
             if !is_named && options.contains_key(&normalise(wheel::name_and_version(&old).0)) {
                 files::remove(&old)?;
                 changed.push(format!("{WHEELS}/{} (removed)", wheel::file_name(&old)));

@@ -3,8 +3,7 @@
 use super::installer::Installer;
 use super::unit::Unit;
 use crate::model::arch::{Arch, Gpu};
-use crate::model::env::GPUS_VARIABLE;
-use crate::model::env::{Environment, Origin};
+use crate::model::env::{Environment, GPUS_VARIABLE, Origin};
 use crate::model::shell;
 use crate::model::step::Action;
 use crate::python::GPU_QUERIES_MODULE;

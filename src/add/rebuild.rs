@@ -32,7 +32,7 @@ pub fn outdated(
     events: &Events,
 ) -> Result<Vec<Outdated>> {
     let Some(project) = project else { return in_environment(&environment::examine(root)?, targets) };
-    let saved = project.saved()?;
+    let (saved, lock) = (project.saved()?, project.lock()?);
     let names: Vec<_> = saved.keys().cloned().collect();
     if !dry_run {
         project.complete_environment(&names, events)?;
@@ -49,13 +49,12 @@ pub fn outdated(
     let against = environment::is_one(root).then(|| environment::examine(root)).transpose()?;
     let mut outdated =
         against.as_ref().map(|against| in_environment(against, targets)).transpose()?.unwrap_or_default();
-    let (lost, next_torch) =
-        (project.lost_wheels()?, changes.iter().find(|line| line.starts_with(&format!("{TORCH}=="))));
-    let locked_torch = project.version(TORCH)?;
+    let (lost, next_torch) = (lock.lost_wheels(), changes.iter().find(|line| line.starts_with(&format!("{TORCH}=="))));
+    let locked_torch = lock.version(TORCH);
     let installed_torch = against.as_ref().and_then(|against| against.torch.as_ref()?.release.parse::<Version>().ok());
     for (name, options) in saved {
-        let version = project.version(&name)?;
-        let needs_torch = project.requires_torch(&name)?;
+        let version = lock.version(&name);
+        let needs_torch = lock.dependencies(&name).any(|dependency| dependency == TORCH);
         let reason = match (next_torch, &locked_torch, &installed_torch) {
             _ if let Some(position) = outdated.iter().position(|own| own.name == name) => {
                 // uv installs a wheel without the options that it was built with.

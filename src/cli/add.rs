@@ -139,9 +139,10 @@ impl Add {
         }
         if let Some(project) = project {
             let names: Vec<_> = specs.iter().map(|spec| spec.package.name.clone()).collect();
-            request.installer.constraints.extend(project.constraints(&against, &names)?);
+            let lock = project.lock()?;
+            request.installer.constraints.extend(lock.constraints(&against, &names));
             if !request.switches.update {
-                specs.iter_mut().try_for_each(|spec| project.pin(spec))?;
+                specs.iter_mut().try_for_each(|spec| lock.pin(spec))?;
             }
         }
         Ok(specs)

@@ -58,3 +58,23 @@ fn a_uv_project_keeps_its_build_and_takes_it_to_the_next_torch() {
     assert_eq!(answer(), "43");
     assert_eq!(sandbox.sh("ls here/wheels | wc -l"), "1");
 }
+
+#[test]
+fn a_lock_is_limited_to_the_wheels_python_unless_the_project_has_its_own_limits() {
+    needs!("uv", "c++");
+    let sandbox = sandbox();
+    let project = "[project]\nname = 'paper'\nversion = '1'\nrequires-python = '>=3.8'\n\
+        dependencies = ['torch==2.6.0+own', \"kilndep==1; python_version < '3.9'\", \"kilndep==2; python_version >= '3.9'\"]\n\
+        [tool.uv]\nfind-links = ['../dist']\n";
+    let add_to = |project: &str| {
+        sandbox.write("here/pyproject.toml", project);
+        sandbox.sh("cd here; rm -f uv.lock; uv sync -q -p ../first/bin/python");
+        Outcome::of(command(&sandbox, &["add", "kilnext"]).env_remove("VIRTUAL_ENV"))
+    };
+    add_to(project).success().says(&["now limits the lock"]);
+    sandbox.sh(&format!("cd here; uv sync -q --locked; .venv/bin/{ANSWER}"));
+
+    let own = "environments = [\"python_version == '3.8' or python_version >= '3.9'\"]\n";
+    add_to(&[project, own].concat());
+    assert!(sandbox.read("here/pyproject.toml").contains(own));
+}

@@ -57,7 +57,9 @@ pub fn answer(error: Error, draft: &Draft, build: &Resolved, events: &Events) ->
     let is_in_place = in_place.is_some();
     // A build in the user's folder asks its back end for requirements in the step before.
     let stage = if is_in_place && *stage == Stage::Environment { Stage::Build } else { *stage };
-    let failure = Failure { stage, symptoms, component, source: &source, may_download: switches.provision };
+    // An editable wheel's requirements are never rewritten.
+    let (may_download, may_add_dependency) = (switches.provision, !switches.no_deps && !is_in_place);
+    let failure = Failure { stage, symptoms, component, source: &source, may_download, may_add_dependency };
     let proposal = fix::propose(&failure).filter(|_| !switches.locked && component.fixes.len() < MOST_FIXES);
 
     let Some((fix, does)) = proposal else {

@@ -19,6 +19,7 @@ pub struct Failure<'a> {
     /// The source, with the edits so far. It is only read.
     pub source: &'a Utf8Path,
     pub may_download: bool,
+    pub may_add_dependency: bool,
 }
 
 /// A fix, with what the user is told of it.
@@ -35,11 +36,19 @@ pub fn propose(failure: &Failure) -> Option<Proposal> {
 impl Failure<'_> {
     /// A name that is not in the table is never installed, since anybody may have published a package under it.
     fn module(&self, symptom: &Symptom) -> Option<Proposal> {
-        let is_import = self.stage == Stage::Build && symptom.line.contains("No module named");
-        let module = symptom.subject.as_ref().filter(|_| is_import)?;
-        let package = TABLE.modules.get(module).filter(|package| !self.component.requires.contains(package))?;
-        let fix = Fix { name: "build-requirement".into(), requires: vec![package.clone()], ..Fix::default() };
-        Some((fix, format!("its build imports {module} and does not declare it, so it gets {package}")))
+        let module = symptom.subject.as_ref().filter(|_| symptom.line.contains("No module named"))?;
+        let package = TABLE.modules.get(module)?;
+        match self.stage {
+            Stage::Build if !self.component.requires.contains(package) => Some((
+                Fix { name: "build-requirement".into(), requires: vec![package.clone()], ..Fix::default() },
+                format!("its build imports {module} and does not declare it, so it gets {package}"),
+            )),
+            Stage::Check if self.may_add_dependency && !self.component.wheel.requires.contains(package) => Some((
+                Fix { name: "dependency".into(), dependencies: vec![package.clone()], ..Fix::default() },
+                format!("it imports {module} and does not declare it, so its wheel now requires {package}"),
+            )),
+            _ => None,
+        }
     }
 
     fn library(&self, symptom: &Symptom) -> Option<Proposal> {

@@ -86,6 +86,9 @@ pub struct WheelSettings {
     pub local_version: Option<String>,
     /// Packages that the wheel requires at exactly the version that it was built with.
     pub pin: Vec<String>,
+    /// What the wheel needs at run time, and its project does not declare.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
     /// Packages whose modules this wheel provides under its own name, as Pillow-SIMD does for Pillow.
     pub replaces: Vec<String>,
 }
@@ -157,6 +160,7 @@ impl Component {
     pub fn apply_fixes(&mut self) {
         for fix in &self.fixes {
             self.requires.extend_from_slice(&fix.requires);
+            self.wheel.requires.extend_from_slice(&fix.dependencies);
             self.env.extend(fix.env.clone());
             self.host.libraries.extend_from_slice(&fix.libraries);
             // The user may have mended a local folder since.

@@ -12,6 +12,9 @@ pub struct Fix {
     pub name: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,
+    /// Entries for `wheel.requires`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<String>,
     #[serde(skip_serializing_if = "Variables::is_empty")]
     pub env: Variables,
     /// Entries for `host.libraries`.

@@ -258,6 +258,7 @@ fn wheel(table: Table) -> Result<WheelSettings> {
         pack: table.tables("pack", pack)?.pop(),
         local_version,
         pin: table.names("pin")?,
+        requires: table.requirements("requires")?,
         replaces: table.names("replaces")?,
     })
 }

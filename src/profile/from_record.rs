@@ -82,7 +82,7 @@ fn component(record: &Record, built: &Built, files: &mut Vec<(Utf8PathBuf, Strin
             "slim-headers": recipe.enforced.slims_headers.then_some(true),
         },
         "precompile": precompile.collect::<Vec<_>>(),
-        "wheel": { "folder": wheel.folder, "pack": wheel.pack, "local-version": wheel.local_version, "pin": wheel.pin, "replaces": wheel.replaces },
+        "wheel": { "folder": wheel.folder, "pack": wheel.pack, "local-version": wheel.local_version, "pin": wheel.pin, "requires": wheel.requires, "replaces": wheel.replaces },
         "host": { "libraries": recipe.host.libraries, "python": recipe.host.python },
         "check": { "imports": imports, "gpu-code": (check.gpu_code == GpuCode::Required).then_some(true), "commands": check.commands },
     })

@@ -144,6 +144,7 @@ const WHEEL: Shape = Table(&[
     ("pack", PACK, "Loose files to pack as a wheel"),
     ("local-version", One, "The part of its version after +"),
     ("pin", LIST, "Packages to require at the very version that it was built with"),
+    ("requires", LIST, "Packages that it needs at run time and does not declare"),
     ("replaces", LIST, "Packages whose modules it brings under another name"),
 ]);
 

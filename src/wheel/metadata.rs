@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::model::against::TORCH;
 use crate::model::requirement::package_of;
 
-/// `METADATA` with this version, and with each of `pins` required at exactly its own.
-pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> String {
+/// `METADATA` with this version, with each of `pins` required at exactly its own, and with `requires` added.
+pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>, requires: &[String]) -> String {
     let mut lines = text.split_inclusive('\n').peekable();
     let mut headers = String::new();
     while let Some(line) = lines.next_if(|line| !line.trim_end_matches(['\r', '\n']).is_empty()) {
@@ -22,6 +22,7 @@ pub fn rewrite(text: &str, version: &str, pins: &BTreeMap<String, String>) -> St
         let operator = if name == TORCH && !version.contains('+') { "===" } else { "==" };
         headers.extend(["Requires-Dist: ", name, operator, version, "\n"]);
     }
+    headers.extend(requires.iter().flat_map(|name| ["Requires-Dist: ", name, "\n"]));
     headers.extend(lines);
     headers
 }
@@ -39,8 +40,8 @@ mod tests {
         let text = "Name: a\nVersion: 1\nRequires-Dist: Torch (>=2.1+cu118,)\nRequires-Dist: torchx\n\nVersion: 1\n";
         let pins = BTreeMap::from([("torch".into(), "2.6.0+cpu".into())]);
         let expected = "Name: a\nVersion: 1+x\nRequires-Dist: torchx\nRequires-Dist: torch==2.6.0+cpu\n\nVersion: 1\n";
-        assert_eq!(rewrite(text, "1+x", &pins), expected);
+        assert_eq!(rewrite(text, "1+x", &pins, &[]), expected);
         let plain = BTreeMap::from([("torch".into(), "2.6.0".into())]);
-        assert!(rewrite(text, "1", &plain).contains("Requires-Dist: torch===2.6.0\n"));
+        assert!(rewrite(text, "1", &plain, &["six".into()]).contains("torch===2.6.0\nRequires-Dist: six\n\n"));
     }
 }

@@ -118,8 +118,9 @@ impl Repack<'_> {
         if let Some(record) = self.record {
             let text = super::read_metadata(&mut archive, &format!("{old_info}/METADATA"))
                 .map_err(|cause| damaged(wheel, cause))?;
+            let requires = record.component.recipe.with_fixes_applied().wheel.requires;
             let new_files = [
-                ("METADATA", metadata::rewrite(&String::from_utf8_lossy(&text), version, &pins(record)?)),
+                ("METADATA", metadata::rewrite(&String::from_utf8_lossy(&text), version, &pins(record)?, &requires)),
                 (record::FILE, record::to_json(record)),
                 (sbom::FILE, record::to_json(&sbom::of(record, project, version))),
             ];

@@ -64,6 +64,24 @@ fn fixes_are_named_remembered_and_reproduced_and_the_folder_stays() {
 }
 
 #[test]
+fn an_undeclared_import_becomes_a_dependency_only_if_the_table_has_it() {
+    needs!("uv", "c++");
+    let sandbox = sandbox("cuda = None");
+    sandbox.sh("sed -i 's/name=\"kilnext\"/name=\"kilntop\", py_modules=[\"kilntop\"]/' source/setup.py");
+    sandbox.write("source/kilntop.py", "import kilndep\n");
+    run(&sandbox, &["add", "../source"]).fails(1, &["No module named 'kilndep'"]);
+
+    sandbox.write("source/kilntop.py", "import six\n");
+    run(&sandbox, &["add", "../source", "--no-deps"]).fails(1, &["No module named 'six'"]);
+    let added = run(&sandbox, &["add", "../source", "--json"]).success();
+    added.says(&["its wheel now requires six"]);
+    assert!(added.compiled().is_empty());
+    sandbox.sh("first/bin/python -c 'import kilntop'");
+    let wheel = added.events("wheel")[0]["path"].as_str().unwrap().to_owned();
+    run(&sandbox, &["reproduce", &wheel, "--yes", "--source=source=../source"]).success().says(&["the same bytes"]);
+}
+
+#[test]
 fn a_patch_a_requirement_and_a_setting_need_no_profile() {
     needs!("uv", "c++", "git");
     let sandbox = sandbox("cuda = None");
@@ -152,6 +170,21 @@ fn a_build_script_sees_the_target_and_a_check_sees_the_machine() {
         "import torch\ntorch.cuda.is_available()\n\n\nraise OSError('CUDA part is broken')\n",
     );
     add().fails(1, &["CUDA part is broken"]);
+}
+
+#[test]
+fn a_build_that_needs_a_real_gpu_for_some_kernels_is_refused() {
+    needs!("uv", "c++");
+    let Some(cuda) = cuda() else { return };
+    let sandbox = sandbox("cuda = '12.4'");
+    sandbox.write("source/k.cu", KERNEL);
+    sandbox.write("source/fast.cu", KERNEL);
+    let tries_gpu = "if torch.cuda.is_available():\n    raise RuntimeError('Found no NVIDIA driver on your system')\n";
+    in_setup(&sandbox, &[tries_gpu, WITH_KERNEL].concat());
+    let add = || run(&sandbox, &["add", "../source", "--arch", "8.6", "--toolkit", &cuda]);
+    add().fails(1, &["uses the GPU while it builds", "leaves out fast.cu"]);
+    sandbox.sh("rm source/fast.cu");
+    add().success().says(&["sm_86"]);
 }
 
 #[test]

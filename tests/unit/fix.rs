@@ -16,7 +16,14 @@ fn fixed(stage: Stage, log: &str, file: &str, text: &str) -> Option<(Fix, String
     let mut component = Component::new("demo", Source::Path(source.clone()));
     component.wheel.pin.push("torch".into());
     let propose = |component: &Component| {
-        propose(&Failure { stage, symptoms: &symptoms, component, source: &source, may_download: true })
+        propose(&Failure {
+            stage,
+            symptoms: &symptoms,
+            component,
+            source: &source,
+            may_download: true,
+            may_add_dependency: true,
+        })
     };
 
     let (fix, _) = propose(&component)?;
@@ -50,7 +57,9 @@ fn a_failure_gets_the_packages_that_the_table_names() {
             fixed(Stage::Build, log, "a.py", "").map(|(fix, _)| [fix.requires, fix.libraries].concat().join(" "));
         assert_eq!(packages.as_deref(), expected, "{log}");
     }
-    assert!(fixed(Stage::Check, cases[0].0, "a.py", "").is_none());
+    let at_import = |log| fixed(Stage::Check, log, "a.py", "").map(|(fix, _)| (fix.requires, fix.dependencies));
+    assert_eq!(at_import(cases[0].0), Some((Vec::new(), vec!["PyYAML".to_owned()])));
+    assert_eq!(at_import(cases[2].0), None);
 }
 
 #[test]

@@ -176,6 +176,8 @@ def main() -> None:
             load_unless_it_wants_gpu(argument)
     if any(Path(os.environ.get("TORCH_EXTENSIONS_DIR", os.devnull)).glob("**/*.so")):
         note("it compiles kernels when it is imported; `wheelkiln run -- COMMAND` gives a program the toolkit for that")
+    # Python collects once more as it ends. The libraries' destructors still run, so a crash in one still shows.
+    gc.freeze()
 
 
 if __name__ == "__main__":

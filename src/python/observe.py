@@ -4,6 +4,7 @@ A .pth file starts it in the build's own environment, even under `python -I`. It
 `sitecustomize`, for the programs of the user's environment. wheelkiln appends a call of `start`.
 """
 
+import gc
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -108,6 +109,8 @@ def start(list_path: str) -> None:
     if __name__ == "sitecustomize":
         run_hidden_sitecustomize()
     if all(type(finder).__name__ != WheelkilnObserver.__name__ for finder in sys.meta_path):
+        # Importing torch makes many objects, and collecting among them so often is a good part of its time.
+        gc.set_threshold(100_000)
         observer = WheelkilnObserver(list_path)
         sys.meta_path.insert(0, observer)  # type: ignore[arg-type]
         observer.watch_variables()

@@ -4,6 +4,7 @@ The objects keep their order.
 """
 
 import copy
+import gc
 import importlib
 import os
 import re
@@ -13,6 +14,8 @@ from typing import Any, Callable, List, Set, Tuple
 
 
 def install(_distribution: object) -> None:
+    # What has been imported stays to the end, so no collection need look at it again.
+    gc.freeze()
     drop_debug_information()
     compiler = importlib.import_module("distutils.ccompiler").CCompiler
     if is_setuptools_own(compiler.compile):

@@ -86,18 +86,22 @@ impl Recorder {
 
     /// `None` if the full `path` leads into the work folder, to a folder above it or to `/tmp`, which all change with every build.
     pub fn outside(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
-        let in_real_folder = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) => {
-                let real = self.real_folders.entry(folder.to_owned()).or_insert_with(|| files::resolve(folder).ok());
-                real.as_ref()?.join(name)
-            }
-            _ => files::resolve(path).ok()?,
-        };
-        let real = if path.is_symlink() { files::resolve(path).ok()? } else { in_real_folder.clone() };
+        let (in_real_folder, real) = (self.in_real_folder(path)?, self.real(path)?);
         if real.starts_with(&self.work) || self.work.starts_with(&real) || real.ends_with("tmp") {
             return None;
         }
         // A link on the way may be pointed at another version, so only the work folder's own links are followed.
         [path.to_owned(), in_real_folder, real].into_iter().find(|path| !path.starts_with(&self.work))
+    }
+
+    /// Where the full `path` leads. Each folder is resolved once, since a build asks about thousands of files in a few.
+    pub fn real(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        if path.is_symlink() { files::resolve(path).ok() } else { self.in_real_folder(path) }
+    }
+
+    fn in_real_folder(&mut self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return files::resolve(path).ok() };
+        let real = self.real_folders.entry(folder.to_owned()).or_insert_with(|| files::resolve(folder).ok());
+        Some(real.as_ref()?.join(name))
     }
 }

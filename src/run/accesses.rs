@@ -220,11 +220,11 @@ impl<'a> AccessWatch<'a> {
     }
 
     /// A build may use where a link leads, as when it resolves `current` to a version's folder.
-    fn state_of_probed(&self, path: &Utf8Path) -> State {
+    fn state_of_probed(&mut self, path: &Utf8Path) -> State {
         // Those within the user's environment differ from one environment to the next.
         let is_elsewhere =
             |real: &Utf8PathBuf| real != path && !self.protected.iter().any(|folder| real.starts_with(folder));
-        let real = path.canonicalize_utf8().ok().filter(is_elsewhere);
+        let real = self.recorder.real(path).filter(is_elsewhere).filter(|real| real.exists());
         real.map_or_else(|| State::Present { is_folder: path.is_dir() }, State::Link)
     }
 

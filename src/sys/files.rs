@@ -149,8 +149,11 @@ pub fn below(folder: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> + use<> {
 
 /// Makes a path absolute and free of links and dots, even if its end does not exist yet.
 pub fn resolve(path: &Utf8Path) -> Result<Utf8PathBuf> {
-    let mut resolved = Utf8PathBuf::new();
-    for component in super::env::current_dir()?.join(path).components() {
+    let full = super::env::current_dir()?.join(path);
+    let existing =
+        full.ancestors().find_map(|start| Some((start.canonicalize_utf8().ok()?, start.components().count())));
+    let (mut resolved, length) = existing.unwrap_or_default();
+    for component in full.components().skip(length) {
         if component == Utf8Component::ParentDir {
             resolved.pop();
         } else {

@@ -96,6 +96,10 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     let exported = env::all();
     let pip = draft.pip_settings();
     resources::temporary_folder(surveyor)?;
+    // This is no error, since a shared disk may be absent from some nodes.
+    for folder in request.folders.shared.iter().filter(|folder| !folder.is_dir()) {
+        surveyor.note(format!("the shared cache {folder} is not there, so nothing is taken from it"));
+    }
     let shell = shell::allowed_variables(surveyor);
     let modules = surveyor.needed_by(Purpose::Script, Modules::loaded(&exported))?.unwrap_or_default();
     let inherited: Variables = shell.clone().into_iter().chain(modules.variables.clone()).collect();

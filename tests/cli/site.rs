@@ -50,7 +50,7 @@ fn installers_take_the_wheel_for_their_torch_and_keep_that_torch() {
     let url = http::serve(sandbox.path("site"), 0);
     run(&sandbox, &["add", "kilnext", "--into=../second", "--site", &url]).success().says(&["taken from the site"]);
     assert_eq!(answer(&sandbox, "second"), "43");
-    run(&sandbox, &["add", "kilnext<2"]).success().says(&["was built before"]);
+    run(&sandbox, &["add", "kilnext<2", "--shared-cache=absent"]).success().says(&["was built before", "is not there"]);
 }
 
 #[test]

@@ -84,6 +84,31 @@ fn a_lock_of_0_1_with_a_toolchain_gives_the_same_bytes() {
 }
 
 #[test]
+fn a_site_of_0_2_serves_and_takes_wheels() {
+    needs!("uv");
+    let sandbox = with_samples("0.2");
+    sandbox.sh("uv venv -q env");
+    sandbox.run(&["add", "kilnpure", "--into=env", "--site=site"]).success().says(&["taken from the site"]);
+    assert_eq!(sandbox.sh("env/bin/python -I -m kilnpure"), "1");
+    sandbox.run(&["publish", "site", &sandbox.sh("ls site/*/*/*/*.whl")]).success().says(&["(was there)"]);
+}
+
+#[test]
+fn the_options_that_0_2_saved_build_their_package_again() {
+    needs!("uv");
+    let sandbox = with_samples("0.2");
+    // The environment has another Python than the package was built for, and the project lacks its wheel.
+    sandbox.sh("uv venv -q env; sed -i s/cpython-311/cpython-30/ site-packages/*/wheelkiln-added.json
+        cp -R site-packages/. env/lib/*/site-packages; uv venv -q paper/.venv");
+    for environment in ["env", "paper/.venv"] {
+        with_stored_index(&sandbox, &["rebuild", "--into", environment]).success();
+        let record = sandbox.sh(&format!("cat {environment}/lib/*/site-packages/kilnpure-*/wheelkiln-record.json"));
+        assert!(record.contains(r#""GREETING": "stored""#), "{record}");
+        sandbox.sh(&format!("! grep cpython-30 {environment}/lib/*/site-packages/kilnpure-*/wheelkiln-added.json"));
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let sandbox = Sandbox::with_demo("");
     sandbox.write(".wheelkiln/wheelkiln-work.json", r#"{"format":2}"#);

@@ -64,11 +64,14 @@ boxes, scores, x = torch.rand(2000, 2, 2).cumsum(1).flatten(1) * 16, torch.rand(
 def run(): return nms(boxes, scores, 0.5), roi_align(x, [boxes], 4)""",
     ),
 }
-# gcc takes symbols from torch for code that never runs: without -O for unused static functions, and with it for its
-# guess at a virtual call's target, which depends on the subclasses that it sees. With these options it does neither.
+# Which symbols gcc takes from torch also depends on code that never runs. Without -O it keeps unused static functions.
+# With it, it guesses a virtual call's target from the subclasses that it sees, and inlines by the size of the whole file.
+# With these options it does none of that.
 NO_DEAD_CODE = {
-    "CPPFLAGS": "-fno-devirtualize-speculatively",
-    "NVCC_PREPEND_FLAGS": "-Xcompiler=-O1,-fno-devirtualize-speculatively",
+    "CC": "gcc",
+    "CXX": "g++",
+    "CPPFLAGS": "-fno-devirtualize-speculatively -fno-inline -fno-ipa-cp",
+    "NVCC_PREPEND_FLAGS": "-Xcompiler=-O1,-fno-devirtualize-speculatively,-fno-inline,-fno-ipa-cp",
 }
 
 

@@ -102,7 +102,9 @@ fn files_of(draft: &Draft) -> Vec<Utf8PathBuf> {
     };
     let environment = (&against.abi, draft.torch().map(|torch| &torch.digest), against.packages.get("setuptools"));
     let options = (&request.changes, &request.settings, request.switches.provision);
-    let key = record::to_json(&(source, environment, options, draft.kind.is_editable()));
+    // A fix that has been corrected must not live on here.
+    let rules = (record::RELEASE, fix::TABLE_TEXT);
+    let key = record::to_json(&(source, environment, options, draft.kind.is_editable(), rules));
     let name = format!("{}-{}.json", package.name, Digest::of(key).short());
     cache::all(&request.folders, FIXES).iter().map(|folder| folder.join(&name)).collect()
 }

@@ -5,6 +5,7 @@ mod table;
 
 use camino::Utf8Path;
 
+pub use self::table::TABLE_TEXT;
 use self::table::{Rule, TABLE};
 use crate::error::{Stage, Symptom};
 use crate::model::component::Component;

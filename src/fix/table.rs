@@ -9,8 +9,8 @@ use serde::Deserialize;
 use crate::error::{Stage, Symptom};
 use crate::model::env::Variables;
 
-pub static TABLE: LazyLock<Table> =
-    LazyLock::new(|| toml::from_str(include_str!("../../profiles/data/fixes.toml")).expect("a test reads this table"));
+pub const TABLE_TEXT: &str = include_str!("../../profiles/data/fixes.toml");
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| toml::from_str(TABLE_TEXT).expect("a test reads this table"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

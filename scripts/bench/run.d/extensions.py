@@ -65,7 +65,7 @@ def run(): return nms(boxes, scores, 0.5), roi_align(x, [boxes], 4)""",
     ),
 }
 # Which symbols gcc takes from torch also depends on code that never runs. Without -O it keeps unused static functions.
-# With it, it guesses a virtual call's target from the subclasses that it sees, and inlines by the size of the whole file.
+# With it, it guesses a virtual call's target from the subclasses that it sees, and inlines by the whole file's size.
 # With these options it does none of that.
 NO_DEAD_CODE = {
     "CC": "gcc",

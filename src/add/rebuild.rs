@@ -32,7 +32,8 @@ pub fn outdated(
     events: &Events,
 ) -> Result<Vec<Outdated>> {
     let Some(project) = project else { return in_environment(&environment::examine(root)?, targets) };
-    let (saved, lock) = (project.saved()?, project.lock()?);
+    let lock = project.lock()?;
+    let saved = project.saved(&lock)?;
     let names: Vec<_> = saved.keys().cloned().collect();
     if !dry_run {
         project.complete_environment(&names, events)?;
@@ -73,7 +74,11 @@ pub fn outdated(
         outdated.push(Outdated { name, reason, options, version });
     }
     if let Some(against) = against.filter(|_| !dry_run) {
-        project.install_dependencies(&outdated.iter().map(|own| own.name.clone()).collect::<Vec<_>>(), &against)?;
+        project.install_dependencies(
+            &lock,
+            &outdated.iter().map(|own| own.name.clone()).collect::<Vec<_>>(),
+            &against,
+        )?;
     }
     Ok(outdated)
 }

@@ -59,8 +59,8 @@ impl UvProject {
     }
 
     /// The packages that `add` has saved here, with their options.
-    pub fn saved(&self) -> Result<BTreeMap<String, Options>> {
-        let (mut saved, lock) = (Pyproject::read(&self.folder)?.options()?, self.lock()?);
+    pub fn saved(&self, lock: &Lock) -> Result<BTreeMap<String, Options>> {
+        let mut saved = Pyproject::read(&self.folder)?.options()?;
         // `uv remove` leaves that table as it is.
         saved.retain(|name, _| lock.has(name));
         Ok(saved)
@@ -165,8 +165,7 @@ impl UvProject {
     }
 
     /// Installs what the lock has as the dependencies of `names`. `uv sync` leaves out those of an extra, a group or a member.
-    pub fn install_dependencies(&self, names: &[String], against: &Against) -> Result<()> {
-        let lock = self.lock()?;
+    pub fn install_dependencies(&self, lock: &Lock, names: &[String], against: &Against) -> Result<()> {
         let needed: Vec<_> =
             names.iter().flat_map(|name| lock.dependencies(name)).map(|name| format!("{name}==")).collect();
         let mut lines = lock.constraints(against, names);

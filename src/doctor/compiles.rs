@@ -21,10 +21,16 @@ use crate::toolchain::probe::{Probe, Prober};
 use crate::workspace::layout::PROBE_RESULTS;
 
 const PROGRAM: &str = "#include <cstdio>\nint main() { return std::puts(\"\") < 0; }\n";
-/// `wait` is among libstdc++'s newest symbols, so the import shows whether Python finds a library that is new enough.
+/// It takes the symbols that gcc 9 to 13 have each added to libstdc++ and that most C++ code uses. So the import shows
+/// whether Python finds a library that is new enough.
 const EXTENSION: &str = r#"#include <Python.h>
 #include <condition_variable>
-void wait(std::condition_variable& change, std::unique_lock<std::mutex>& lock) { change.wait(lock); }
+#include <iostream>
+#include <sstream>
+void since_gcc_9() { std::ostringstream stream; }
+int* since_gcc_11(std::size_t count) { return std::allocator<int>().allocate(count); }
+void since_gcc_12(std::condition_variable& change, std::unique_lock<std::mutex>& lock) { change.wait(lock); }
+void since_gcc_13() { std::cout << std::string("a").replace(0, 1, "b"); }
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "probe"};
 PyMODINIT_FUNC PyInit_probe() { return PyModule_Create(&definition); }
 "#;
@@ -100,11 +106,7 @@ impl Exam<'_> {
             }
             return Ok(false);
         }
-        let probe = Probe {
-            file: "probe.cpp",
-            source: PROGRAM.into(),
-            commands: vec![self.compile(&["probe.cpp", "-o", "probe"])],
-        };
+        let probe = Probe::new("probe.cpp", PROGRAM, vec![self.compile(&["probe.cpp", "-o", "probe"])]);
         self.require(&probe, &format!("{} cannot build a C++ program", self.compiler[0]), Lack::Compiler)
     }
 
@@ -115,7 +117,7 @@ impl Exam<'_> {
             .filter(|_| self.prober.env.contains_key("CC") && self.component.builder != Some(Builder::Script))
         {
             let commands = vec![self.command(compiler, "CFLAGS", &["probe.c", "-o", "probe"])];
-            let probe = Probe { file: "probe.c", source: "int main(void) { return 0; }\n".into(), commands };
+            let probe = Probe::new("probe.c", "int main(void) { return 0; }\n", commands);
             self.require(&probe, &format!("{program} cannot build a C program"), Lack::Compiler)?;
         }
         Ok(())
@@ -132,8 +134,7 @@ impl Exam<'_> {
             [python.executable.as_str(), "-S", "-c", "import probe"].map(str::to_owned).into(),
         ];
         let what = format!("an extension for Python {} cannot be built and imported", python.version);
-        self.require(&Probe { file: "probe.cpp", source: EXTENSION.into(), commands }, &what, Lack::PythonHeaders)
-            .map(drop)
+        self.require(&Probe::new("probe.cpp", EXTENSION, commands), &what, Lack::PythonHeaders).map(drop)
     }
 
     /// Compiles for all targets at once. If that fails, each target is tried alone to tell which ones fail.
@@ -167,16 +168,18 @@ impl Exam<'_> {
     }
 
     fn kernel(&self, toolkit: &Toolkit, arch: &[Arch]) -> Probe {
-        let (file, header, mut command) = match toolkit {
-            Toolkit::Rocm(rocm) => ("probe.hip", "hip/hip_runtime.h", vec![rocm.root.join("bin/hipcc").into()]),
-            Toolkit::Cuda(cuda) => ("probe.cu", "cuda_runtime.h", vec![cuda.nvcc.to_string()]),
-        };
-        if let (Toolkit::Cuda(_), Some(host)) = (toolkit, self.compiler.first()) {
-            command.extend(["-ccbin".to_owned(), host.clone()]);
+        let targets = arch.iter().map(Arch::as_compiler_option);
+        match toolkit {
+            Toolkit::Rocm(rocm) => {
+                let files = ["-MD", "-MF", "probe.d", "-c", "probe.hip", "-o", "probe.o"].map(str::to_owned);
+                let command = [rocm.root.join("bin/hipcc").into()].into_iter().chain(targets).chain(files).collect();
+                Probe::new("probe.hip", &format!("#include <hip/hip_runtime.h>\n{KERNEL}"), vec![command])
+            }
+            Toolkit::Cuda(cuda) => {
+                let host = self.compiler.first().into_iter().flat_map(|host| ["-ccbin".to_owned(), host.clone()]);
+                cuda.probe(KERNEL, host.chain(targets))
+            }
         }
-        command.extend(arch.iter().map(Arch::as_compiler_option));
-        command.extend(["-MD", "-MF", "probe.d", "-c", file, "-o", "probe.o"].map(str::to_owned));
-        Probe { file, source: format!("#include <{header}>\n{KERNEL}"), commands: vec![command] }
     }
 
     fn library(&mut self, name: &str, feature: Option<&Feature>, has_compiler: bool) -> Result<()> {
@@ -228,7 +231,7 @@ impl Exam<'_> {
         }
         let attempt = |library: Option<&String>| {
             let command = command.iter().cloned().chain(library.map(|library| format!("-l{library}"))).collect();
-            self.prober.failure(&Probe { file: "probe.cpp", source: source.clone(), commands: vec![command] })
+            self.prober.failure(&Probe::new("probe.cpp", &source, vec![command]))
         };
         let mut said = attempt(package.and_then(|package| package.link.as_ref()))?;
         for other in package.iter().flat_map(|package| &package.or_link) {

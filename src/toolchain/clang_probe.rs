@@ -49,10 +49,9 @@ pub fn fault(prober: &Prober, clang: &Clang, flags: &Flags, toolkit: Option<&Too
         // The wheel must work in a shell that has none of the build's modules.
         words(&["env", "-u", "LD_LIBRARY_PATH", "./probe"]),
     ];
-    let mut said = prober.failure(&Probe { file: "probe.cpp", source: PROGRAM.into(), commands })?;
+    let mut said = prober.failure(&Probe::new("probe.cpp", PROGRAM, commands))?;
     if let Some(Toolkit::Cuda(cuda)) = toolkit.filter(|_| said.is_none()) {
-        let commands = vec![words(&[cuda.nvcc.as_str(), "-ccbin", compiler, "-std=c++17", "-c", "probe.cu"])];
-        said = prober.failure(&Probe { file: "probe.cu", source: KERNEL.into(), commands })?;
+        said = prober.failure(&cuda.probe(KERNEL, words(&["-ccbin", compiler, "-std=c++17"])))?;
     }
     Ok(said.map(|said| {
         let line = said.lines().find(|line| line.contains("error")).or(said.trim().lines().next()).unwrap_or_default();

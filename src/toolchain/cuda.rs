@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
 
 use super::compilers::Compilers;
 use super::layout::{Layout, link_name};
+use super::probe::Probe;
 use super::programs::{defined_number, first_match, identity, roots_of};
 use crate::error::{Error, Lack, Result};
+use crate::host;
 use crate::model::compiler::Role;
 use crate::sys::{env, files};
 
@@ -17,6 +20,8 @@ const TOOLS: &[&str] =
 const DRIVER_LIBRARIES: [&str; 2] = ["libcuda.so.1", "libnvidia-ml.so.1"];
 /// The folder of a layout in which `-lcuda` finds the stub.
 const DRIVER: &str = "driver";
+/// A header that lets an older CUDA work with a new glibc, with the name by which it is included.
+const GLIBC_HEADER: (&str, &str) = ("bits/mathcalls.h", include_str!("mathcalls.h"));
 
 #[derive(Clone, Debug)]
 pub struct Cuda {
@@ -28,6 +33,8 @@ pub struct Cuda {
     pub libraries: Utf8PathBuf,
     /// Whether it has the headers of cuBLAS and its like, and not only the compiler and the runtime.
     pub has_libraries: bool,
+    /// Whether it declares functions that the host's glibc declares differently.
+    pub clashes_with_glibc: bool,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The toolkit's stubs for the driver's libraries that this host lacks, each with its soname.
@@ -90,6 +97,7 @@ impl Cuda {
         Some(Self {
             stubs: stubs(&libraries),
             has_libraries: ["cublas_v2.h", "cusolverDn.h", "cusparse.h"].iter().all(|name| headers.join(name).exists()),
+            clashes_with_glibc: clashes_with_glibc(&headers),
             nvcc,
             version,
             newest_gcc: newest_gcc(&headers),
@@ -113,15 +121,36 @@ impl Cuda {
         if self.parts.iter().any(|(part, _)| part.starts_with(DRIVER)) {
             search_paths.push(("LIBRARY_PATH", folder.join(DRIVER)));
         }
+        let mut files = Vec::new();
+        if self.clashes_with_glibc {
+            let (headers, (name, text)) = (folder.join("glibc"), GLIBC_HEADER);
+            files.push((headers.join(name), text.to_owned()));
+            search_paths.push(("CPATH", headers));
+        }
         Layout {
             variables,
             search_paths,
             emptied: Some(folder.to_owned()),
-            files: Vec::new(),
+            files,
             links: self.parts.iter().map(|(part, real)| (folder.join(part), real.clone())).collect(),
             wrappers: vec![(nvcc, Role::Nvcc, self.nvcc.clone())],
         }
     }
+
+    /// Compiles `source` with the headers that a build would get.
+    pub fn probe(&self, source: &str, options: impl IntoIterator<Item = String>) -> Probe {
+        let files = ["-I.", "-MD", "-MF", "probe.d", "-c", "probe.cu", "-o", "probe.o"].map(str::to_owned);
+        let command = [self.nvcc.to_string()].into_iter().chain(options).chain(files).collect();
+        let (mut probe, (name, text)) = (Probe::new("probe.cu", source, vec![command]), GLIBC_HEADER);
+        probe.files.extend(self.clashes_with_glibc.then(|| (name, text.to_owned())));
+        probe
+    }
+}
+
+/// `rsqrt` is the last of the functions in `mathcalls.h` that CUDA came to declare as glibc does.
+fn clashes_with_glibc(headers: &Utf8Path) -> bool {
+    std::fs::read_to_string(headers.join("crt/math_functions.h")).is_ok_and(|text| text.contains(" rsqrt(double x);"))
+        && host::libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
 }
 
 fn lacks_link_names(libraries: &Utf8Path) -> bool {

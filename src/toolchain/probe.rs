@@ -14,11 +14,17 @@ use crate::sys::{env, files, store};
 const RELEVANT: &[&str] =
     &["CPATH", "C_INCLUDE", "CPLUS_INCLUDE", "LIBRARY_PATH", "LD_LIBRARY", "HIP", "ROCM", "DEVICE_LIB", "NVCC"];
 
-/// Commands that run in a new folder with one source file. They may list what they read in `probe.d` and `probe.map`.
+/// Commands that run in a new folder. They may list what they read in `probe.d` and `probe.map`.
 pub struct Probe {
-    pub file: &'static str,
-    pub source: String,
-    pub commands: Vec<Vec<String>>,
+    /// The folder's files, each with its text.
+    pub files: Vec<(&'static str, String)>,
+    commands: Vec<Vec<String>>,
+}
+
+impl Probe {
+    pub fn new(file: &'static str, source: &str, commands: Vec<Vec<String>>) -> Self {
+        Self { files: vec![(file, source.to_owned())], commands }
+    }
 }
 
 pub struct Prober<'a> {
@@ -43,14 +49,15 @@ impl Prober<'_> {
             .filter(|(name, _)| RELEVANT.iter().any(|start| name.starts_with(start)))
             .flat_map(|(name, value)| [name, value]);
         let words = probe.commands.iter().flatten().chain(variables).map(String::as_str);
-        let result = self.results.join(Digest::of_parts(words.chain([self.toolchain, &probe.source])).short());
+        let sources = probe.files.iter().map(|(_, text)| text.as_str());
+        let result = self.results.join(Digest::of_parts(words.chain([self.toolchain]).chain(sources)).short());
         if store::load::<Passed>(&result)?.is_some_and(|passed| passed.files.iter().all(|file| file.exists())) {
             return Ok(None);
         }
 
         let scratch = tempfile::tempdir()?;
         let folder = env::utf8(scratch.path().to_owned())?;
-        files::write(&folder.join(probe.file), &probe.source, false)?;
+        probe.files.iter().try_for_each(|(name, text)| files::write(&folder.join(name), text, false))?;
         for (program, args) in probe.commands.iter().filter_map(|command| command.split_first()) {
             let answer =
                 Process::new(program).args(args).cwd(&folder).only_envs(self.env).env("TMPDIR", &folder).capture()?;

@@ -1,6 +1,6 @@
-//! Layouts of ROCm and CUDA. These are mock folders; `rocm` and `scripts/` build with real ones.
+//! Layouts of ROCm and CUDA. Most are mock folders; `rocm` and `scripts/` build with real ones.
 
-use crate::support::{Outcome, Sandbox};
+use crate::support::{Outcome, Sandbox, cuda};
 
 fn rocm_at(sandbox: &Sandbox, root: &str, more: &str) {
     sandbox.write_program(&format!("{root}/bin/hipcc"), "");
@@ -126,4 +126,23 @@ fn an_old_nvcc_gets_no_option_that_it_does_not_know() {
         sandbox.build(&["--toolkit", "cuda", "--arch", "7.5", "--no-compiler-cache"]);
         assert_eq!(sandbox.packed_text("seen").contains("orig_src_path_name"), knows);
     }
+}
+
+#[test]
+fn cuda_12_compiles_with_a_glibc_that_declares_its_functions_differently() {
+    let Some(cuda) = cuda() else { return };
+    let sandbox = Sandbox::with_demo("script = 'nvcc -c kernel.cu; python pack.py demo kernel.o'");
+    sandbox.write("source/kernel.cu", "__global__ void kernel(float* x) { *x = cospif(*x) + rsqrt(1.0 + *x); }\n");
+    sandbox.write(
+        "new/bits/mathcalls.h",
+        "#include_next <bits/mathcalls.h>\n__MATHCALL (cospi,, (_Mdouble_));\n__MATHCALL (rsqrt,, (_Mdouble_));\n",
+    );
+    let build = |glibc: &str| {
+        sandbox.write_program("bin/getconf", &format!("echo glibc {glibc}"));
+        let mut command = sandbox.wheelkiln(&["build", "--arch", "8.0", "--toolkit", &cuda]);
+        let programs = format!("{}:{}", sandbox.path("bin"), sandbox.sh("echo $PATH"));
+        Outcome::of(command.env("PATH", programs).env("CPLUS_INCLUDE_PATH", sandbox.path("new")))
+    };
+    build("2.40").fails(3, &["nvcc cannot compile a kernel", "exception specification"]);
+    build("2.42").success();
 }

@@ -22,7 +22,17 @@ pub fn add_flags(command: &mut CompilerCommand, flags: &Flags) {
     }
     if command.work == Work::Link {
         command.append(&flags.link);
+        if flags.link.iter().any(|flag| flag == "-fopenmp") {
+            command.remove(is_gcc_openmp);
+        }
     }
+}
+
+/// torch's CMake links gcc's runtime wherever it does not find clang's, as on Debian. `omp_get_thread_num` would then be
+/// 0 in each of clang's threads, and each would do all of a loop's work. clang's runtime has gcc's functions too.
+fn is_gcc_openmp(argument: &Argument) -> bool {
+    let name = Path::new(&argument.value).file_name().unwrap_or_default().to_string_lossy();
+    argument.words() == ["-lgomp"] || (argument.kind == Kind::Positional && name.starts_with("libgomp."))
 }
 
 /// gcc ignores a C++ standard on a C file and the other way round, where clang fails. Projects that are tested only

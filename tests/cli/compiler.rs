@@ -166,6 +166,20 @@ fn a_clang_whose_openmp_has_one_thread_is_passed_over() {
 }
 
 #[test]
+fn gccs_openmp_is_not_linked_beside_clangs() {
+    needs!("clang++", "g++");
+    for library in ["-lgomp", "$(g++ -print-file-name=libgomp.so)", "@libraries"] {
+        let sandbox = project(">=11");
+        sandbox.write("source/demo.cpp", LIBRARY.replace("count += 1", "count += omp_get_thread_num()"));
+        sandbox.write("source/libraries", sandbox.sh("g++ -print-file-name=libgomp.so"));
+        sandbox
+            .write("wheelkiln.toml", sandbox.read("wheelkiln.toml").replace("-shared", &format!("-shared {library}")));
+        sandbox.build(&[]);
+        assert_eq!(made_by(&sandbox), "clang 3", "the sum of the threads' numbers, with {library}");
+    }
+}
+
+#[test]
 fn a_newer_clang_keeps_gccs_names_for_templates() {
     needs!("clang++", "g++");
     let sandbox = project(">=11");

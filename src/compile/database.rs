@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::record;
 use crate::model::secrets::Secrets;
-use crate::sys::{files, store};
+use crate::sys::{env, files, store};
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -33,7 +33,10 @@ pub fn add(folder: &Utf8Path, compiler: &Utf8Path, command: &CompilerCommand) ->
     }
     let words = command.words();
     let arguments = [compiler.to_string()].into_iter().chain(words.iter().map(|word| text(word.as_ref())));
-    let arguments: Vec<_> = arguments.collect();
+    let (arguments, variables): (Vec<_>, _) = (arguments.collect(), env::all());
+    // The entry is in the cache, which others may read.
+    let secrets = Secrets::among(variables.iter().chain([(&String::new(), &arguments.join(" "))]));
+    let arguments: Vec<_> = arguments.iter().map(|word| secrets.mask(word)).collect();
     command.sources().filter_map(real).try_for_each(|source| {
         let entry = Entry { directory: text(&command.cwd), file: text(&source), arguments: arguments.clone() };
         store::save(&folder.join(format!("{}.json", Digest::of(&entry.file).short())), &entry)

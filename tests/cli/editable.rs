@@ -85,6 +85,16 @@ fn another_torch_outdates_the_objects_that_make_would_keep() {
 }
 
 #[test]
+fn a_secret_among_the_options_is_in_no_list_of_commands() {
+    needs!("uv", "c++");
+    let sandbox = with_index("cuda = None");
+    environment(&sandbox, "first", "dist/kilndep-1-*.whl");
+    add(&sandbox, &["--env=CXXFLAGS=-DAPI_TOKEN=very-private"]);
+    let found = sandbox.sh("grep -rhoE --include='*.json' 'DAPI_TOKEN=[a-z*-]+' . | sort | uniq -c");
+    assert!(found.contains("=****") && !found.contains("private"), "{found}");
+}
+
+#[test]
 fn the_commands_and_the_debug_information_name_the_users_own_paths() {
     needs!("uv", "c++", "readelf");
     let sandbox = with_index("cuda = None");

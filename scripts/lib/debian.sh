@@ -28,3 +28,16 @@ debian_tarball() {
     compgen -G "$pattern" >/dev/null || debian_download_source trixie "$1" "$2" >&2
     compgen -G "$pattern"
 }
+
+# debian_share_network ROOT NAME: gives a root this machine's settings for the network, pip and conda.
+# The array NAME gets the variables that its commands need.
+debian_share_network() {
+    local file
+    for file in /etc/{hosts,resolv.conf,pip.conf,conda/.condarc,ssl/certs/ca-certificates.crt}; do
+        [[ ! -e $file ]] || cmp -s "$file" "$1$file" || install -D -m 644 "$file" "$1$file"
+    done
+    mapfile -t "$2" < <(
+        env | grep -iE '^([a-z]+_proxy|PIP_INDEX_URL|CONDA_CHANNEL_ALIAS)=' || true
+        printf '%s\n' UV_PYTHON_DOWNLOADS=never {SSL_CERT_FILE,PIP_CERT}=/etc/ssl/certs/ca-certificates.crt
+    )
+}

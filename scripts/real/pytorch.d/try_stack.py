@@ -104,6 +104,6 @@ def gcc_extension() -> None:
 
 if __name__ == "__main__":
     print(*(f"{module.__name__} {module.__version__}" for module in (torch, torchvision, torchaudio)), sep=", ")
-    assert torch.version.hip
+    assert torch.version.hip or torch.version.cuda
     for check in (matrix_product, max_pooling, nms, lfilter, openmp, gcc_extension):
         check()

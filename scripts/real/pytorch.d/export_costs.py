@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Turns the trace that export_trace.py prints into a table for a profile's `costs`.
 
-Usage: export_costs.py cpu|rocm <TRACE
-`cpu` prints the commands that every back end has, and `rocm` prints the others.
+Usage: export_costs.py cpu|gpu <TRACE
+`cpu` prints the commands that every back end has, and `gpu` prints the others.
 """
 
 import csv
@@ -10,7 +10,7 @@ import os
 import re
 import sys
 
-ROCM_ONLY = re.compile(r"hip|caffe2_nvrtc|csrc/cuda/")
+GPU_ONLY = re.compile(r"hip|_cuda|caffe2_nvrtc|csrc/cuda/")
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["output", "seconds", "peak_mib", "seconds_after"])
     for row in sorted(rows, key=lambda row: row["output"]):
-        if row["peak_mib"] and bool(ROCM_ONLY.search(row["output"])) == (sys.argv[1] == "rocm"):
+        if row["peak_mib"] and bool(GPU_ONLY.search(row["output"])) == (sys.argv[1] == "gpu"):
             output, seconds = os.path.normpath(f"build/{row['output']}"), float(row["cpu_seconds"])
             writer.writerow([output, f"{seconds:.1f}", row["peak_mib"], round(after[int(row["id"])])])
 

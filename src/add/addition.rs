@@ -39,9 +39,9 @@ pub struct Addition {
     pub draft: Draft,
     package: Package,
     against: Arc<Against>,
-    /// The folder in the cache that has the work and output folders, unless the user has named both.
+    /// The parent of the work and output folders, in the cache. `None` if the user named both.
     home: Option<Utf8PathBuf>,
-    /// For a dependency, the packages on the way to it, and the folder in which the last of them takes its wheel.
+    /// For a dependency: the chain of packages that require it, and the folder to put its wheel in.
     required_by: Option<(Vec<String>, Utf8PathBuf)>,
     /// The package as the user named it, and the URL of the site's wheel that takes its place.
     from_site: Option<(Package, String)>,
@@ -55,9 +55,9 @@ enum Attempt {
     /// Another command has changed the environment since the wheel's check began.
     Outdated(Box<Against>),
     /// This dependency must be built first, and its wheel put in that folder.
-    Lacks(Box<Package>, Utf8PathBuf),
-    /// The project's code has asked for these exported variables, which its files do not name.
-    Reads(Variables),
+    NeedsDependency(Box<Package>, Utf8PathBuf),
+    /// The build tried to read these variables of the user's shell, which the project's files do not mention.
+    NeedsVariables(Variables),
     /// The build has failed, and this draft has a fix for that.
     Fixed(Box<Draft>),
 }
@@ -76,7 +76,7 @@ impl Addition {
         let folder = |named: &Option<Utf8PathBuf>, name| named.clone().or(home.as_ref().map(|home| home.join(name)));
         request.folders.work = folder(&named.work, "work").unwrap_or_default();
         request.folders.out = folder(&named.out, "out").unwrap_or_default();
-        // An editable build has folders of its own, as a matrix cell does.
+        // An editable build gets its own folders, like each build of a matrix.
         if kind != BuildKind::Wheel {
             request.folders = request.folders.cell("editable");
         }
@@ -118,14 +118,14 @@ impl Addition {
             && self.package.source().is_wheel()
             && from_site::targets(&self.draft)?.is_none()
         {
-            // With no GPU in sight, a ready wheel is checked for the targets that it was built for.
+            // With no GPU and no targets given, a prebuilt wheel is checked for the targets that it was built for.
             self.draft.request.arch = wheel::record_in(path)?.map(|record| record.target.as_option());
         }
         self.build_and_install(events)
     }
 
     fn build_and_install(mut self, events: &Events) -> Result<()> {
-        // The work folder's own lock goes when that folder is removed.
+        // This is a separate lock, since the work folder's lock is deleted with that folder.
         let (name, root, mut may_have_changed) = (self.package.name.clone(), self.against.root.clone(), false);
         let waiting = |node: &str| {
             events.note(format!("waiting for another wheelkiln, on {node}, that adds {name}"));
@@ -134,7 +134,7 @@ impl Addition {
         let _claim = self.home.as_ref().map(|home| Claim::acquire(&home.join("claims"), waiting)).transpose()?;
         if may_have_changed || transaction::is_pending(&root) {
             let _lock = EnvironmentLock::acquire(&root, &self.draft.request.folders.cache, events)?;
-            self.change_environment(environment::examine(&root)?)?;
+            self.set_environment(environment::examine(&root)?)?;
         }
 
         let mut built = Vec::new();
@@ -143,16 +143,16 @@ impl Addition {
                 Attempt::Done => return Ok(()),
                 Attempt::Outdated(against) => {
                     events.note(format!("{root} has changed meanwhile, so {name} is checked again"));
-                    self.change_environment(*against)?;
+                    self.set_environment(*against)?;
                     built.clear();
                 }
-                Attempt::Reads(variables) => {
+                Attempt::NeedsVariables(variables) => {
                     self.draft.from_shell.extend(variables.keys().cloned());
                     self.draft.request.env.extend(variables);
                     continue;
                 }
                 Attempt::Fixed(draft) => self.draft = *draft,
-                Attempt::Lacks(package, folder) => {
+                Attempt::NeedsDependency(package, folder) => {
                     let place = package.place();
                     self.add_dependency(*package, folder, built.contains(&place), events)?;
                     built.push(place);
@@ -162,7 +162,7 @@ impl Addition {
         }
     }
 
-    fn change_environment(&mut self, against: Against) -> Result<()> {
+    fn set_environment(&mut self, against: Against) -> Result<()> {
         self.against = Arc::new(against);
         self.draft =
             Draft { against: Some(self.against.clone()), ..self.draft.clone() }.with_package(self.package.clone())?;
@@ -174,11 +174,11 @@ impl Addition {
         chain.push(self.package.name.clone());
         let why = format!("{} requires {}, which has no wheel", self.package.name, package.name);
         if was_built || chain.contains(&package.name) {
-            return Err(Error::failed(format!("{why} that the installer takes"))
+            return Err(Error::failed(format!("{why} that pip or uv accepts"))
                 .help(format!("add {} first, with --no-deps", package.name)));
         }
         events.note(format!("{why}, so that is built first"));
-        // The options that choose within a profile are for the named package alone.
+        // Options such as --set and --source apply only to the package that the user named.
         let mut request = self.draft.request.clone();
         request.folders.outer = None;
         request.switches = Switches { adding: Some(Adding::Dependency), locked: false, ..request.switches };
@@ -271,7 +271,7 @@ impl Addition {
         } else {
             let mut variables = reads::of_build(&build.folders, name)?.withheld_variables();
             variables.retain(|name, _| !build.overrides.contains_key(name));
-            (!variables.is_empty()).then_some(Attempt::Reads(variables))
+            (!variables.is_empty()).then_some(Attempt::NeedsVariables(variables))
         };
         let fixed =
             || build::answer_failure(error, &self.draft, build, events).map(|draft| Attempt::Fixed(draft.into()));
@@ -285,7 +285,7 @@ impl Addition {
             return Ok(Some(Attempt::Outdated(now.into())));
         }
         let folder = build.folders.component(&build.profile.name).dependencies();
-        Ok(dependency::wanted(build, &self.against)?.map(|package| Attempt::Lacks(package.into(), folder)))
+        Ok(dependency::wanted(build, &self.against)?.map(|package| Attempt::NeedsDependency(package.into(), folder)))
     }
 
     fn note(&self, build: &Resolved) -> Note {
@@ -293,7 +293,7 @@ impl Addition {
         let mut options = Options::of(&self.draft, named.as_ref().unwrap_or(&self.package), build);
         options.site_wheel = url;
         let component = build.component(&build.profile.name);
-        // A ready wheel's own record says whether it extends torch.
+        // A prebuilt wheel's own record says whether it extends torch.
         let torch = self.against.torch.clone().filter(|_| component.extends_torch() && component.has_tree());
         Note { options, component: component.name.clone(), python_abi: self.against.abi.clone(), torch }
     }

@@ -1,4 +1,4 @@
-//! The stages from a draft to a resolved build, in their order.
+//! Turns a draft, which is the user's request with its profile, into a build with every choice made.
 
 use super::{fixes, package};
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! The program in its role in front of a compiler or linker. The parent module describes the steps.
+//! The launcher: wheelkiln as a wrapper around a compiler or linker. The parent module describes the steps.
 
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
@@ -27,7 +27,7 @@ use crate::model::job::{Job, Usage, Work};
 use crate::sys::process::{self, Captured, Process};
 use crate::sys::{env, files};
 
-/// Set for a launcher's children, so that hipcc's clang and nvcc's g++ run under its lease.
+/// Set for a launcher's children, so that hipcc's clang and nvcc's g++ run under its lease on a core and memory.
 const NESTED_VARIABLE: &str = "WHEELKILN_LEASED";
 
 /// `args` start with the wrapper's path.
@@ -49,7 +49,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         enforce::apply_to_test(&mut command, &wrapper);
     }
     if (is_probe && !command.only_preprocesses()) || is_nested {
-        let compiler = nested(&wrapper, &command, Process::new(&wrapper.program).args(command.words()));
+        let compiler = with_child_env(&wrapper, &command, Process::new(&wrapper.program).args(command.words()));
         return slim::compile::Pass::of(&command).map_or_else(|| Err(compiler.exec()), |pass| pass.run(&compiler));
     }
 
@@ -88,7 +88,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         header::Choice::for_job(&wrapper, &command, &job)?
     };
     // This is decided before the rewrites, whose own options would keep every compile local.
-    // A server has no precompiled header, and would make another object without one.
+    // A distcc server lacks the precompiled header, so its object file would differ.
     let socket = env::var(SOCKET_VARIABLE).map(Utf8PathBuf::from);
     let distcc = socket
         .as_ref()
@@ -130,7 +130,7 @@ fn rewritten(mut command: CompilerCommand, wrapper: &Wrapper, header: Option<&he
     command
 }
 
-/// A scan stays as it is, since CMake reads the paths that it lists from another folder.
+/// A dependency scan is not rewritten, since CMake resolves the listed paths from another folder.
 fn is_made_deterministic(command: &CompilerCommand, wrapper: &Wrapper) -> bool {
     wrapper.in_place.is_none() && command.work != Work::Scan && command.compiles()
 }
@@ -156,7 +156,7 @@ struct Attempt {
 }
 
 impl Call {
-    /// `socket` is the governor's. There is none in `wheelkiln shell`.
+    /// `socket` connects to the governor, which schedules the jobs. There is none in `wheelkiln shell`.
     fn run(&self, socket: Option<&Utf8Path>) -> Result<u8> {
         let slot = env::var(OBJECTS_VARIABLE)
             .zip(self.cacheable.as_ref())
@@ -177,7 +177,7 @@ impl Call {
             self.record_targets(of_compile.chain(gaps::of_link(&answer.stderr)).collect())?;
             self.record_named_files()?;
             if let Some((slot, report)) = slot.zip(report) {
-                // An object that could not be kept is only compiled again.
+                // A failure is ignored, since the object is just compiled again next time.
                 let _ = slot.keep(report);
             }
         }
@@ -195,7 +195,7 @@ impl Call {
         listing.save(&enforcement.listings, &format!("{} {}", job.output, job.inputs.join(" ")))
     }
 
-    /// The scanner has recorded the headers.
+    /// Records the files that the command's options name. The include scanner has already recorded the headers.
     fn record_named_files(&self) -> Result<()> {
         let Some(mut outside) = Recorder::of_launcher(self.wrapper.root()) else { return Ok(()) };
         outside.add_named_by(&self.command)?;
@@ -244,7 +244,7 @@ impl Call {
     fn attempt(&self, remote: Option<(&Distcc, &str)>) -> Result<Attempt> {
         let Self { wrapper, command, .. } = self;
         if !command.compiles() && !command.only_preprocesses() {
-            let linker = nested(wrapper, command, Process::new(&wrapper.program));
+            let linker = with_child_env(wrapper, command, Process::new(&wrapper.program));
             let outcome = self.maps.apply(linker, command, header::Compiled::without_header)?;
             return Ok(Attempt { answer: outcome.answer, ..Attempt::default() });
         }
@@ -271,7 +271,7 @@ impl Call {
         if exchange.has_run() || attempt.answer.status != 0 {
             return Ok(attempt);
         }
-        // ccache compares only the headers that the compile found when it ran, and so misses a new one.
+        // ccache checks only the headers of the cached compile, so it misses a new header that shadows one.
         if let Some(report) = &attempt.report
             && report.holds_today(command, wrapper.root())?
             && report.write_dependency_file(command, wrapper.root()).is_ok()
@@ -293,13 +293,13 @@ impl Call {
         if self.command.work != Work::Link {
             process = process.env(ACCESSES_VARIABLE, "");
         }
-        let mut answer = nested(&self.wrapper, &self.command, process).run_keeping_messages()?;
+        let mut answer = with_child_env(&self.wrapper, &self.command, process).run_keeping_messages()?;
         let report = Report::take_from(&mut answer.stderr);
         Ok(Attempt { answer, was_cached: false, report })
     }
 }
 
-fn nested(wrapper: &Wrapper, command: &CompilerCommand, process: Process) -> Process {
+fn with_child_env(wrapper: &Wrapper, command: &CompilerCommand, process: Process) -> Process {
     let epoch = env::var(EPOCH_VARIABLE);
     let process = process
         .without(&command.spelt_out)

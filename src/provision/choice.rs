@@ -20,7 +20,7 @@ use crate::resolve::{Resolved, Survey};
 use crate::sys::env;
 use crate::toolchain::{Toolkit, compilers};
 
-/// The first sysroot that is not newer than the host is taken. torch's wheels need the first.
+/// The glibc versions for a sysroot. The newest that the host can run is used, and torch's wheels need 2.28.
 const USUAL_GLIBC: [[u64; 2]; 2] = [[2, 28], [2, 17]];
 /// AMD's wheels have no earlier target.
 const OLDEST_AMD_TARGET: &str = "gfx900";
@@ -33,7 +33,7 @@ pub struct Asked {
 }
 
 struct Choice<'a> {
-    /// The build with the host's tools. Each that a download replaces is taken out, so that no probe tries it.
+    /// The build with the host's tools. A tool that will be downloaded is removed, so that it is not probed.
     build: Resolved,
     /// The versions of clang with which the build would be faster.
     fast_clang: Option<VersionSpecifiers>,
@@ -49,11 +49,11 @@ pub fn wanted(survey: &Survey, asked: &Asked) -> Result<ToolRequest> {
     if survey.found.needs_toolkit {
         match choice.build.target.gpu {
             Gpu::Cuda => choice.choose_cuda()?,
-            Gpu::Rocm => choice.rocm()?,
+            Gpu::Rocm => choice.choose_rocm()?,
             Gpu::None => {}
         }
     }
-    choice.python();
+    choice.choose_python();
     let libraries =
         if choice.compiled().next().is_some() { choice.compilers_and_libraries()? } else { BTreeSet::new() };
     choice.ask_for(&libraries);
@@ -83,7 +83,7 @@ impl Choice<'_> {
         Ok(())
     }
 
-    fn rocm(&mut self) -> Result<()> {
+    fn choose_rocm(&mut self) -> Result<()> {
         let named = self.asked.tools.get(&Tool::Rocm);
         if named.is_none() && (!self.asked.provision || self.build.toolkit.is_some() || self.asked.keeps_toolkit) {
             return Ok(());
@@ -115,9 +115,9 @@ impl Choice<'_> {
         Ok(())
     }
 
-    fn python(&mut self) {
+    fn choose_python(&mut self) {
         let (python, provision) = (&self.build.python, self.asked.provision);
-        // Where the host has none, the executable is the name that was looked for.
+        // If the host lacks this Python, `executable` is just the name that was searched for.
         let is_absent = provision && python.headers.is_none();
         let absent = if is_absent { python.executable.as_str().strip_prefix("python") } else { None };
         let named = self.asked.tools.get(&Tool::Python);
@@ -138,14 +138,14 @@ impl Choice<'_> {
         let (tools, provision) = (&self.asked.tools, self.asked.provision);
         let listed: BTreeSet<_> =
             self.compiled().flat_map(|component| compiles::libraries(&self.build, component)).collect();
-        let is_part = |name: &String| PROVIDERS.cuda.libraries.contains(name);
+        let is_cuda_library = |name: &String| PROVIDERS.cuda.libraries.contains(name);
         let is_named = [Tool::Gcc, Tool::Clang, Tool::Glibc].iter().any(|tool| tools.contains_key(tool));
         let fast_clang = if provision && !tools.contains_key(&Tool::Gcc) { self.fast_clang.clone() } else { None };
         let is_unsuited = (provision || self.cuda.is_some()) && !self.host_compiler_suits();
         let mut downloads_gcc = is_named || fast_clang.is_some() || is_unsuited;
 
         let mut libraries: BTreeSet<_> =
-            listed.iter().filter(|name| self.cuda.is_some() && is_part(name)).cloned().collect();
+            listed.iter().filter(|name| self.cuda.is_some() && is_cuda_library(name)).cloned().collect();
         if provision && !downloads_gcc {
             let lacks = self.probe_host(&libraries)?;
             downloads_gcc = lacks.contains(&Lack::Compiler);
@@ -153,23 +153,23 @@ impl Choice<'_> {
         }
         if downloads_gcc {
             // A compiler with a sysroot sees none of the host's libraries.
-            libraries.extend(listed.iter().filter(|name| !is_part(name)).cloned());
+            libraries.extend(listed.iter().filter(|name| !is_cuda_library(name)).cloned());
         }
-        let lacks_parts = matches!(&self.build.toolkit, Some(Toolkit::Cuda(cuda)) if !cuda.has_libraries)
-            && listed.iter().any(is_part);
+        let lacks_cuda_libraries = matches!(&self.build.toolkit, Some(Toolkit::Cuda(cuda)) if !cuda.has_libraries)
+            && listed.iter().any(is_cuda_library);
         if provision
             && self.cuda.is_none()
             && !self.asked.keeps_toolkit
-            && (lacks_parts || libraries.iter().any(is_part))
+            && (lacks_cuda_libraries || libraries.iter().any(is_cuda_library))
         {
             // Builds look for CUDA's libraries in the toolkit itself.
             self.cuda = Some(cuda::Needs::of(&self.build).choose(self.host_cuda().as_ref())?);
-            libraries.extend(listed.into_iter().filter(is_part));
+            libraries.extend(listed.into_iter().filter(is_cuda_library));
         }
-        libraries.retain(|name| self.cuda.is_some() || !is_part(name));
+        libraries.retain(|name| self.cuda.is_some() || !is_cuda_library(name));
         if downloads_gcc {
-            self.gcc()?;
-            self.clang(fast_clang.map(|versions| versions.to_string().replace(' ', "")))?;
+            self.choose_gcc()?;
+            self.choose_clang(fast_clang.map(|versions| versions.to_string().replace(' ', "")))?;
         }
         Ok(libraries)
     }
@@ -220,14 +220,14 @@ impl Choice<'_> {
         })
     }
 
-    fn gcc(&mut self) -> Result<()> {
+    fn choose_gcc(&mut self) -> Result<()> {
         let (tools, table, limit) = (&self.asked.tools, &PROVIDERS.gcc, self.gcc_limit());
         // The output of a later gcc than this needs a libstdc++ that the host does not have.
         let for_host = host::libraries::libstdcxx().and_then(|version| table.newest_for(version)).unwrap_or(0);
         let newest = if let Some(version) = tools.get(&Tool::Gcc) {
             refuse_newer(Tool::Gcc, version, limit.as_ref())?;
             if version.release()[0] < table.oldest {
-                return Err(Error::input(format!("gcc {version} cannot keep its own path out of a wheel"))
+                return Err(Error::input(format!("gcc {version} would embed its install path in the wheel"))
                     .help(format!("choose gcc {} or later", table.oldest)));
             }
             self.add(Tool::Gcc, format!("={version}"));
@@ -250,13 +250,13 @@ impl Choice<'_> {
         };
         self.add(Tool::Glibc, format!("={glibc}"));
         self.wanted.usage.tools.extend([Tool::Gcc].into_iter().chain(named.map(|_| Tool::Glibc)));
-        // torch's libraries and extensions hand streams to each other, which two copies of libstdc++ cannot do.
+        // torch's libraries and extensions pass C++ iostreams to each other, so they must share one libstdc++.
         self.wanted.usage.static_libstdcxx = !self.has_torch() && (named.is_some() || newest > for_host);
         Ok(())
     }
 
     /// `for_speed` holds the versions with which a profile builds faster.
-    fn clang(&mut self, for_speed: Option<String>) -> Result<()> {
+    fn choose_clang(&mut self, for_speed: Option<String>) -> Result<()> {
         let cuda = self.cuda.clone().or(self.host_cuda());
         let limit = cuda.and_then(|version| Some((version.clone(), PROVIDERS.cuda.release(&version)?.clang)));
         if let Some(version) = self.asked.tools.get(&Tool::Clang) {
@@ -273,7 +273,7 @@ impl Choice<'_> {
         Ok(())
     }
 
-    /// Adds the packages of the libraries, and of CUDA, whose provider depends on them.
+    /// Requests the libraries' packages, and CUDA's. The libraries decide whether CUDA comes from pip or conda.
     fn ask_for(&mut self, libraries: &BTreeSet<String>) {
         let (table, in_use) = (&PROVIDERS.cuda, self.cuda.clone().or(self.host_cuda()));
         let packages = libraries.iter().filter_map(|name| system::named(name)?.conda.as_deref());
@@ -293,7 +293,7 @@ impl Choice<'_> {
         self.wanted.conda.extend(specs);
         self.wanted.usage.tools.extend(self.cuda.as_ref().map(|_| Tool::Cuda));
         match &self.cuda {
-            // NVIDIA's wheels have no stub of the driver, and scatter the libraries, so they serve for the compiler alone.
+            // NVIDIA's wheels lack the driver stub and scatter the libraries, so they are used only if no library is needed.
             Some(version) if *version >= table.pip_from && !needs_cuda => {
                 self.wanted.pip = Some(format!("{}=={version}.*", table.pip));
             }

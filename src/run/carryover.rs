@@ -1,4 +1,4 @@
-//! Decides what a step that must run keeps of its folders, and removes the rest.
+//! Before a step runs, decides which files of its last run to keep, and removes the rest.
 
 use super::session::Session;
 use crate::error::Result;
@@ -14,23 +14,23 @@ use crate::workspace::{reads, tree};
 /// What a step takes over from its last run.
 pub enum Carryover {
     Nothing,
-    /// Its folders are as that run left them. This holds what that run opened, if that is known.
+    /// The folders are unchanged. This holds the files that the last run opened, if they are known.
     Resumed(Option<FirstOpens>),
     RolledBack(Rollback),
 }
 
 impl Carryover {
-    /// Enters the step in the journal. A kill at any point here must not pass old files off as the new inputs'.
+    /// Records the step in the journal. If the process is killed here, old files must not look as if the new inputs built them.
     pub fn prepare(session: &Session, step: &Step, reason: &Freshness, entry: &Entry) -> Result<Self> {
         let (folders, id) = (&session.build.folders, &step.id);
         let (dir, is_build) = (folders.component(&id.component), id.phase == Phase::Build);
         let history = if is_build { History::take(&dir)? } else { None };
-        let is_sound = !folders.dirty(id).exists() && !folders.unchecked(id).exists();
+        let folders_are_intact = !folders.dirty(id).exists() && !folders.unchecked(id).exists();
 
         let is_resumed =
             *reason == Freshness::Unfinished && step.reuses.iter().any(|folder| tree::is_worth_resuming(folder));
-        let goes_on_in_place = *reason == Freshness::AlwaysRuns && matches!(step.output, Output::InPlace { .. });
-        if is_sound && (is_resumed || goes_on_in_place) {
+        let continues_in_place = *reason == Freshness::AlwaysRuns && matches!(step.output, Output::InPlace { .. });
+        if folders_are_intact && (is_resumed || continues_in_place) {
             Journal::record(folders, id, entry)?;
             return Ok(Self::Resumed(history.map(|history| history.first_opens)));
         }
@@ -42,7 +42,7 @@ impl Carryover {
         }
         files::write(&dir.gitignore(), "", false)?;
 
-        let may_roll_back = is_sound && history.is_some() && is_only_edited(session, step, reason)?;
+        let may_roll_back = folders_are_intact && history.is_some() && is_only_edited(session, step, reason)?;
         files::write(&folders.unchecked(id), "", false)?;
         Journal::record(folders, id, entry)?;
         let source = step

@@ -1,6 +1,7 @@
-// Preloaded into a build's programs, it lists each path that they read, look for, write or run. accesses.rs reads the list.
+// Preloaded into a build's programs, it lists each path that they read, look for, write, remove or run. accesses.rs reads the list.
 //
 // An entry is a letter for the kind, the file's ctime in nanoseconds or 0 if it is absent, a space, the path and a NUL.
+// For a removal, a dash and the present time follow the ctime.
 // ptrace would need no library, but debuggers and many hosts forbid it, and it would slow every compile.
 //
 // Where a function is a plain system call, that call is made here. dlsym is not safe after a fork, and it does not find
@@ -17,6 +18,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define LIST "WHEELKILN_ACCESSES"
@@ -25,7 +27,7 @@
 #define REPLACE(type, name, ...) type own_##name(__VA_ARGS__) __asm__(#name); type own_##name(__VA_ARGS__)
 #define NEXT(name) ((__typeof__(&own_##name))dlsym(RTLD_NEXT, #name))
 
-enum { READ = 'r', PROBE = 's', WRITE = 'w', RUN = 'x', UNSEEN = 'u', NETWORK = 'n' };
+enum { READ = 'r', PROBE = 's', WRITE = 'w', REMOVE = 'd', RUN = 'x', UNSEEN = 'u', NETWORK = 'n' };
 
 // The two variables as this process got them. A program may clear its environment.
 static char list_variable[PATH_MAX + sizeof LIST], preload_variable[2 * PATH_MAX];
@@ -34,19 +36,24 @@ static const char *const list = list_variable + sizeof LIST;
 // Whether a size or a time that this program learns can reach the build's results without being seen again.
 static int measures;
 
+static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
+
 static void note(char kind, int folder, const char *path) {
     if (!*list || !path || !*path) return;
     int saved = errno;
     struct stat file;
     long long changed = 0;
-    if (syscall(SYS_newfstatat, folder, path, &file, 0) == 0) changed = file.st_ctim.tv_sec * 1000000000LL + file.st_ctim.tv_nsec;
+    if (syscall(SYS_newfstatat, folder, path, &file, 0) == 0) changed = nanoseconds(file.st_ctim);
+    char removed[24] = "";
+    struct timespec now;
+    if (kind == REMOVE && syscall(SYS_clock_gettime, CLOCK_REALTIME, &now) == 0) snprintf(removed, sizeof removed, "-%lld", nanoseconds(now));
 
     char base[PATH_MAX] = "", entry[PATH_MAX];
     if (*path != '/') {
         snprintf(entry, sizeof entry, folder == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/%d", folder);
         syscall(SYS_readlinkat, AT_FDCWD, entry, base, sizeof base - 1);
     }
-    int length = snprintf(entry, sizeof entry, "%c%lld %s%s%s", kind, changed, base, *base ? "/" : "", path);
+    int length = snprintf(entry, sizeof entry, "%c%lld%s %s%s%s", kind, changed, removed, base, *base ? "/" : "", path);
     // The list is opened each time, since programs close and reuse descriptors that they do not know.
     int output = length < PATH_MAX ? syscall(SYS_openat, AT_FDCWD, list, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     if (output >= 0) {
@@ -175,7 +182,26 @@ REPLACE(int, mkdir, const char *path, int mode) {
     return written(syscall(SYS_mkdirat, AT_FDCWD, path, mode), AT_FDCWD, path);
 }
 
-REPLACE(int, rename, const char *from, const char *to) { return written(NEXT(rename)(from, to), AT_FDCWD, to); }
+REPLACE(int, renameat2, int from_at, const char *from, int to_at, const char *to, unsigned flags) {
+    note(REMOVE, from_at, from);
+    return written(syscall(flags ? SYS_renameat2 : SYS_renameat, from_at, from, to_at, to, flags), to_at, to);
+}
+
+REPLACE(int, renameat, int from_at, const char *from, int to_at, const char *to) { return own_renameat2(from_at, from, to_at, to, 0); }
+
+REPLACE(int, rename, const char *from, const char *to) { return own_renameat2(AT_FDCWD, from, AT_FDCWD, to, 0); }
+
+REPLACE(int, unlinkat, int at, const char *path, int flags) {
+    note(REMOVE, at, path);
+    return syscall(SYS_unlinkat, at, path, flags);
+}
+
+REPLACE(int, unlink, const char *path) { return own_unlinkat(AT_FDCWD, path, 0); }
+
+REPLACE(int, remove, const char *path) {
+    note(REMOVE, AT_FDCWD, path);
+    return NEXT(remove)(path);
+}
 
 REPLACE(int, connect, int socket, const struct sockaddr *address, socklen_t size) {
     int result = NEXT(connect)(socket, address, size);

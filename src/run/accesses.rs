@@ -26,6 +26,7 @@ use crate::sys::opens::{FileTime, changed_at};
 use crate::sys::search::{self, Search};
 use crate::sys::{env, files};
 use crate::wheel::library::is_static_program;
+use crate::workspace::history::Removal;
 use crate::workspace::layout::TOOLCHAINS;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/accesses.so"));
@@ -90,6 +91,8 @@ pub struct AccessWatch<'a> {
     has_cmake_packages: bool,
     /// Whether the profile says what the build downloads, and so answers for that.
     may_download: bool,
+    /// The files that the build has removed or renamed.
+    pub removals: Vec<Removal>,
     /// It is on this node, since a network file system would make each entry slow.
     _folder: TempDir,
 }
@@ -140,6 +143,7 @@ impl<'a> AccessWatch<'a> {
             search_path: search::folders("PATH"),
             has_cmake_packages: false,
             may_download: component.network.is_some(),
+            removals: Vec::new(),
             _folder: temporary,
         })
     }
@@ -169,6 +173,11 @@ impl<'a> AccessWatch<'a> {
     fn take(&mut self, entry: &str) -> Option<()> {
         let (kind, rest) = entry.split_at_checked(1)?;
         let (time, path) = rest.split_once(' ')?;
+        if let Some((written, removed)) = time.split_once('-') {
+            let (written, removed) = (written.parse().ok().filter(|time| *time != 0)?, removed.parse().ok()?);
+            self.removals.push(Removal { path: path.into(), written, removed });
+            return Some(());
+        }
         let (kind, time, path) = (Access::parse(kind)?, time.parse().ok()?, Utf8Path::new(path));
         let (name, used) = (path.file_name().unwrap_or_default().to_owned(), &mut self.recorder.unsaved);
         match kind {

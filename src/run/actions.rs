@@ -1,6 +1,6 @@
 //! Does what a step's actions say.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -25,7 +25,7 @@ use crate::wheel::coverage::Coverage;
 use crate::wheel::inspect::inspect;
 use crate::wheel::portability::Portability;
 use crate::wheel::{self, publish};
-use crate::workspace::history::Recording;
+use crate::workspace::history::{Recording, Removal};
 use crate::workspace::tree;
 
 pub struct Performer<'a> {
@@ -35,11 +35,12 @@ pub struct Performer<'a> {
     carryover: &'a Carryover,
     /// Whether a compile or link of the last command failed.
     pub has_failed_job: Cell<bool>,
+    removals: RefCell<Vec<Removal>>,
 }
 
 impl<'a> Performer<'a> {
     pub fn new(session: &'a Session<'a>, step: &'a Step, log: &'a Log, carryover: &'a Carryover) -> Self {
-        Self { session, step, log, carryover, has_failed_job: Cell::new(false) }
+        Self { session, step, log, carryover, has_failed_job: Cell::new(false), removals: RefCell::default() }
     }
 
     /// Returns the step's result. `last_result` is the one that the same inputs gave before.
@@ -48,7 +49,8 @@ impl<'a> Performer<'a> {
         let outcome = self.do_actions(last_result, &mut recording);
         if let Some(recording) = recording {
             // Without a history, the next edit only costs a new tree.
-            let _ = recording.finish(&self.session.build.folders.component(&self.step.id.component));
+            let dir = self.session.build.folders.component(&self.step.id.component);
+            let _ = recording.finish(&dir, self.removals.take());
         }
         outcome
     }
@@ -92,8 +94,8 @@ impl<'a> Performer<'a> {
                 Action::LinkMissing { own, from, into } => layout::link_missing(own, from, into)?,
                 Action::Run(command) if command.configures && matches!(self.carryover, Carryover::RolledBack(_)) => {}
                 Action::Run(command) => {
-                    let Self { session, step, log, has_failed_job, .. } = self;
-                    Execution { session, step: &step.id, log, command, has_failed_job }.run()?;
+                    let Self { session, step, log, has_failed_job, removals, .. } = self;
+                    Execution { session, step: &step.id, log, command, has_failed_job, removals }.run()?;
                 }
                 Action::Collect { from, to, required } => self.collect(from, to, *required)?,
                 Action::CheckGpuCode { wheels, arch, required } => self.check_gpu_code(wheels, arch, *required)?,

@@ -1,6 +1,6 @@
 //! Runs one of a step's commands, with its output in the step's log.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use camino::Utf8PathBuf;
 
@@ -24,6 +24,7 @@ use crate::resolve::BuildKind;
 use crate::sys::process::Process;
 use crate::sys::{env, offline, read_only, store};
 use crate::wheel;
+use crate::workspace::history::Removal;
 use crate::workspace::last_build::LastBuild;
 use crate::{host, plan};
 
@@ -34,6 +35,8 @@ pub struct Execution<'a> {
     pub command: &'a Command,
     /// Is set if one of the command's compiles or links fails.
     pub has_failed_job: &'a Cell<bool>,
+    /// Gets the files that the command removes.
+    pub removals: &'a RefCell<Vec<Removal>>,
 }
 
 impl Execution<'_> {
@@ -87,6 +90,7 @@ impl Execution<'_> {
         // This is done after a stop too, so that no finished compile's figures are lost.
         let rest = watch.finish().and(accesses.iter_mut().try_for_each(AccessWatch::catch_up));
         self.has_failed_job.set(watch.has_failed_job);
+        self.removals.borrow_mut().extend(accesses.into_iter().flat_map(|accesses| accesses.removals));
         match status.and_then(|status| rest.map(|()| status)) {
             Ok(0) => watch.failed_sources.first().map_or(Ok(()), |file| self.after_swallowed_error(file)),
             Ok(_) if self.command.may_fail => Ok(()),

@@ -133,7 +133,9 @@ fn perform(
     };
 
     let fault = match outcome {
-        Err(error) if error.kind != Kind::Failed || performer.has_failed_job.get() => return Err(error),
+        Err(error) if error.kind != Kind::Failed => return Err(error),
+        // A mistake in the edit must not take a second build to report.
+        Err(error) if performer.has_failed_job.get() && !rollback.is_cause_of(&error) => return Err(error),
         Err(_) => "the build failed there".to_owned(),
         Ok(result) => match rollback.check(&dir)? {
             Some(path) => format!("a second run changed {path}"),

@@ -32,6 +32,13 @@ impl History {
     }
 }
 
+/// A file that a build wrote and later removed.
+pub struct Removal {
+    pub path: Utf8PathBuf,
+    pub written: FileTime,
+    pub removed: FileTime,
+}
+
 /// The history of a build that is running.
 pub struct Recording {
     source: Listing,
@@ -55,9 +62,16 @@ impl Recording {
     }
 
     /// Saves the history, unless the build has changed its own source.
-    pub fn finish(self, dir: &ComponentDir) -> Result<()> {
+    pub fn finish(self, dir: &ComponentDir, mut removals: Vec<Removal>) -> Result<()> {
         let (Self { source, earlier, opens, stamps }, tree) = (self, dir.tree());
         let mut first_opens = opens.finish()?;
+        // A rollback cannot bring a file back, though an edit may mean that it is no longer removed. So the rollback must
+        // go back to before that file was written.
+        removals.retain(|removal| removal.path.starts_with(&tree) || removal.path.starts_with(dir.build()));
+        for opened in first_opens.values_mut() {
+            let later = removals.iter().filter(|removal| removal.removed >= *opened);
+            *opened = later.map(|removal| removal.written).fold(*opened, FileTime::min);
+        }
         first_opens.extend(earlier);
         // Some file systems take a watch and then report nothing.
         if first_opens.is_empty() {

@@ -18,7 +18,7 @@ use regex::bytes::Regex;
 
 use super::history::{History, Item, items, state_of};
 use super::layout::ComponentDir;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::sys::files;
 use crate::sys::hashing::{self, DigestCache};
@@ -89,6 +89,13 @@ impl Rollback {
         }
         let first_opens = history.first_opens.into_iter().filter(|(_, time)| *time < moment).collect();
         Ok(Some(Self { first_opens, paths, kept_files, digests, packed, edits }))
+    }
+
+    /// Whether the build failed for lack of a file that the rollback removed, as when a generator's other output was kept.
+    pub fn is_cause_of(&self, error: &Error) -> bool {
+        let symptoms = error.symptoms.iter().flat_map(|(_, symptoms)| symptoms);
+        let mut names = symptoms.filter_map(|symptom| Utf8Path::new(symptom.subject.as_ref()?).file_name());
+        names.any(|name| self.paths.iter().any(|path| path.ends_with(name) && !path.exists()))
     }
 
     /// Returns a path at which the finished build differs from what a new tree would have given.

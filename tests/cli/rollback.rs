@@ -129,6 +129,32 @@ fn a_file_that_was_begun_before_the_edited_one_was_read_keeps_its_first_part() {
 }
 
 #[test]
+fn a_file_that_only_the_old_source_had_removed_is_there_again() {
+    needs!("cc", "cmake", "ninja");
+    for remove in ["rm data/one", "mv data/one data/other"] {
+        let sandbox = project(&format!(
+            "file(WRITE ${{CMAKE_BINARY_DIR}}/data/one 1)\ninstall(DIRECTORY ${{CMAKE_BINARY_DIR}}/data TYPE DATA)\n\
+             add_custom_command(TARGET p POST_BUILD COMMAND sh -c \"./p | grep -q 2 || {remove}\" VERBATIM)"
+        ));
+        edit(&sandbox, "2");
+        assert_eq!(sandbox.sh("ls .wheelkiln/components/p/prefix/share/data"), "one", "{remove}");
+    }
+}
+
+#[test]
+fn a_generators_undeclared_header_that_the_rollback_removed_gets_a_new_tree() {
+    needs!("cc", "cmake", "ninja");
+    let sandbox = project(
+        "file(WRITE ${CMAKE_BINARY_DIR}/more.c \"#include \\\"made.h\\\"\")\n\
+         add_custom_command(OUTPUT stamp COMMAND touch stamp COMMAND sleep 0.5 \
+             COMMAND cp ${CMAKE_SOURCE_DIR}/value.c made.h)\n\
+         add_custom_target(made DEPENDS stamp)\nadd_dependencies(pause made)\n\
+         add_library(more OBJECT ${CMAKE_BINARY_DIR}/more.c)\nadd_dependencies(more made)",
+    );
+    edit(&sandbox, "2").says(&["built again in a new tree"]);
+}
+
+#[test]
 fn a_compile_error_is_reported_once_and_a_changed_outside_file_is_not_missed() {
     needs!("cc", "cmake", "ninja");
     let sandbox = project("");

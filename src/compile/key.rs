@@ -22,6 +22,8 @@ use crate::toolchain::rocm::is_clang;
 
 /// Raise this when the tracer changes what a command gives, since it works below both caches.
 const FORMAT: u32 = 1;
+/// Raise this instead if only nvcc's objects change, so that users keep all others.
+const NVCC_FORMAT: u32 = 1;
 
 /// With an option that starts like one of these, a compile writes other files too, or reads files that it does not list.
 const UNTRACKED_OPTIONS: &[&str] = &[
@@ -113,7 +115,7 @@ impl Cacheable {
         }
         let cwd = command.cwd.to_string_lossy();
         let key = Key {
-            format: FORMAT,
+            format: if command.role == Role::Nvcc { FORMAT + NVCC_FORMAT } else { FORMAT },
             compilers: compilers(wrapper, command),
             cwd: if names_its_folder(wrapper, command) { cwd.into_owned() } else { paths::hide(&cwd, wrapper.root()) },
             words: command.arguments.iter().flat_map(|argument| words(argument, wrapper.root())).collect(),

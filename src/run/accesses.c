@@ -36,6 +36,9 @@ static const char *const list = list_variable + sizeof LIST;
 // Whether a size or a time that this program learns can reach the build's results without being seen again.
 static int measures;
 
+// With -lineinfo, ptxas writes each source's modification time into GPU code, and has no option against that.
+static int hides_times;
+
 static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
 
 static void note(char kind, int folder, const char *path) {
@@ -92,6 +95,7 @@ __attribute__((constructor)) static void start(int length, char **args) {
     char program[PATH_MAX] = "";
     syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
     note(READ, AT_FDCWD, program);
+    hides_times = is_named(program, "ptxas");
     // The build tools ask about every source. rollback.rs finds the CMake code that uses the answer, and the rest runs again.
     int is_back_end = length > 1 && (is_named(args[1], "setup.py") || is_named(args[1], "hooks.py"));
     measures = *list && !is_back_end && !is_named(program, "cmake") && !is_named(program, "ninja");
@@ -112,7 +116,9 @@ static int open_at(int folder, const char *path, int flags, int mode) {
 
 static int stat_at(int folder, const char *path, void *file, int flags) {
     note_stat(folder, path);
-    return syscall(SYS_newfstatat, folder, path, file, flags);
+    int result = syscall(SYS_newfstatat, folder, path, file, flags);
+    if (result == 0 && hides_times) ((struct stat *)file)->st_mtime = 0;
+    return result;
 }
 
 static void *open_stream(void *(*next)(const char *, const char *), const char *path, const char *mode) {

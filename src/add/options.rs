@@ -51,7 +51,9 @@ impl Options {
         let Request { arch, toolkit, tools, modules, settings, env, changes, switches, .. } = &draft.request;
         // The build's own also hold the exported variables that the project has read.
         let env: Variables = build.overrides.clone().into_iter().chain(env.clone()).collect();
-        let (secret, plain): (Variables, _) = env.into_iter().partition(|(name, value)| is_secret(name, value));
+        let holds_secret =
+            |(name, value): &(String, String)| is_secret(name, value) || build.secrets.mask(value) != *value;
+        let (secret, plain): (Variables, _) = env.into_iter().partition(holds_secret);
         let commit = build.fetched(build.component(&build.profile.name)).map(|pin| pin.state.as_str());
         Self {
             spec: package.spec(commit),

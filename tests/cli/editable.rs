@@ -85,7 +85,7 @@ fn another_torch_outdates_the_objects_that_make_would_keep() {
 }
 
 #[test]
-fn a_secret_among_the_options_is_in_no_list_of_commands() {
+fn a_secret_among_the_options_is_in_no_stored_command_or_option() {
     needs!("uv", "c++");
     let sandbox = with_index("cuda = None");
     environment(&sandbox, "first", "dist/kilndep-1-*.whl");

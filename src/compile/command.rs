@@ -212,7 +212,9 @@ impl CompilerCommand {
         // A program among them is a compiler wrapper, or a part of the toolkit.
         let is_data =
             |path: &Utf8PathBuf| path.metadata().is_ok_and(|file| file.is_file() && !files::is_executable(&file));
-        values.flat_map(|value| value.split([',', '='])).map(Utf8PathBuf::from).filter(is_data).collect()
+        let words = values.flat_map(|value| value.split([',', '=']));
+        // An option may hand a response file on, as `-Wa,@FILE` does.
+        words.map(|word| Utf8PathBuf::from(word.strip_prefix('@').unwrap_or(word))).filter(is_data).collect()
     }
 
     /// Whether the object depends on this machine's processor, as with `-march=native`.

@@ -15,7 +15,7 @@ use crate::model::digest::Digest;
 use crate::model::env::{EPOCH_VARIABLE, Variables, is_input};
 use crate::model::job::Work;
 use crate::sys::env;
-use crate::sys::hashing::DigestCache;
+use crate::sys::hashing::{self, DigestCache};
 use crate::sys::observed::State;
 use crate::toolchain::programs::identity;
 use crate::toolchain::rocm::is_clang;
@@ -168,7 +168,7 @@ fn has_other_effects(command: &CompilerCommand) -> bool {
 
 /// The identities of the compiler, and of the programs that the command or a variable tells it to run.
 fn compilers(wrapper: &Wrapper, command: &CompilerCommand) -> Vec<String> {
-    let mut programs = Vec::new();
+    let (mut programs, mut of_project) = (Vec::new(), Vec::new());
     // A compiler that another component builds was not there when the plan was made.
     if wrapper.program.starts_with(wrapper.root()) {
         programs.push(wrapper.program.clone());
@@ -179,13 +179,16 @@ fn compilers(wrapper: &Wrapper, command: &CompilerCommand) -> Vec<String> {
         named.extend(env::var("HIP_CLANG_PATH").map(|folder| format!("{folder}/clang++")));
     }
     for path in named.iter().filter_map(|path: &String| Utf8Path::new(path).canonicalize_utf8().ok()) {
-        // The wrappers there stand for compilers that the wrapper's identity covers.
-        if !path.starts_with(&wrapper.dir) {
-            programs.extend(["as", "cc1", "cc1plus", "gcc", "specs"].map(|name| path.join(name)));
-            programs.push(path);
+        let parts = ["as", "cc1", "cc1plus", "gcc", "specs"].map(|name| path.join(name));
+        // The component's other programs are wrappers, of compilers that the wrapper's identity covers.
+        if path.starts_with(wrapper.dir.join("tree")) {
+            of_project.extend(parts.iter().chain([&path]).filter_map(|path| hashing::file(path).ok()));
+        } else if !path.starts_with(&wrapper.dir) {
+            programs.extend(parts.into_iter().chain([path]));
         }
     }
     let others = programs.iter().filter(|path| path.is_file()).map(|path| identity(path));
+    let others = others.chain(of_project.iter().map(Digest::to_string));
     // One program may be several compilers, as clang is.
     [wrapper.identity.to_string(), wrapper.name().to_owned()].into_iter().chain(others).collect()
 }

@@ -112,6 +112,8 @@ impl Cuda {
     pub(super) fn layout(&self, folder: &Utf8Path, bin: &Utf8Path, compilers: &Compilers) -> Layout {
         let nvcc = folder.join("bin/nvcc");
         let mut variables = vec![("CUDA_HOME", folder.into()), ("CUDA_PATH", folder.into()), ("CUDACXX", nvcc.clone())];
+        // CMake's FindCUDA would ask nvcc for its own folder, and then call it there.
+        variables.push(("CUDA_NVCC_EXECUTABLE", nvcc.clone()));
         // nvcc would take `gcc`, whichever compiler builds the rest.
         let host_compiler = compilers.variables.get("CXX").and_then(|command| command.split(' ').next());
         variables.extend(host_compiler.map(|name| ("CUDAHOSTCXX", bin.join(name))));

@@ -75,6 +75,28 @@ fn nvccs_objects_are_reused_and_the_same_in_any_folder() {
 }
 
 #[test]
+fn nvccs_line_information_holds_no_time() {
+    let Some(nvcc) = Gpu::nvcc() else { return };
+    let sandbox = nvcc.project("touch -d $DAY k.cu; $GPUCC -lineinfo -c k.cu");
+    let [first, second] = ["2020-01-01", "2020-01-02"].map(|day| {
+        nvcc.build(&sandbox, &["--no-compiler-cache", "--env", &format!("DAY={day}")]);
+        sandbox.packed("k.o")
+    });
+    assert!(first == second);
+}
+
+#[test]
+fn find_cuda_calls_nvcc_through_the_launcher() {
+    needs!("cmake", "ninja");
+    let Some(nvcc) = Gpu::nvcc() else { return };
+    let sandbox = nvcc.project("cmake -GNinja -Bb; ninja -Cb; cp b/libk.a k.o");
+    let lists =
+        "cmake_minimum_required(VERSION 3.18)\nproject(k CXX)\nfind_package(CUDA REQUIRED)\ncuda_add_library(k k.cu)";
+    sandbox.write("source/CMakeLists.txt", lists);
+    assert_eq!(nvcc.build(&sandbox, &[]), [("k.cu".into(), false)]);
+}
+
+#[test]
 fn hipccs_objects_are_reused_and_the_same_in_any_folder() {
     needs!("ccache", "hipcc");
     Gpu::hipcc().objects_are_reused("-g");

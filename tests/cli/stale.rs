@@ -91,6 +91,26 @@ fn a_header_that_shadows_another_is_compiled_whichever_cache_has_the_object() {
 }
 
 #[test]
+fn a_file_that_the_compiler_does_not_list_is_an_input_too() {
+    needs!("gcc");
+    let once = "echo '#pragma once\n#undef V\n#define V 1' | tee i/v.h > j/v.h; touch -r i/v.h j/v.h";
+    let assembler = "echo '#!/bin/sh\nfor last; do :; done; sed -i s/777/1/ \"$last\"; exec /usr/bin/as \"$@\"' > i/as; chmod +x i/as";
+    let cases = [
+        ("-Ii -include j/v.h -include i/v.h", once, "sed -i s/1/2/ i/v.h"),
+        ("-Ii -Wp,@j/list", "touch i/v.h; echo -DV=1 > j/list", "echo -DV=2 > j/list"),
+        ("-Ii/z -Ij/z", "echo '#include <../w.h>' > j/z/v.h; echo '#define V 1' > j/w.h", "echo '#define V 2' > i/w.h"),
+        ("-Bi/ -Ij -DV=777", &format!("touch j/v.h; {assembler}"), "sed -i s,/1/,/2/, i/as"),
+    ];
+    for (options, set_up, change) in cases {
+        let sandbox = with_program(options, "");
+        sandbox.sh(&format!("cd source; mkdir -p i/z j/z; touch i/z/keep; {set_up}"));
+        assert_eq!(seen(&sandbox, &[]), "1", "{options}");
+        sandbox.sh(&format!("cd source; {change}"));
+        assert_eq!(seen(&sandbox, &[]), "2", "{options}");
+    }
+}
+
+#[test]
 fn a_precompiled_header_follows_its_files_with_a_bare_dependency_option() {
     needs!("c++", "ccache");
     let script = "script = 'c++ -I. -MD -c a.cpp -o a.o; c++ a.o -o a; ./a > seen; python pack.py demo seen'";

@@ -131,7 +131,7 @@ fn an_old_nvcc_gets_no_option_that_it_does_not_know() {
 #[test]
 fn cuda_12_compiles_with_a_glibc_that_declares_its_functions_differently() {
     let Some(cuda) = cuda() else { return };
-    let sandbox = Sandbox::with_demo("script = 'nvcc -c kernel.cu; python pack.py demo kernel.o'");
+    let sandbox = Sandbox::with_demo("script = 'nvcc -arch=sm_80 -c kernel.cu; python pack.py demo kernel.o'");
     sandbox.write("source/kernel.cu", "__global__ void kernel(float* x) { *x = cospif(*x) + rsqrt(1.0 + *x); }\n");
     sandbox.write(
         "new/bits/mathcalls.h",

@@ -11,6 +11,7 @@ const ASSEMBLER_INCLUDES: [&str; 3] = [".incbin", ".include \"", ".include \\\""
 
 pub struct Contents {
     pub digest: Digest,
+    pub has_pragma_once: bool,
     pub unlisted_names: BTreeSet<String>,
     /// One item for each directive that makes the assembler read a file, with the file's name if it is spelt out.
     pub embedded: Vec<Option<String>>,
@@ -22,6 +23,7 @@ impl Contents {
         let file_named_at = |start: usize| quoted_names(logical_line(&text[start..])).next().map(str::to_owned);
         Self {
             digest: Digest::of(text),
+            has_pragma_once: memmem::find(text, b"pragma once").is_some(),
             unlisted_names: unlisted_names(text).map(str::to_owned).collect(),
             embedded: directives.map(file_named_at).collect(),
         }
@@ -34,7 +36,8 @@ fn unlisted_names(text: &[u8]) -> impl Iterator<Item = &str> {
     let directives = memchr::memchr_iter(b'#', text).map(|start| text[start + 1..].trim_ascii_start());
     let may_name = directives
         .filter(|rest| [&b"if "[..], b"if(", b"if\t", b"elif", b"define"].iter().any(|word| rest.starts_with(word)));
-    let upwards = memmem::find_iter(text, "\"../").map(|start| &text[start..]);
+    let upwards =
+        ["\"../", "<../"].into_iter().flat_map(|start| memmem::find_iter(text, start)).map(|start| &text[start..]);
     may_name.chain(upwards).flat_map(|rest| quoted_names(logical_line(rest)))
 }
 

@@ -1,5 +1,6 @@
 //! Digests a compile's sources and headers, and remembers each file and folder for as long as it stays unchanged.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use camino::Utf8Path;
@@ -57,10 +58,32 @@ impl Scanner {
             precompiled.extend(self.read(&query.cwd, folder, names.iter().filter(|name| is_precompiled(name))));
         }
 
-        let files: Vec<_> = read.iter().chain(&precompiled).collect();
+        let copies = self.skipped_copies(query, &read, &listings);
+        let files: Vec<_> = read.iter().chain(&precompiled).chain(&copies).collect();
         self.record(&query.cwd, &files, &listings)?;
         let contents = files.iter().flat_map(|file| [file.folder, file.name, file.contents.digest.as_str()]);
         Ok(Includes { digest: Digest::of_parts(contents.chain(found)), is_complete })
+    }
+
+    /// gcc neither reads nor lists a `#pragma once` header with the same text and time as one that it has read.
+    fn skipped_copies<'a>(&self, query: &Query, read: &[File], listings: &'a Listings) -> Vec<File<'a>> {
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        for file in read.iter().filter(|file| file.contents.has_pragma_once) {
+            by_name.entry(file.name).or_default().push(file);
+        }
+        let time = |file: &File| query.cwd.join(file.folder).join(file.name).metadata().ok().map(|file| file.mtime());
+        let is_copy = |copy: &File| {
+            let originals = &by_name[copy.name];
+            originals.iter().all(|file| file.stamp != copy.stamp)
+                && originals.iter().any(|file| file.contents.digest == copy.contents.digest && time(file) == time(copy))
+        };
+        let namesakes = listings.iter().flat_map(|(folder, names)| {
+            let is_elsewhere = |name: &&String| {
+                by_name.get(name.as_str()).is_some_and(|files| files.iter().all(|file| file.folder != folder))
+            };
+            self.read(&query.cwd, folder, names.iter().filter(is_elsewhere))
+        });
+        namesakes.filter(is_copy).collect()
     }
 
     /// Leaves out the files that cannot be read.

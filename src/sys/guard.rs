@@ -27,7 +27,7 @@ pub fn main(args: &[OsString]) -> Result<u8> {
         return Err(Error::input(format!("{} is for wheelkiln's own use", process::GUARD_FLAG)));
     };
     let mut signals = Signals::new(signal::stop_signals().into_iter().chain([SIGCHLD]))?;
-    adopt_orphans()?;
+    adopt_orphans();
     prctl::set_pdeathsig(Signal::SIGTERM).map_err(std::io::Error::from)?;
     if *driver != *getppid().to_string() {
         return Err(Error::failed("the driver ended before its command could start"));
@@ -58,8 +58,9 @@ pub fn main(args: &[OsString]) -> Result<u8> {
 }
 
 /// Makes orphans below this process its children, where [`end_descendants`] finds them.
-pub fn adopt_orphans() -> Result<()> {
-    Ok(prctl::set_child_subreaper(true).map_err(std::io::Error::from)?)
+pub fn adopt_orphans() {
+    // An older qemu-user refuses this, and is a usual way to build for Arm. There, only orphans outlive a stop.
+    let _ = prctl::set_child_subreaper(true);
 }
 
 /// Ends every process below this one: with TERM, then with KILL. Returns whether TERM was enough.

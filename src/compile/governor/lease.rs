@@ -34,7 +34,7 @@ impl Lease {
     /// Calls `attempt` once the driver has room, and again for as often as the driver asks.
     /// Returns `false` if the job was dismissed.
     pub fn run(mut self, mut attempt: impl FnMut(Option<&str>) -> Result<Report>) -> Result<bool> {
-        guard::adopt_orphans()?;
+        guard::adopt_orphans();
         while let Reply::Start(server) = receive(&mut self.replies)? {
             let mut replies = self.replies;
             // The driver sends nothing until it has the report, so a socket that closes earlier means that the driver is gone.

@@ -20,7 +20,7 @@ pub use self::query::Files;
 use self::query::{Includes, Query};
 use self::scanner::Scanner;
 pub use self::server::Server;
-use super::command::CompilerCommand;
+use super::command::{CompilerCommand, Language};
 use super::options::Kind;
 use super::outside::Recorder;
 use super::wrapper::SCANNER_VARIABLE;
@@ -37,7 +37,9 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 /// `read` lists the files that the compiler read for this command, now or in an earlier run.
 /// Those outside `work` are added to the step's fingerprint.
 pub fn scan(command: &CompilerCommand, read: &Files, work: &Utf8Path) -> Result<Includes> {
-    let query = Query { cwd: env::utf8(command.cwd.clone())?, search_path: search_path(command), read: read.clone() };
+    let (cwd, may_be_gcc) =
+        (env::utf8(command.cwd.clone())?, command.role != Role::Hipcc && command.language != Language::Hip);
+    let query = Query { cwd, search_path: search_path(command), read: read.clone(), may_be_gcc };
     // `wheelkiln shell` has no driver, and a cleaner of temporary files may remove a driver's socket.
     match env::var(SCANNER_VARIABLE).and_then(|socket| server::ask(socket.as_ref(), &query).ok()) {
         Some(includes) => Ok(includes),

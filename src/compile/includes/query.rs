@@ -43,4 +43,6 @@ pub struct Query {
     pub cwd: Utf8PathBuf,
     pub search_path: Vec<String>,
     pub read: Files,
+    /// Whether the compiler may be gcc. HIP's is always clang.
+    pub may_be_gcc: bool,
 }

@@ -58,7 +58,7 @@ impl Scanner {
             precompiled.extend(self.read(&query.cwd, folder, names.iter().filter(|name| is_precompiled(name))));
         }
 
-        let copies = self.skipped_copies(query, &read, &listings);
+        let copies = if query.may_be_gcc { self.skipped_copies(query, &read, &listings) } else { Vec::new() };
         let files: Vec<_> = read.iter().chain(&precompiled).chain(&copies).collect();
         self.record(&query.cwd, &files, &listings)?;
         let contents = files.iter().flat_map(|file| [file.folder, file.name, file.contents.digest.as_str()]);

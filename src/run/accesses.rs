@@ -251,8 +251,10 @@ impl<'a> AccessWatch<'a> {
 
     fn is_ignored(&self, path: &Utf8Path) -> bool {
         let in_cache = path.strip_prefix(&self.build.folders.cache);
+        // Users keep sources there, but the names at its top change with every process that shares memory.
+        let is_in_shared_memory = files::parent(path).starts_with("/dev/shm");
         in_cache.is_ok_and(|inside| !inside.starts_with(TOOLCHAINS))
-            || self.ignored.iter().any(|ignored| path.starts_with(ignored) && !path.starts_with("/dev/shm"))
+            || self.ignored.iter().any(|ignored| path.starts_with(ignored) && !is_in_shared_memory)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::layout::ComponentDir;
@@ -67,7 +67,9 @@ impl Recording {
         let mut first_opens = opens.finish()?;
         // A rollback cannot bring a file back, though an edit may mean that it is no longer removed. So the rollback must
         // go back to before that file was written.
-        removals.retain(|removal| removal.path.starts_with(&tree) || removal.path.starts_with(dir.build()));
+        removals.retain(|Removal { path, .. }| {
+            (path.starts_with(&tree) || path.starts_with(dir.build())) && !is_header_list(path)
+        });
         for opened in first_opens.values_mut() {
             let later = removals.iter().filter(|removal| removal.removed >= *opened);
             *opened = later.map(|removal| removal.written).fold(*opened, FileTime::min);
@@ -86,6 +88,13 @@ impl Recording {
         }
         store::save(&dir.history(), &History { source, first_opens, state: state_of(&items(dir)?) })
     }
+}
+
+/// `FindHIP` and `FindCUDA` list each object's headers in a file that is an input of CMake, and that the build replaces.
+/// If it were new or gone, ninja would configure again, which a clean build does not. So a rollback keeps these files,
+/// and makes them look old.
+pub fn is_header_list(path: &Utf8Path) -> bool {
+    path.as_str().ends_with(".o.depend")
 }
 
 /// A file, link or folder in a component's tree, build folder or prefix.

@@ -16,7 +16,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use camino::{Utf8Path, Utf8PathBuf};
 use regex::bytes::Regex;
 
-use super::history::{History, Item, items, state_of};
+use super::history::{History, Item, is_header_list, items, state_of};
 use super::layout::ComponentDir;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
@@ -63,7 +63,7 @@ impl Rollback {
             return Ok(None);
         }
         let paths = items.iter().map(|item| item.path.clone()).collect();
-        let header_lists: Vec<_> = items.extract_if(.., |item| is_header_list(item)).collect();
+        let header_lists: Vec<_> = items.extract_if(.., |item| is_header_list(&item.path)).collect();
         items.retain(|item| !is_log(item) && !item.path.starts_with(dir.prefix()));
         let (sources, outputs): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| item.path.strip_prefix(&tree).is_ok_and(|path| source.has(path)));
@@ -119,12 +119,6 @@ fn measures_files(path: &Utf8Path) -> bool {
         LazyLock::new(|| Regex::new(r"(?i-u)\bfile\s*\(\s*(SIZE|TIMESTAMP)\s").expect("this pattern is valid"));
     let is_cmake = path.file_name() == Some("CMakeLists.txt") || path.extension() == Some("cmake");
     is_cmake && std::fs::read(path).is_ok_and(|text| COMMAND.is_match(&text))
-}
-
-/// `FindHIP` and `FindCUDA` list each object's headers in a file that is an input of CMake. If it were new or gone, ninja
-/// would configure again, which a clean build does not. So these files stay, and are made to look old.
-fn is_header_list(item: &Item) -> bool {
-    item.path.as_str().ends_with(".o.depend")
 }
 
 fn is_log(item: &Item) -> bool {

@@ -210,7 +210,7 @@ fn the_header_lists_of_find_hip_do_not_make_a_kept_tree_configure_again() {
     needs!("cc", "cmake", "ninja");
     let sandbox = project(
         "set(list ${CMAKE_BINARY_DIR}/a.hip.o.depend)\nfile(WRITE ${list} \"\")\ninclude(${list})\n\
-         add_custom_command(TARGET p POST_BUILD COMMAND cp -n ${list} ${list}.new COMMAND mv ${list}.new ${list})",
+         add_custom_command(TARGET p POST_BUILD COMMAND cp -n ${list} ${list}.new COMMAND rm ${list} COMMAND mv ${list}.new ${list})",
     );
     for value in ["2", "3"] {
         edit(&sandbox, value);

@@ -2,7 +2,6 @@
 
 pub mod batch;
 pub mod gpus;
-pub mod libraries;
 pub mod limits;
 pub mod modules;
 pub mod shell;

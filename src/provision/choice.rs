@@ -8,7 +8,6 @@ use super::cuda;
 use super::pip::ROCM_INDEX_VARIABLE;
 use crate::doctor::{Findings, compiles};
 use crate::error::{Error, Lack, Result};
-use crate::host;
 use crate::model::against::TORCH;
 use crate::model::arch::{Arch, Gpu};
 use crate::model::component::Component;
@@ -18,7 +17,7 @@ use crate::model::tools::{Tool, ToolRequest, Tools};
 use crate::python::interpreter::minor_version;
 use crate::resolve::{Resolved, Survey};
 use crate::sys::env;
-use crate::toolchain::{Toolkit, compilers};
+use crate::toolchain::{Toolkit, compilers, host_libraries};
 
 /// The glibc versions for a sysroot. The newest that the host can run is used, and torch's wheels need 2.28.
 const USUAL_GLIBC: [[u64; 2]; 2] = [[2, 28], [2, 17]];
@@ -223,7 +222,7 @@ impl Choice<'_> {
     fn choose_gcc(&mut self) -> Result<()> {
         let (tools, table, limit) = (&self.asked.tools, &PROVIDERS.gcc, self.gcc_limit());
         // The output of a later gcc than this needs a libstdc++ that the host does not have.
-        let for_host = host::libraries::libstdcxx().and_then(|version| table.newest_for(version)).unwrap_or(0);
+        let for_host = host_libraries::libstdcxx().and_then(|version| table.newest_for(version)).unwrap_or(0);
         let newest = if let Some(version) = tools.get(&Tool::Gcc) {
             refuse_newer(Tool::Gcc, version, limit.as_ref())?;
             if version.release()[0] < table.oldest {
@@ -239,7 +238,7 @@ impl Choice<'_> {
             newest
         };
 
-        let of_host = host::libraries::glibc();
+        let of_host = host_libraries::glibc();
         let runs_here = |version: &Version| of_host.as_ref().is_none_or(|own| version <= own);
         let named = tools.get(&Tool::Glibc);
         let usual = USUAL_GLIBC.map(Version::new).into_iter().find(runs_here);

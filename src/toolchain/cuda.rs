@@ -6,11 +6,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use pep440_rs::Version;
 
 use super::compilers::Compilers;
+use super::host_libraries;
 use super::layout::{Layout, link_name};
 use super::probe::Probe;
 use super::programs::{defined_number, first_match, identity, roots_of};
 use crate::error::{Error, Lack, Result};
-use crate::host;
 use crate::model::compiler::Role;
 use crate::sys::{env, files};
 
@@ -152,7 +152,7 @@ impl Cuda {
 /// `rsqrt` is the last of the functions in `mathcalls.h` that CUDA came to declare as glibc does.
 fn clashes_with_glibc(headers: &Utf8Path) -> bool {
     std::fs::read_to_string(headers.join("crt/math_functions.h")).is_ok_and(|text| text.contains(" rsqrt(double x);"))
-        && host::libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
+        && host_libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
 }
 
 fn lacks_link_names(libraries: &Utf8Path) -> bool {

@@ -5,6 +5,7 @@ pub mod clang_probe;
 pub mod compilers;
 pub mod cuda;
 pub mod downloaded;
+pub mod host_libraries;
 pub mod layout;
 pub mod probe;
 pub mod programs;

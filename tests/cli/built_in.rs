@@ -85,7 +85,7 @@ fn the_version_of_torch_alone_picks_the_rest() {
         ("pytorch-rocm", "2.2.2", &["v0.17.2", "cmake<4", "numpy<2", "bdist_wheel", "USE_FLASH_ATTENTION=\"OFF\""]),
         ("pytorch-cuda", "2.8.0", &["v0.23.0", "cmake>=3.27", "USE_SYSTEM_NCCL"]),
         ("pytorch-cpu", "2.13.0", &["v0.28.0", "v2.11.1", "torch/venv/bin/python\",\"setup.py"]),
-        ("pytorch-cpu", "2.16.0", &["v0.29.2", "v2.11.1", "requirements-build.txt", "build-dir=build"]),
+        ("pytorch-cpu", "2.16.0", &["v0.29.2", "v2.11.1", "requirements-build.txt"]),
     ];
     for (profile, version, parts) in cases {
         let outline =
@@ -95,6 +95,9 @@ fn the_version_of_torch_alone_picks_the_rest() {
         }
         assert_eq!(outline.contains("torch/venv/bin/python\",\"setup.py"), version != "2.16.0");
     }
+    // The back end is not known until the source is there, so only the script shows its settings.
+    let script = sandbox.run(&["plan", "--script", "pytorch-cpu", "--set", "torch=2.16.0"]).success();
+    assert!(script.stdout.contains("build-dir=build"), "{}", script.stdout);
 }
 
 #[test]

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::spec::Spec;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
-use crate::model::env::Variables;
+use crate::model::env::{Origin, Variable, Variables};
 use crate::model::record::Record;
-use crate::model::secrets::is_secret;
 use crate::model::source::{Remote, Source};
 use crate::model::tools::Tool;
 use crate::profile::{Located, Package};
@@ -51,8 +50,9 @@ impl Options {
         let Request { arch, toolkit, tools, modules, settings, env, changes, switches, .. } = &draft.request;
         // The build's own also hold the exported variables that the project has read.
         let env: Variables = build.overrides.clone().into_iter().chain(env.clone()).collect();
-        let holds_secret =
-            |(name, value): &(String, String)| is_secret(name, value) || build.secrets.mask(value) != *value;
+        let holds_secret = |(name, value): &(String, String)| {
+            build.secrets.withholds(name, &Variable { value: value.clone(), origin: Origin::CommandLine })
+        };
         let (secret, plain): (Variables, _) = env.into_iter().partition(holds_secret);
         let commit = build.fetched(build.component(&build.profile.name)).map(|pin| pin.state.as_str());
         Self {

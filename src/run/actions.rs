@@ -48,8 +48,8 @@ impl<'a> Performer<'a> {
         let mut recording = None;
         let outcome = self.do_actions(last_result, &mut recording);
         if let Some(recording) = recording {
-            // Without a history, the next edit only costs a new tree.
             let dir = self.session.build.folders.component(&self.step.id.component);
+            // Without a history, the next edit only costs a new tree.
             let _ = recording.finish(&dir, self.removals.take());
         }
         outcome

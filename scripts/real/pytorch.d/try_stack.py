@@ -1,6 +1,10 @@
-"""Tries the installed torch, torchvision and torchaudio on the CPU, against NumPy and known results."""
+"""Tries the installed torch, torchvision and torchaudio on the CPU, against NumPy and known results.
+
+The argument is rocm or cuda.
+"""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -104,6 +108,6 @@ def gcc_extension() -> None:
 
 if __name__ == "__main__":
     print(*(f"{module.__name__} {module.__version__}" for module in (torch, torchvision, torchaudio)), sep=", ")
-    assert torch.version.hip or torch.version.cuda
+    assert {"rocm": torch.version.hip, "cuda": torch.version.cuda}[sys.argv[1]]
     for check in (matrix_product, max_pooling, nms, lfilter, openmp, gcc_extension):
         check()

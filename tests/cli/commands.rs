@@ -94,7 +94,7 @@ fn completions_know_the_profiles() {
     let sandbox = Sandbox::new();
     sandbox.write("complete.bash", sandbox.run(&["completions", "bash"]).success().stdout);
     let code = ". ./complete.bash; COMP_WORDS=(wheelkiln build pytorch-c); COMP_CWORD=2; _wheelkiln wheelkiln pytorch-c build; echo ${COMPREPLY[@]}";
-    assert_eq!(sandbox.sh(&format!("bash -c '{code}'")), "pytorch-cpu pytorch-cuda");
+    assert_eq!(sandbox.sh(&format!("bash -c '{code}'")), "pytorch-cpu pytorch-cuda pytorch-cuda-debian");
     sandbox.run(&["completions", "zsh"]).success().says(&["{compadd apex ", "; _files}"]);
     sandbox.run(&["completions", "fish"]).success().says(&["-a 'apex "]);
 }

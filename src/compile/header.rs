@@ -359,8 +359,8 @@ impl Compile<'_> {
         }
         fs_err::rename(partial, pass.precompiled(header))?;
         let read = Rule::all_paths(&fs_err::read_to_string(rule)?).into_iter().map(Utf8PathBuf::from);
-        let files: Files = read.filter(|path| !self.choice.is_own_copy(path)).collect();
-        let digest = includes::scan(self.command, &files, self.root)?.digest;
+        let mut files: Files = read.filter(|path| !self.choice.is_own_copy(path)).collect();
+        let digest = includes::scan_new(self.command, &mut files, self.root)?.digest;
         store::save(&inputs, &Inputs { files: files.clone(), digest })?;
         Ok(Obtained::Made(files))
     }

@@ -35,11 +35,11 @@ impl Report {
     pub fn new(
         command: &CompilerCommand,
         root: &Utf8Path,
-        files: Files,
+        mut files: Files,
         is_listed: bool,
         header: Option<Header>,
     ) -> Result<Self> {
-        let includes = includes::scan(command, &files, root)?;
+        let includes = includes::scan_new(command, &mut files, root)?;
         let text = own_dependency_file(command).and_then(|path| std::fs::read_to_string(path).ok());
         Ok(Self {
             files,

@@ -20,7 +20,7 @@ pub use self::query::Files;
 use self::query::{Includes, Query};
 use self::scanner::Scanner;
 pub use self::server::Server;
-use super::command::{CompilerCommand, Language};
+use super::command::CompilerCommand;
 use super::options::Kind;
 use super::outside::Recorder;
 use super::wrapper::SCANNER_VARIABLE;
@@ -34,12 +34,24 @@ const OPTION_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", 
 /// The compiler's other folders are known from the headers that it took from them.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 
-/// `read` lists the files that the compiler read for this command, now or in an earlier run.
-/// Those outside `work` are added to the step's fingerprint.
+/// `read` lists the files that an earlier run of this command read. Those outside `work` are added to the step's fingerprint.
 pub fn scan(command: &CompilerCommand, read: &Files, work: &Utf8Path) -> Result<Includes> {
-    let (cwd, may_be_gcc) =
-        (env::utf8(command.cwd.clone())?, command.role != Role::Hipcc && command.language != Language::Hip);
-    let query = Query { cwd, search_path: search_path(command), read: read.clone(), may_be_gcc };
+    ask(command, read, work, false)
+}
+
+/// Does the same for a compile that has just ended, and adds to `listed` the headers that the compiler left out.
+pub fn scan_new(command: &CompilerCommand, listed: &mut Files, work: &Utf8Path) -> Result<Includes> {
+    let includes = ask(command, listed, work, true)?;
+    if includes.skipped.0.is_empty() {
+        return Ok(includes);
+    }
+    *listed = listed.paths().chain(includes.skipped.paths()).collect();
+    scan(command, listed, work)
+}
+
+fn ask(command: &CompilerCommand, read: &Files, work: &Utf8Path, wants_skipped: bool) -> Result<Includes> {
+    let cwd = env::utf8(command.cwd.clone())?;
+    let query = Query { cwd, search_path: search_path(command), read: read.clone(), wants_skipped };
     // `wheelkiln shell` has no driver, and a cleaner of temporary files may remove a driver's socket.
     match env::var(SCANNER_VARIABLE).and_then(|socket| server::ask(socket.as_ref(), &query).ok()) {
         Some(includes) => Ok(includes),

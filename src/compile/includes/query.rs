@@ -30,12 +30,14 @@ impl FromIterator<Utf8PathBuf> for Files {
 }
 
 /// The state of a compile's sources and headers.
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Includes {
     /// Changes whenever the preprocessor could see other text.
     pub digest: Digest,
     /// False if a file is gone, or if the assembler reads files of its own.
     pub is_complete: bool,
+    /// The headers that the compiler skipped and did not list, if the query asked for them. The digest leaves them out.
+    pub skipped: Files,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +45,5 @@ pub struct Query {
     pub cwd: Utf8PathBuf,
     pub search_path: Vec<String>,
     pub read: Files,
-    /// Whether the compiler may be gcc. HIP's is always clang.
-    pub may_be_gcc: bool,
+    pub wants_skipped: bool,
 }

@@ -7,7 +7,7 @@ use camino::Utf8Path;
 use rustc_hash::FxHashMap;
 
 use super::contents::Contents;
-use super::query::{Includes, Query};
+use super::query::{Files, Includes, Query};
 use super::search::{Candidates, Listings};
 use crate::compile::outside::Recorder;
 use crate::error::Result;
@@ -47,43 +47,55 @@ impl Scanner {
             file.contents.unlisted_names.iter().for_each(|name| wanted.add_name(name.as_ref()));
             is_complete &= file.contents.embedded.is_empty();
         }
+        let has_built_names = read.iter().any(|file| file.contents.builds_names);
 
-        let beside_includers = query.read.0.keys();
-        let listings = wanted
-            .search(query.search_path.iter().chain(beside_includers), |folder| self.list(&query.cwd.join(folder)));
+        let listings = self.search(query, &wanted);
         let (mut found, mut precompiled) = (Vec::new(), Vec::new());
         for (folder, names) in &listings {
-            found.extend(names.iter().filter(|name| wanted.has_file(name)).flat_map(|name| [folder.as_str(), name]));
+            let candidates = names.iter().filter(|name| has_built_names || wanted.has_file(name));
+            found.extend(candidates.flat_map(|name| [folder.as_str(), name]));
             // A compiler lists neither a project's own precompiled header nor what went into it.
             precompiled.extend(self.read(&query.cwd, folder, names.iter().filter(|name| is_precompiled(name))));
         }
 
-        let copies = if query.may_be_gcc { self.skipped_copies(query, &read, &listings) } else { Vec::new() };
-        let files: Vec<_> = read.iter().chain(&precompiled).chain(&copies).collect();
+        let files: Vec<_> = read.iter().chain(&precompiled).collect();
         self.record(&query.cwd, &files, &listings)?;
         let contents = files.iter().flat_map(|file| [file.folder, file.name, file.contents.digest.as_str()]);
-        Ok(Includes { digest: Digest::of_parts(contents.chain(found)), is_complete })
+        let digest = Digest::of_parts(contents.chain(found));
+        let skipped = if query.wants_skipped { self.skipped(query, &read) } else { Files::default() };
+        Ok(Includes { digest, is_complete, skipped })
     }
 
-    /// gcc neither reads nor lists a `#pragma once` header with the same text and time as one that it has read.
-    fn skipped_copies<'a>(&self, query: &Query, read: &[File], listings: &'a Listings) -> Vec<File<'a>> {
-        let mut by_name = FxHashMap::<_, Vec<_>>::default();
-        for file in read.iter().filter(|file| file.contents.has_pragma_once) {
-            by_name.entry(file.name).or_default().push(file);
+    fn search(&self, query: &Query, wanted: &Candidates) -> Listings {
+        let beside_includers = query.read.0.keys();
+        wanted.search(query.search_path.iter().chain(beside_includers), |folder| self.list(&query.cwd.join(folder)))
+    }
+
+    /// A compiler neither reads nor lists a `#pragma once` header that it takes for one that it has read. For clang that
+    /// is a link, and for gcc any file with the same text and time.
+    fn skipped(&self, query: &Query, read: &[File]) -> Files {
+        let mut wanted = Candidates::default();
+        let mut by_text = FxHashMap::<_, Vec<_>>::default();
+        query.read.0.iter().for_each(|(folder, names)| wanted.add_read(folder.as_ref(), names));
+        for file in read {
+            file.contents.included_names.iter().for_each(|name| wanted.add_name(name.as_ref()));
+            if file.contents.has_pragma_once {
+                by_text.entry(file.contents.digest.as_str()).or_default().push(file);
+            }
         }
-        let time = |file: &File| query.cwd.join(file.folder).join(file.name).metadata().ok().map(|file| file.mtime());
-        let is_copy = |copy: &File| {
-            let originals = &by_name[copy.name];
-            originals.iter().all(|file| file.stamp != copy.stamp)
-                && originals.iter().any(|file| file.contents.digest == copy.contents.digest && time(file) == time(copy))
+        let path = |file: &File| Utf8Path::new(file.folder).join(file.name);
+        let time = |file: &File| query.cwd.join(path(file)).metadata().ok().map(|file| file.mtime());
+        let is_skipped = |copy: &File| {
+            by_text.get(copy.contents.digest.as_str()).is_some_and(|originals| {
+                originals.iter().all(|file| (file.name, file.stamp) != (copy.name, copy.stamp))
+                    && originals.iter().any(|file| time(file) == time(copy))
+            })
         };
-        let namesakes = listings.iter().flat_map(|(folder, names)| {
-            let is_elsewhere = |name: &&String| {
-                by_name.get(name.as_str()).is_some_and(|files| files.iter().all(|file| file.folder != folder))
-            };
-            self.read(&query.cwd, folder, names.iter().filter(is_elsewhere))
+        let listings = self.search(query, &wanted);
+        let found = listings.iter().flat_map(|(folder, names)| {
+            self.read(&query.cwd, folder, names.iter().filter(|name| wanted.has_file(name)))
         });
-        namesakes.filter(is_copy).collect()
+        found.filter(is_skipped).map(|file| path(&file)).collect()
     }
 
     /// Leaves out the files that cannot be read.

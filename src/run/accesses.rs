@@ -42,6 +42,7 @@ enum Access {
     /// Only asks about a path, as `stat` does.
     Probe,
     Write,
+    Remove,
     Run,
     /// Runs a program with another `LD_PRELOAD`.
     RunUnseen,
@@ -61,6 +62,7 @@ impl Access {
             "r" => Self::Read,
             "s" => Self::Probe,
             "w" => Self::Write,
+            "d" => Self::Remove,
             "x" => Self::Run,
             "u" => Self::RunUnseen,
             "n" => Self::Network,
@@ -173,14 +175,13 @@ impl<'a> AccessWatch<'a> {
     fn take(&mut self, entry: &str) -> Option<()> {
         let (kind, rest) = entry.split_at_checked(1)?;
         let (time, path) = rest.split_once(' ')?;
-        if let Some((written, removed)) = time.split_once('-') {
-            let (written, removed) = (written.parse().ok().filter(|time| *time != 0)?, removed.parse().ok()?);
-            self.removals.push(Removal { path: path.into(), written, removed });
-            return Some(());
-        }
+        let (time, now) = time.split_once('-').unwrap_or((time, ""));
         let (kind, time, path) = (Access::parse(kind)?, time.parse().ok()?, Utf8Path::new(path));
         let (name, used) = (path.file_name().unwrap_or_default().to_owned(), &mut self.recorder.unsaved);
         match kind {
+            Access::Remove if time != 0 => {
+                self.removals.push(Removal { path: path.into(), written: time, removed: now.parse().ok()? });
+            }
             Access::Network if !self.may_download => _ = used.unseen.insert(Unseen::Network),
             Access::Variable if shell::may_pass(path.as_str()) => used.add(path.to_owned(), State::Unset),
             // A module's variables reach a build unasked, so only this tells the cache of wheels which of them matter.
@@ -189,7 +190,7 @@ impl<'a> AccessWatch<'a> {
             {
                 used.add(path.to_owned(), State::of_variable(path.as_str())?);
             }
-            Access::Network | Access::Variable | Access::Value => {}
+            Access::Remove | Access::Network | Access::Variable | Access::Value => {}
             Access::Library => used.add(Search::Library(name.clone()).result(), State::Found(Search::Library(name))),
             _ => {
                 if kind == Access::RunUnseen || (kind == Access::Run && takes_no_library(path)) {

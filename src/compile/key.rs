@@ -181,7 +181,7 @@ fn compilers(wrapper: &Wrapper, command: &CompilerCommand) -> Vec<String> {
     for path in named.iter().filter_map(|path: &String| Utf8Path::new(path).canonicalize_utf8().ok()) {
         let parts = ["as", "cc1", "cc1plus", "gcc", "specs"].map(|name| path.join(name));
         // The component's other programs are wrappers, of compilers that the wrapper's identity covers.
-        if path.starts_with(wrapper.dir.join("tree")) {
+        if path.starts_with(&wrapper.tree) {
             of_project.extend(parts.iter().chain([&path]).filter_map(|path| hashing::file(path).ok()));
         } else if !path.starts_with(&wrapper.dir) {
             programs.extend(parts.into_iter().chain([path]));

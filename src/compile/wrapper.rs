@@ -45,6 +45,8 @@ pub struct Wrapper {
     pub identity: Digest,
     /// The component's folder. Its siblings are the other components' folders.
     pub dir: Utf8PathBuf,
+    /// The component's build tree.
+    pub tree: Utf8PathBuf,
     /// Folders of this host, each with the name that objects give it.
     pub aliases: Vec<(Utf8PathBuf, String)>,
     /// Whether the HIP compiler knows `-cuid`.

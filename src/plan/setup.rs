@@ -169,6 +169,7 @@ fn wrapper(
             cuda_clang: build.cuda_clang.clone(),
         }),
         dir: dir.0.clone(),
+        tree: dir.tree(),
         has_cuid: matches!(&build.toolkit, Some(Toolkit::Rocm(rocm)) if rocm.hip[0] >= HIP_WITH_CUID),
         lacks_source_name: matches!(&build.toolkit, Some(Toolkit::Cuda(cuda)) if cuda.version < CUDA_WITH_SOURCE_NAME),
     };

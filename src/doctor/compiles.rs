@@ -171,9 +171,8 @@ impl Exam<'_> {
         let targets = arch.iter().map(Arch::as_compiler_option);
         match toolkit {
             Toolkit::Rocm(rocm) => {
-                let files = ["-MD", "-MF", "probe.d", "-c", "probe.hip", "-o", "probe.o"].map(str::to_owned);
-                let command = [rocm.root.join("bin/hipcc").into()].into_iter().chain(targets).chain(files).collect();
-                Probe::new("probe.hip", &format!("#include <hip/hip_runtime.h>\n{KERNEL}"), vec![command])
+                let compiler = [rocm.root.join("bin/hipcc").into()].into_iter().chain(targets);
+                Probe::compile("probe.hip", &format!("#include <hip/hip_runtime.h>\n{KERNEL}"), compiler)
             }
             Toolkit::Cuda(cuda) => {
                 let host = self.compiler.first().into_iter().flat_map(|host| ["-ccbin".to_owned(), host.clone()]);

@@ -33,8 +33,6 @@ pub struct Cuda {
     pub libraries: Utf8PathBuf,
     /// Whether it has the headers of cuBLAS and its like, and not only the compiler and the runtime.
     pub has_libraries: bool,
-    /// Whether it declares functions that the host's glibc declares differently.
-    pub clashes_with_glibc: bool,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The toolkit's stubs for the driver's libraries that this host lacks, each with its soname.
@@ -97,7 +95,6 @@ impl Cuda {
         Some(Self {
             stubs: stubs(&libraries),
             has_libraries: ["cublas_v2.h", "cusolverDn.h", "cusparse.h"].iter().all(|name| headers.join(name).exists()),
-            clashes_with_glibc: clashes_with_glibc(&headers),
             nvcc,
             version,
             newest_gcc: newest_gcc(&headers),
@@ -124,7 +121,7 @@ impl Cuda {
             search_paths.push(("LIBRARY_PATH", folder.join(DRIVER)));
         }
         let mut files = Vec::new();
-        if self.clashes_with_glibc {
+        if self.clashes_with_glibc() {
             let (headers, (name, text)) = (folder.join("glibc"), GLIBC_HEADER);
             files.push((headers.join(name), text.to_owned()));
             search_paths.push(("CPATH", headers));
@@ -141,18 +138,19 @@ impl Cuda {
 
     /// Compiles `source` with the headers that a build would get.
     pub fn probe(&self, source: &str, options: impl IntoIterator<Item = String>) -> Probe {
-        let files = ["-I.", "-MD", "-MF", "probe.d", "-c", "probe.cu", "-o", "probe.o"].map(str::to_owned);
-        let command = [self.nvcc.to_string()].into_iter().chain(options).chain(files).collect();
-        let (mut probe, (name, text)) = (Probe::new("probe.cu", source, vec![command]), GLIBC_HEADER);
-        probe.files.extend(self.clashes_with_glibc.then(|| (name, text.to_owned())));
+        let compiler = [self.nvcc.to_string(), "-I.".to_owned()].into_iter().chain(options);
+        let (mut probe, (name, text)) = (Probe::compile("probe.cu", source, compiler), GLIBC_HEADER);
+        probe.files.extend(self.clashes_with_glibc().then(|| (name, text.to_owned())));
         probe
     }
-}
 
-/// `rsqrt` is the last of the functions in `mathcalls.h` that CUDA came to declare as glibc does.
-fn clashes_with_glibc(headers: &Utf8Path) -> bool {
-    std::fs::read_to_string(headers.join("crt/math_functions.h")).is_ok_and(|text| text.contains(" rsqrt(double x);"))
-        && host_libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
+    /// Whether the toolkit declares functions that the host's glibc declares differently. `rsqrt` is the last of those
+    /// in `mathcalls.h` that CUDA came to declare as glibc does.
+    fn clashes_with_glibc(&self) -> bool {
+        let text = std::fs::read_to_string(self.headers.join("crt/math_functions.h"));
+        text.is_ok_and(|text| text.contains(" rsqrt(double x);"))
+            && host_libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
+    }
 }
 
 fn lacks_link_names(libraries: &Utf8Path) -> bool {

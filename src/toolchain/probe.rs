@@ -25,6 +25,12 @@ impl Probe {
     pub fn new(file: &'static str, source: &str, commands: Vec<Vec<String>>) -> Self {
         Self { files: vec![(file, source.to_owned())], commands }
     }
+
+    /// Makes an object of `source`. `compiler` is the program with its options.
+    pub fn compile(file: &'static str, source: &str, compiler: impl Iterator<Item = String>) -> Self {
+        let files = ["-MD", "-MF", "probe.d", "-c", file, "-o", "probe.o"].map(str::to_owned);
+        Self::new(file, source, vec![compiler.chain(files).collect()])
+    }
 }
 
 pub struct Prober<'a> {

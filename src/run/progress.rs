@@ -89,7 +89,9 @@ impl Tracker {
 }
 
 fn count(line: &str) -> Option<(u64, u64)> {
-    let (done, total) = line.trim_start().strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
+    let (count, action) = line.trim_start().strip_prefix('[')?.split_once(']')?;
+    // Cython counts in the same way, but the compiles come after its last file.
+    let (done, total) = count.split_once('/').filter(|_| !action.starts_with(" Cythonizing"))?;
     Some((done.parse().ok()?, total.parse().ok()?)).filter(|(done, total)| done <= total)
 }
 
@@ -108,6 +110,7 @@ mod tests {
         tracker.read("[91/121] hits", start + Duration::from_secs(3));
         assert_eq!(tracker.progress().seconds_left, None);
         tracker.read("[101/121] ten real ones", start + Duration::from_secs(100));
+        tracker.read("[18/62] Cythonizing a.pyx", start + Duration::from_secs(400));
         tracker.read("[see/this] is no count", start + Duration::from_secs(500));
         assert_eq!(tracker.progress(), Progress { done: 101, total: Some(121), seconds_left: Some(200) });
 

@@ -68,26 +68,32 @@ pub fn solve(store: &Store, specs: &BTreeSet<String>) -> Result<BTreeMap<String,
     let options = ["--dry-run", "--json", "--no-pin", "--override-channels", "--channel", &micromamba.channel];
     let said = micromamba.create(&store.folder().join("unused")).args(options).args(specs).output()?;
     let answer: Answer = serde_json::from_str(&said.stdout).unwrap_or_default();
-    let request = specs.iter().map(String::as_str).collect::<Vec<_>>().join(" ");
     let log: Vec<_> =
         answer.log_history.iter().map(|entry| entry.message.as_str()).chain([said.stderr.as_str()]).collect();
     if !answer.solver_problems.is_empty() {
-        // The solver's tree lists every build that it tried. Its top branches are the specs that were asked for.
-        let branches = log
-            .iter()
-            .flat_map(|text| text.lines())
-            .filter_map(|line| line.strip_prefix("    ")?.strip_prefix(['├', '└']));
-        let reasons = branches.map(|line| line.trim_start_matches(['─', ' '])).filter(|line| line.contains(" not "));
-        let error = Error::input(format!("conda-forge has no packages that satisfy all of: {request}"));
-        return Err(reasons.fold(error, Error::note).help("choose other versions with --tool"));
+        return Err(conflict(specs, &log.join("\n")));
     }
     if !answer.success {
+        let request = specs.iter().map(String::as_str).collect::<Vec<_>>().join(" ");
         return Err(micromamba.failure(store, &format!("look up {request}"), &log.join("\n")));
     }
     let pin = |SolvedPackage { name, version, build, subdir, file, sha256, size }| {
         (name, Pinned { version, build, file: format!("{subdir}/{file}"), sha256, size })
     };
     Ok(answer.actions.link.into_iter().map(pin).collect())
+}
+
+/// The solver's tree lists every build that it tried. Its top branches are those of `specs` that conflict.
+fn conflict(specs: &BTreeSet<String>, log: &str) -> Error {
+    let branches = log.lines().filter_map(|line| line.strip_prefix("    ")?.strip_prefix(['├', '└']));
+    let branches: Vec<_> = branches.map(|line| line.trim_start_matches(['─', ' '])).collect();
+    let name = |spec: &str| spec.split([' ', '=', '<', '>', '[']).next().map(str::to_owned);
+    let is_involved = |spec: &&str| branches.is_empty() || branches.iter().any(|branch| name(branch) == name(spec));
+    let involved = specs.iter().map(String::as_str).filter(is_involved).collect::<Vec<_>>().join(" ");
+    let error = Error::input(format!("conda-forge has no packages that satisfy all of: {involved}"));
+    let reasons =
+        branches.iter().copied().filter(|line| line.contains(" not ") && !line.contains("previously reported"));
+    reasons.fold(error, Error::note).help("choose other versions with --tool; a mirror may have only some releases")
 }
 
 pub fn install(store: &Store, toolchain: &Downloaded, missing: &[&Pinned], claim: &Claim) -> Result<()> {
@@ -226,4 +232,20 @@ fn download_program(store: &Store, channel: &str) -> Result<Utf8PathBuf> {
             .try_for_each(|archive| source::unpack_file(archive, &folder))?;
     }
     Ok(program)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_conflict_names_only_its_own_packages() {
+        let log = "    The following packages are incompatible
+    ├─ cuda-nvml-dev =* * is installable with the potential options
+    │  └─ cuda-nvml-dev 13.1.115 would require
+    └─ cuda-version =13.0 * is not installable because it conflicts with any installable versions previously reported.";
+        let specs = ["cuda-cccl", "cuda-nvml-dev", "cuda-version=13.0"].map(str::to_owned).into();
+        let error = conflict(&specs, log).to_string();
+        assert!(error.ends_with("all of: cuda-nvml-dev cuda-version=13.0"), "{error}");
+    }
 }

@@ -22,6 +22,7 @@ usage() {
 
 Making and entering the Debian root needs root; wheelkiln runs inside as nobody.
 WHEELKILN names the program to use; by default this checkout's is built.
+PEER may name another wheelkiln, which rerun then times too, after a first build of its own.
 With CPU_ONLY=1, build, elsewhere and rerun work on torch alone with no GPU code, which takes half as long.
 EOF
 }
@@ -115,6 +116,13 @@ for wheel in map(zipfile.ZipFile, pathlib.Path("artifacts").glob("*.whl")):
         sys.exit(f"error: {named} name the work folder")')
 }
 
+time_reruns() {
+    chown -R nobody "$dir/pytorch/aten"
+    rm -f "$dir/bin/peer"
+    [[ -z ${PEER:-} ]] || install "$PEER" "$dir/bin/peer"
+    run_inside rerun.py "${build_options[@]}"
+}
+
 # Runs a script of ours inside, where the checkout cannot be seen.
 run_inside() {
     local name=$1
@@ -138,7 +146,7 @@ case ${2:-all} in
     costs) "$0" "$dir" trace | python3 "$scripts/real/pytorch.d/export_costs.py" "${3:?cpu or gpu}" ;;
     sample) run_inside sample_files.py ;;
     operators) run_inside compare_operators.py ;;
-    rerun) chown -R nobody "$dir/pytorch/aten"; run_inside rerun.py "${build_options[@]}" ;;
+    rerun) time_reruns ;;
     enter) enter "${@:3}" ;;
     *) echo "unknown step: $2" >&2; exit 2 ;;
 esac

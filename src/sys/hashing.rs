@@ -66,6 +66,15 @@ impl DigestCache {
     }
 
     pub(super) fn digest_with(&self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
+        self.remember(path, metadata, || file(path))
+    }
+
+    /// A stop does not interrupt this, since what a stopped step has read must still be recorded.
+    pub(super) fn digest_small(&self, path: &Utf8Path, metadata: &Metadata) -> Result<Digest> {
+        self.remember(path, metadata, || Ok(Digest::of(fs_err::read(path)?)))
+    }
+
+    fn remember(&self, path: &Utf8Path, metadata: &Metadata, read: impl FnOnce() -> Result<Digest>) -> Result<Digest> {
         let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
         if let Some((known, digest)) = hold(&self.0).files.get(path.as_str())
             && *known == stamp
@@ -73,7 +82,7 @@ impl DigestCache {
             return Ok(digest.clone());
         }
         let is_settled = stamp::is_settled(metadata.ctime());
-        let digest = file(path)?;
+        let digest = read()?;
         if is_settled {
             let mut known = hold(&self.0);
             known.files.insert(path.to_string(), (stamp, digest.clone()));

@@ -89,7 +89,9 @@ impl State {
             Ok(metadata) if metadata.len() > LARGEST_DIGESTED => {
                 Self::LargeFile { size: metadata.len(), written: (metadata.mtime(), metadata.mtime_nsec()) }
             }
-            Ok(metadata) if metadata.is_file() => digests.digest_with(path, &metadata).map_or(Self::Absent, Self::File),
+            Ok(metadata) if metadata.is_file() => {
+                digests.digest_small(path, &metadata).map_or(Self::Absent, Self::File)
+            }
             _ => Self::Absent,
         }
     }

@@ -1,6 +1,7 @@
 //! Finds CUDA in NVIDIA's layout, conda's or a distribution's, and presents it to a build in NVIDIA's.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use pep440_rs::Version;
@@ -33,6 +34,8 @@ pub struct Cuda {
     pub libraries: Utf8PathBuf,
     /// Whether it has the headers of cuBLAS and its like, and not only the compiler and the runtime.
     pub has_libraries: bool,
+    /// The answer of [`Self::clashes_with_glibc`], which every component's plan and probe asks for.
+    glibc_clash: OnceLock<bool>,
     /// The other parts, each under the path at which NVIDIA's layout has it.
     pub parts: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The toolkit's stubs for the driver's libraries that this host lacks, each with its soname.
@@ -95,6 +98,7 @@ impl Cuda {
         Some(Self {
             stubs: stubs(&libraries),
             has_libraries: ["cublas_v2.h", "cusolverDn.h", "cusparse.h"].iter().all(|name| headers.join(name).exists()),
+            glibc_clash: OnceLock::new(),
             nvcc,
             version,
             newest_gcc: newest_gcc(&headers),
@@ -147,9 +151,11 @@ impl Cuda {
     /// Whether the toolkit declares functions that the host's glibc declares differently. `rsqrt` is the last of those
     /// in `mathcalls.h` that CUDA came to declare as glibc does.
     fn clashes_with_glibc(&self) -> bool {
-        let text = std::fs::read_to_string(self.headers.join("crt/math_functions.h"));
-        text.is_ok_and(|text| text.contains(" rsqrt(double x);"))
-            && host_libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
+        *self.glibc_clash.get_or_init(|| {
+            let text = std::fs::read_to_string(self.headers.join("crt/math_functions.h"));
+            text.is_ok_and(|text| text.contains(" rsqrt(double x);"))
+                && host_libraries::glibc().is_some_and(|version| version >= Version::new([2, 41]))
+        })
     }
 }
 

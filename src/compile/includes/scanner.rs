@@ -74,15 +74,16 @@ impl Scanner {
     /// A compiler neither reads nor lists a `#pragma once` header that it takes for one that it has read. For clang that
     /// is a link, and for gcc any file with the same text and time.
     fn skipped(&self, query: &Query, read: &[File]) -> Files {
-        let mut wanted = Candidates::default();
         let mut by_text = FxHashMap::<_, Vec<_>>::default();
-        query.read.0.iter().for_each(|(folder, names)| wanted.add_read(folder.as_ref(), names));
-        for file in read {
-            file.contents.included_names.iter().for_each(|name| wanted.add_name(name.as_ref()));
-            if file.contents.has_pragma_once {
-                by_text.entry(file.contents.digest.as_str()).or_default().push(file);
-            }
+        for file in read.iter().filter(|file| file.contents.has_pragma_once) {
+            by_text.entry(file.contents.digest.as_str()).or_default().push(file);
         }
+        if by_text.is_empty() {
+            return Files::default();
+        }
+        let mut wanted = Candidates::default();
+        query.read.0.iter().for_each(|(folder, names)| wanted.add_read(folder.as_ref(), names));
+        read.iter().flat_map(|file| &file.contents.included_names).for_each(|name| wanted.add_name(name.as_ref()));
         let path = |file: &File| Utf8Path::new(file.folder).join(file.name);
         let time = |file: &File| query.cwd.join(path(file)).metadata().ok().map(|file| file.mtime());
         let is_skipped = |copy: &File| {

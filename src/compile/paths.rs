@@ -21,9 +21,11 @@ const ANY_CURRENT_FOLDER: &str = "/proc/self/cwd";
 /// Covers `__FILE__` as well as debug information. gcc before 8 and clang before 10 know only the second option.
 const FILE_MAP: &str = "-ffile-prefix-map";
 const DEBUG_MAP: &str = "-fdebug-prefix-map";
-/// Stand for the work folder in stored text, as it is and as make escapes it. No path holds a NUL.
-const PLAIN_ROOT: &str = "\0p";
-const ESCAPED_ROOT: &str = "\0e";
+/// Stands for the work folder in stored text. No path holds a NUL.
+const MARK: char = '\0';
+/// One of these follows the mark, for the folder's name as it is or as make escapes it.
+const PLAIN: char = 'p';
+const ESCAPED: char = 'e';
 
 /// Folders, each with the name that objects give it. They differ from host to host, so no cache key holds them.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -85,12 +87,19 @@ pub fn relative(path: &Path, root: &Path, cwd: &Path) -> Option<PathBuf> {
 
 /// Puts a placeholder for `root` in a word or a dependency file.
 pub fn hide(text: &str, root: &Utf8Path) -> String {
-    text.replace(&make::escape(root.as_str()), ESCAPED_ROOT).replace(root.as_str(), PLAIN_ROOT)
+    text.replace(&make::escape(root.as_str()), &format!("{MARK}{ESCAPED}"))
+        .replace(root.as_str(), &format!("{MARK}{PLAIN}"))
 }
 
 /// Undoes [`hide`] in a dependency file, for this work folder or another.
 pub fn restore(text: &str, root: &Utf8Path) -> String {
-    text.replace(ESCAPED_ROOT, &make::escape(root.as_str())).replace(PLAIN_ROOT, root.as_str())
+    let (escaped, mut parts) = (make::escape(root.as_str()), text.split(MARK));
+    let start = parts.next().unwrap_or_default();
+    let with_root = |part| match str::strip_prefix(part, ESCAPED) {
+        Some(rest) => [escaped.as_str(), rest],
+        None => [root.as_str(), part.strip_prefix(PLAIN).unwrap_or(part)],
+    };
+    std::iter::once(start).chain(parts.flat_map(with_root)).collect()
 }
 
 #[cfg(test)]

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The text is inline, since checking one object visits the digests of thousands of headers.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Digest(String);
+pub struct Digest([u8; 64]);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -25,24 +26,27 @@ impl Digest {
     }
 
     pub fn finish(hasher: Sha256) -> Self {
-        Self(hex::encode(hasher.finalize()))
+        let mut text = [0; 64];
+        hex::encode_to_slice(hasher.finalize(), &mut text).expect("32 bytes are 64 digits");
+        Self(text)
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        (text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit())).then(|| Self(text.to_lowercase()))
+        let digits = <[u8; 64]>::try_from(text.as_bytes()).ok()?;
+        digits.iter().all(u8::is_ascii_hexdigit).then(|| Self(digits.map(|digit| digit.to_ascii_lowercase())))
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        str::from_utf8(&self.0).expect("a digest is hexadecimal")
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        hex::decode(&self.0).expect("a digest is hexadecimal")
+        hex::decode(self.0).expect("a digest is hexadecimal")
     }
 
     /// Enough of the digest to name a folder.
     pub fn short(&self) -> &str {
-        self.0.get(..16).unwrap_or(&self.0)
+        &self.as_str()[..16]
     }
 }
 
@@ -57,6 +61,18 @@ impl TryFrom<String> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Digest").field(&self.as_str()).finish()
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
     }
 }

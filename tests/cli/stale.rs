@@ -98,11 +98,14 @@ fn a_file_that_the_compiler_does_not_list_is_an_input_too() {
         "echo '#include <p.h>\n#include <q.h>' > i/v.h; echo '#pragma once\n#define V 1' > i/p.h; ln -s p.h i/q.h";
     let built =
         "echo '#define HAS(x) __has_include(<x.h>)\n#if HAS(new)\n#define V 2\n#else\n#define V 1\n#endif' > i/v.h";
+    let passed_on = "echo '#define HAS(x) __has_include(x)\n#define NAME(x) <x.h>' > i/has.h
+        echo '#include <has.h>\n#if HAS(NAME(new))\n#define V 2\n#else\n#define V 1\n#endif' > i/v.h";
     let assembler = "echo '#!/bin/sh\nfor last; do :; done; sed -i s/777/1/ \"$last\"; exec /usr/bin/as \"$@\"' > i/as; chmod +x i/as";
     let cases = [
         ("-Ii -include j/v.h -include i/v.h", once, "sed -i s/1/2/ i/v.h"),
         ("-Ii", link, "rm i/q.h; echo '#undef V\n#define V 2' > i/q.h"),
         ("-Ii", built, "touch i/new.h"),
+        ("-Ii", passed_on, "touch i/new.h"),
         ("-Ii -Wp,@j/list", "touch i/v.h; echo -DV=1 > j/list", "echo -DV=2 > j/list"),
         ("-Ii/z -Ij/z", "echo '#include <../w.h>' > j/z/v.h; echo '#define V 1' > j/w.h", "echo '#define V 2' > i/w.h"),
         ("-Bi/ -Ij -DV=777", &format!("touch j/v.h; {assembler}"), "sed -i s,/1/,/2/, i/as"),

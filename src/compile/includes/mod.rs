@@ -7,6 +7,8 @@
 //! each header once and then only checks that it is unchanged.
 
 mod contents;
+mod macros;
+mod memo;
 mod query;
 mod scanner;
 mod search;
@@ -51,7 +53,7 @@ pub fn scan_new(command: &CompilerCommand, listed: &mut Files, work: &Utf8Path) 
 
 fn ask(command: &CompilerCommand, read: &Files, work: &Utf8Path, wants_skipped: bool) -> Result<Includes> {
     let cwd = env::utf8(command.cwd.clone())?;
-    let query = Query { cwd, search_path: search_path(command), read: read.clone(), wants_skipped };
+    let query = Query { cwd, search_path: search_path(command), read: Cow::Borrowed(read), wants_skipped };
     // `wheelkiln shell` has no driver, and a cleaner of temporary files may remove a driver's socket.
     match env::var(SCANNER_VARIABLE).and_then(|socket| server::ask(socket.as_ref(), &query).ok()) {
         Some(includes) => Ok(includes),

@@ -1,5 +1,6 @@
 //! What a launcher asks the scanner, and the answer.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -41,9 +42,9 @@ pub struct Includes {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Query {
+pub struct Query<'a> {
     pub cwd: Utf8PathBuf,
     pub search_path: Vec<String>,
-    pub read: Files,
+    pub read: Cow<'a, Files>,
     pub wants_skipped: bool,
 }

@@ -7,6 +7,8 @@ use camino::Utf8Path;
 use rustc_hash::FxHashMap;
 
 use super::contents::Contents;
+use super::macros;
+use super::memo::Memo;
 use super::query::{Files, Includes, Query};
 use super::search::{Candidates, Listings};
 use crate::compile::outside::Recorder;
@@ -47,7 +49,7 @@ impl Scanner {
             file.contents.unlisted_names.iter().for_each(|name| wanted.add_name(name.as_ref()));
             is_complete &= file.contents.embedded.is_empty();
         }
-        let has_built_names = read.iter().any(|file| file.contents.builds_names);
+        let has_built_names = macros::build_names(&read.iter().map(|file| &file.contents.calls));
 
         let listings = self.search(query, &wanted);
         let (mut found, mut precompiled) = (Vec::new(), Vec::new());
@@ -103,13 +105,12 @@ impl Scanner {
     fn read<'a>(&self, cwd: &Utf8Path, folder: &'a str, names: impl Iterator<Item = &'a String>) -> Vec<File<'a>> {
         let path = cwd.join(folder);
         let opened = OnceLock::new();
-        let read = |name: &'a String| {
-            let stamp = opened.get_or_init(|| Folder::open(&path)).as_ref()?.stamp_of_file(name)?;
-            let contents =
-                self.contents.get(stamp, || Some(Contents::of(&std::fs::read(path.join(name)).ok()?).into()))?;
-            Some(File { folder, name, stamp, contents })
-        };
-        names.filter_map(read).collect()
+        let stamp = |name: &String| opened.get_or_init(|| Folder::open(&path)).as_ref()?.stamp_of_file(name);
+        let (names, stamps): (Vec<_>, Vec<_>) = names.filter_map(|name| Some((name, stamp(name)?))).unzip();
+        let read = |index: usize| Some(Contents::of(&std::fs::read(path.join(names[index])).ok()?).into());
+        let contents = self.contents.get_all(&stamps, read);
+        let files = names.iter().zip(stamps).zip(contents);
+        files.filter_map(|((name, stamp), contents)| Some(File { folder, name, stamp, contents: contents? })).collect()
     }
 
     fn list(&self, folder: &Utf8Path) -> Arc<[String]> {
@@ -131,26 +132,4 @@ impl Scanner {
 
 fn is_precompiled(name: &str) -> bool {
     matches!(name.as_bytes(), [.., b'.', b'g' | b'p', b'c', b'h'])
-}
-
-/// What was worked out from a file or folder. Threads that ask for the same one wait for the first.
-struct Memo<T>(Mutex<FxHashMap<Stamp, Arc<OnceLock<T>>>>);
-
-impl<T> Default for Memo<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Clone> Memo<T> {
-    fn get(&self, stamp: Stamp, read: impl FnOnce() -> T) -> T {
-        if let Some(known) = hold(&self.0).get(&stamp).and_then(|slot| slot.get()) {
-            return known.clone();
-        }
-        if !stamp.is_settled() {
-            return read();
-        }
-        let slot = Arc::clone(hold(&self.0).entry(stamp).or_default());
-        slot.get_or_init(read).clone()
-    }
 }

@@ -61,6 +61,8 @@ def time_ninja() -> float:
 
 
 def main() -> None:
+    # This script and PEER are new on the build's PATH, which CMake has listed.
+    build(OURS)
     runs = [build(OURS) for _ in range(5)]
     if any(event["event"] == "step-started" for _, events in runs for event in events):
         sys.exit("error: the build was not up to date")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times random samples of a finished build's C++ and HIP files, as wheelkiln compiles them and as the recipe does.
+"""Times random samples of a finished build's C++ and GPU files, as wheelkiln compiles them and as the recipe does.
 
 Figures are CPU seconds. The precompiled headers are made anew, and each one's cost is shared over its whole group.
 """
@@ -13,9 +13,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from glob import translate  # type: ignore[attr-defined, unused-ignore]  # new in Python 3.13
 
-from torch_build import CORES, ENV, HOME, WITHOUT_LAUNCHER, File, all_files, measured_jobs
+from torch_build import CORES, ENV, HOME, IS_CUDA, WITHOUT_LAUNCHER, File, all_files, measured_jobs
 
-SAMPLES = {"C++": ((".cpp", ".cc"), 60), "HIP": ((".hip",), 8)}
+SAMPLES = {"C++": ((".cpp", ".cc"), 60), "GPU": ((".cu" if IS_CUDA else ".hip",), 8)}
 
 
 def groups(files: list[File]) -> dict[File, str]:

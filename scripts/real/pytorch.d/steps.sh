@@ -15,7 +15,7 @@ usage() {
   elsewhere          build again in another work folder, and compare the wheels
   trace              print each compile's and link's figures as CSV
   costs cpu|gpu      print the same as a table for profiles/data
-  sample             for ROCm: time samples of the C++ and HIP files against the recipe's way
+  sample             time samples of the C++ and GPU files against the recipe's way
   operators          time 30 CPU operators against gcc's
   rerun              time a build with nothing changed, and after an edit
   enter COMMAND...   run anything on that host

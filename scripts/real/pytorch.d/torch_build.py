@@ -15,7 +15,9 @@ CORES = len(os.sched_getaffinity(0))
 ENV: dict[str, str] = json.loads((HOME / "shell.json").read_text())["env"]
 # It makes the launcher step aside, as it does below another.
 WITHOUT_LAUNCHER = ENV | {"WHEELKILN_LEASED": "1"}
-GCC = "/usr/bin/g++-14"
+IS_CUDA = ENV.get("USE_CUDA") == "1"
+# CUDA 12.4 takes no later gcc.
+GCC = "/usr/bin/g++-13" if IS_CUDA else "/usr/bin/g++-14"
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class File:
     command: str
 
     def with_gcc(self) -> "File":
-        """The C++ file as the recipe compiles it, though with no warnings. HIP files have one compiler."""
+        """The file as the recipe compiles it, though with no warnings. HIP files have one compiler."""
         if self.source.endswith(".hip"):
             return self
-        options = self.command.split(f"{HOME}/bin/c++ ", 1)[1].replace("-fopenmp=libomp", "-fopenmp")
-        options = re.sub(r" (-W\S+|-Qunused-arguments|-fcolor-diagnostics)", "", options)
-        return File(self.source, self.output, f"{GCC} -w {options}")
+        command = re.sub(r"( -Xcompiler)? (-W\S+|-Qunused-arguments|-fcolor-diagnostics)", "", self.command)
+        command = command.replace("-fopenmp=libomp", "-fopenmp")
+        if self.source.endswith(".cu"):
+            return File(self.source, self.output, re.sub(r"-ccbin=\S+", f"-ccbin={GCC} -w", command))
+        return File(self.source, self.output, f"{GCC} -w {command.split(f'{HOME}/bin/c++ ', 1)[1]}")
 
     def compile(self, env: dict[str, str], keep_as: Path | None = None) -> float:
         """Returns the CPU seconds."""

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
@@ -46,16 +46,25 @@ pub fn address() -> Result<String> {
 /// In the order in which conda reads them.
 fn settings_files() -> Vec<Utf8PathBuf> {
     let at_home = |name: &str| Utf8PathBuf::from(env::expand_home(&format!("~/{name}")));
-    let named = |variable: &str| env::var(variable).filter(|path| !path.is_empty()).map(Utf8PathBuf::from);
-    let within = |folder: Utf8PathBuf| FOLDER_FILES.map(|pattern| files::matching(&folder, pattern)).concat();
-    // `conda init` exports only the program, which is in the installation's `bin`.
-    let of_program = named("CONDA_EXE").and_then(|program| Some(program.parent()?.parent()?.to_owned()));
-    let roots = of_program.into_iter().chain(ROOT_VARIABLES.into_iter().filter_map(named));
-    let folders = SYSTEM_FOLDERS.map(Utf8PathBuf::from).into_iter().chain(roots).chain(USER_FOLDERS.map(at_home));
-    let mut paths: Vec<_> = folders.flat_map(within).chain(USER_FILES.map(at_home)).collect();
+    let mut paths: Vec<_> = SYSTEM_FOLDERS.into_iter().flat_map(within).chain(installation_files()).collect();
+    paths.extend(USER_FOLDERS.map(at_home).into_iter().flat_map(within).chain(USER_FILES.map(at_home)));
     paths.extend(named("CONDA_PREFIX").into_iter().flat_map(within));
     paths.extend(["CONDARC", "MAMBARC"].into_iter().filter_map(named));
     paths
+}
+
+pub fn installation_files() -> impl Iterator<Item = Utf8PathBuf> {
+    // `conda init` exports only the program, which is in the installation's `bin`.
+    let of_program = named("CONDA_EXE").and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+    of_program.into_iter().chain(ROOT_VARIABLES.into_iter().filter_map(named)).flat_map(within)
+}
+
+fn named(variable: &str) -> Option<Utf8PathBuf> {
+    env::var(variable).filter(|path| !path.is_empty()).map(Utf8PathBuf::from)
+}
+
+fn within(folder: impl AsRef<Utf8Path>) -> Vec<Utf8PathBuf> {
+    FOLDER_FILES.map(|pattern| files::matching(folder.as_ref(), pattern)).concat()
 }
 
 fn parse(text: &str) -> Result<CondaSettings, serde_yaml_ng::Error> {

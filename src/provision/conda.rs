@@ -177,6 +177,9 @@ impl Micromamba {
             let own = Utf8PathBuf::from(env::expand_home(&format!("~/{name}")));
             own.exists().then(|| files::link(&folder.join(name), &own)).transpose()?;
         }
+        for (number, own) in channel::installation_files().enumerate() {
+            files::link(&folder.join(format!("root/condarc.d/{number}.yml")), &own)?;
+        }
         fs_err::create_dir_all(cache)?;
         let process = Process::new(env::program("micromamba").map_or_else(|| download_program(store, &channel), Ok)?)
             .without(&["CONDA_PREFIX", "CONDA_SUBDIR", "XDG_CACHE_HOME"])

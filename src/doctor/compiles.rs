@@ -223,6 +223,9 @@ impl Exam<'_> {
         let toolkit = self.build.toolkit.iter();
         command.extend(toolkit.clone().flat_map(Toolkit::headers).map(|folder| format!("-I{folder}")));
         command.extend(toolkit.flat_map(Toolkit::run_time_libraries).map(|folder| format!("-L{folder}")));
+        if let Some(Toolkit::Cuda(cuda)) = &self.build.toolkit {
+            command.push(format!("-L{}/stubs", cuda.libraries));
+        }
         let roots = package.iter().flat_map(|package| &package.roots).filter_map(|name| self.prober.env.get(name));
         for root in roots.flat_map(|list| list.split(':')) {
             command.extend([format!("-I{root}"), format!("-I{root}/include")]);

@@ -10,6 +10,7 @@ pub mod layout;
 pub mod probe;
 pub mod programs;
 pub mod rocm;
+mod rocm_sdk;
 mod toolkit;
 
 pub use self::toolkit::{Toolkit, arch_variables, target_variables};

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::compilers::Compilers;
 use super::layout::Layout;
 use super::programs::{defined_number, first_match, identity, roots_of};
+use super::rocm_sdk::PipSdk;
 use crate::error::{Error, Lack, Result};
 use crate::model::arch::{Arch, Target};
 use crate::model::compiler::Role;
 use crate::model::digest::Digest;
 use crate::model::shell;
 use crate::sys::process::Process;
-use crate::sys::{env, files, store};
+use crate::sys::{files, store};
 
 /// Without this variable, hipcc may take any nvcc that it finds for the platform.
 pub const PLATFORM_VARIABLE: &str = "HIP_PLATFORM";
@@ -57,16 +58,17 @@ impl Rocm {
             });
         }
         let usual = files::matching(Utf8Path::new("/opt"), "rocm-*").into_iter().chain(["/opt/rocm".into()]).rev();
-        let from_pip = || Self::at(&pip_root(python)?, cache);
+        let sdk = PipSdk::find(python);
+        let from_pip = sdk.as_ref().map(PipSdk::root).transpose()?.flatten();
+        let of_host = || roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::in_or_below(&root, cache));
         // A ROCm from pip comes first: whoever installed it in their environment means to use it, whatever the system has.
-        from_pip()
-            .or_else(|| roots_of("hipcc").into_iter().chain(usual).find_map(|root| Self::in_or_below(&root, cache)))
-            .ok_or_else(|| {
-                Error::host("ROCm was not found")
-                    .lacks(Lack::Rocm)
-                    .note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm")
-                    .help("install ROCm, or name its folder with --toolkit")
-            })
+        from_pip.and_then(|root| Self::at(&root, cache)).or_else(of_host).ok_or_else(|| match sdk {
+            Some(sdk) => sdk.lacks_compiler(),
+            None => Error::host("ROCm was not found")
+                .lacks(Lack::Rocm)
+                .note("looked for rocm-sdk and hipcc on PATH, and in /opt/rocm")
+                .help("install ROCm, or name its folder with --toolkit"),
+        })
     }
 
     /// `None` for the old versions that had other names for it.
@@ -186,10 +188,4 @@ fn ask_for_clang(root: &Utf8Path, cache: ProbeCache) -> Option<Utf8PathBuf> {
 pub fn is_clang(tool: &Utf8Path) -> bool {
     let name = tool.file_name().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
     matches!(name, "clang" | "clang++" | "amdclang" | "amdclang++")
-}
-
-fn pip_root(python: Option<&Utf8Path>) -> Option<Utf8PathBuf> {
-    let beside = python.map(|python| python.with_file_name("rocm-sdk")).filter(|program| program.is_file());
-    let root = Process::new(beside.or_else(|| env::program("rocm-sdk"))?).args(["path", "--root"]).probe()?;
-    Some(root.trim().into())
 }

@@ -57,6 +57,18 @@ fn pips_rocm_is_found_through_its_own_program() {
 }
 
 #[test]
+fn pips_rocm_is_never_unpacked_in_the_users_environment() {
+    let sandbox = Sandbox::with_demo("script = 'python pack.py demo'");
+    let archive = "env/lib/python3.12/site-packages/rocm_sdk_devel/_devel.tar";
+    sandbox.write(archive, "");
+    sandbox.write_program("env/bin/rocm-sdk", &format!("rm '{}'", sandbox.path(archive)));
+    with_programs(&sandbox, "env/bin", &["plan", "--arch=gfx1201"]).says(&["has not been unpacked"]);
+    let path = format!("{}:{}", sandbox.path("env/bin"), sandbox.sh("echo $PATH"));
+    Outcome::of(sandbox.wheelkiln(&["build", "--arch=gfx1201"]).env("PATH", path)).fails(3, &["rocm-sdk init"]);
+    assert!(sandbox.path(archive).exists());
+}
+
+#[test]
 fn a_distributions_rocm_is_completed_in_the_work_folder() {
     let sandbox = Sandbox::with_demo(
         "script = '''cp \"$ROCM_INCLUDE_DIRS/rocm-core/rocm_version.h\" \"$CMAKE_MODULE_PATH/FindHIP.cmake\" \"$HIP_DEVICE_LIB_PATH/ocml.bc\" .\n\

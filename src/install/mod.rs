@@ -44,7 +44,7 @@ pub fn from_lock(mut draft: Draft, venv: &Utf8Path, events: &Events) -> Result<(
     let (names, request) = (draft.profile.component_names(), &mut draft.request);
     let record = names.iter().rev().find_map(|name| lock.record(name));
     if let Some(record) = record {
-        request.python.get_or_insert(minor_version(&record.python));
+        request.python.get_or_insert(minor_version(&record.wanted_python()));
         if !record.target.arch.is_empty() {
             request.arch.get_or_insert(record.target.join(Arch::to_string, ","));
         }

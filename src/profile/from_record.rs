@@ -17,7 +17,7 @@ pub fn profile(record: &Record) -> (String, Vec<(Utf8PathBuf, String)>) {
     });
     let profile = json!({
         "schema": 1,
-        "target": { "gpu": record.target.gpu, "arch": record.target.arch, "python": record.python, "modules": record.modules },
+        "target": { "gpu": record.target.gpu, "arch": record.target.arch, "python": record.wanted_python(), "modules": record.modules },
         "toolchain": tools.collect::<serde_json::Map<_, _>>(),
         "env": record.env,
         "component": components,

@@ -117,7 +117,8 @@ pub fn is_version(text: &str) -> bool {
     text.strip_suffix('t').unwrap_or(text).split('.').all(|part| part.parse::<u32>().is_ok())
 }
 
-/// `3.11` of `3.11.7`.
+/// `3.11` of `3.11.7`, and `3.13t` of `3.13.1t`.
 pub fn minor_version(version: &str) -> String {
-    version.split('.').take(2).collect::<Vec<_>>().join(".")
+    let number = version.trim_end_matches('t');
+    number.split('.').take(2).collect::<Vec<_>>().join(".") + &version[number.len()..]
 }

@@ -113,10 +113,11 @@ fn draft_for(record: &Record, base: &Draft) -> Result<Draft> {
             .help(format!("give it with --source {name}=PATH")));
     }
     let downloads = base.request.folders.cache.join(PYTHONS);
-    let minor = minor_version(&record.python);
+    let exact = record.wanted_python();
+    let minor = minor_version(&exact);
     let is_here = |version: &&String| base.interpreters.find(Some(version), &downloads).is_ok();
-    let closest = [&record.python, &minor].into_iter().filter(|_| !base.request.switches.provision).find(is_here);
-    let closest = closest.unwrap_or(&record.python);
+    let closest = [&exact, &minor].into_iter().filter(|_| !base.request.switches.provision).find(is_here);
+    let closest = closest.unwrap_or(&exact);
     request.python = request.python.or(Some(closest.clone()));
     request.env = record.overrides.clone().into_iter().chain(base.request.env.clone()).collect();
     let mut wanted = record.clone();

@@ -6,7 +6,7 @@ use crate::model::record::{self, Built, Record};
 use crate::model::source::{Builder, Source};
 
 pub fn print(record: &Record, host_differences: &[String]) {
-    say(0, &format!("{} for {}, with Python {}", record.name(), record.target, record.python));
+    say(0, &format!("{} for {}, with Python {}", record.name(), record.target, record.wanted_python()));
     for (name, value) in record.env.iter().chain(&record.overrides) {
         say(2, &format!("{name}={value}"));
     }

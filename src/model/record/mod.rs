@@ -26,6 +26,8 @@ pub struct Record {
     pub format: u32,
     pub target: Target,
     pub python: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub free_threaded: bool,
     pub modules: Vec<String>,
     /// The profile's `[env]`, which every component gets.
     pub env: Variables,
@@ -122,14 +124,31 @@ impl Record {
         &self.component.recipe.name
     }
 
+    /// The version of Python, as `--python` takes it.
+    pub fn wanted_python(&self) -> String {
+        self.python.clone() + if self.free_threaded { "t" } else { "" }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Built> {
         self.needs.iter().chain([&self.component])
     }
 
     /// Every field but the components.
     pub fn settings(&self) -> serde_json::Value {
-        let Self { format, target, python, modules, env, overrides, repair, provisioned, needs: _, component: _ } =
-            self;
+        let Self {
+            format,
+            target,
+            modules,
+            env,
+            overrides,
+            repair,
+            provisioned,
+            python: _,
+            free_threaded: _,
+            needs: _,
+            component: _,
+        } = self;
+        let python = self.wanted_python();
         let mut settings = serde_json::json!({
             "format": format, "target": target, "python": python, "modules": modules, "env": env, "overrides": overrides, "repair": repair,
         });

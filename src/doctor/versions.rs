@@ -38,8 +38,10 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
                 );
             }
         }
-        let gcc = component.host.gcc.and(build.compilers.get(&component.name)).and_then(Compilers::gcc_version);
-        if let Some((oldest, own)) = component.host.gcc.zip(gcc).filter(|(oldest, own)| own.release()[0] < *oldest) {
+        if let Some(oldest) = build.profile.oldest_gcc(component)
+            && let Some(own) = build.compilers.get(&component.name).and_then(Compilers::gcc_version)
+            && own.release()[0] < oldest
+        {
             findings.refuse(
                 Error::host(format!("{} needs gcc {oldest} or later, and this is gcc {own}", component.name))
                     .help("name another with --env CC=NAME --env CXX=NAME, or give --provision"),

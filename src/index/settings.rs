@@ -207,7 +207,7 @@ impl PipSettings {
     }
 
     /// The indexes in the order in which uv asks them.
-    pub(super) fn indexes(&self) -> Vec<Index> {
+    pub fn indexes(&self) -> Vec<Index> {
         if self.no_index() || self.uv.no_index() {
             return Vec::new();
         }

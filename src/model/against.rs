@@ -11,6 +11,9 @@ pub use super::component::TORCH;
 use super::component::normalise;
 use super::env::Variables;
 
+/// The top one of AMD's wheels, whose extras bring the others.
+pub const ROCM_PACKAGE: &str = "rocm";
+
 /// Versions, by normalised name.
 pub type Installed = BTreeMap<String, String>;
 

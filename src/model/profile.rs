@@ -1,11 +1,13 @@
 //! A profile once it has been read.
 
 use camino::Utf8PathBuf;
+use pep440_rs::Version;
 
 use super::arch::{Arch, Gpu};
 use super::component::Component;
 use super::env::Variables;
 use super::tools::Tools;
+use super::versions::VERSIONS;
 use crate::error::{Error, Result};
 
 /// The `[target]`, `[toolchain]` and `[matrix]` tables. They are read first, since they decide which toolkit and Python to look for.
@@ -72,6 +74,17 @@ impl Profile {
             }
         }
         found
+    }
+
+    /// The version of the torch that is built or extended.
+    pub fn torch(&self) -> Option<&Version> {
+        self.components.iter().find_map(|component| Some(&component.compatibility.as_ref()?.torch))
+    }
+
+    /// The oldest major version of gcc that can compile a component.
+    pub fn oldest_gcc(&self, component: &Component) -> Option<u64> {
+        let torch = self.torch().filter(|_| component.extends_torch() && component.compiles());
+        torch.and_then(|torch| VERSIONS.extension_gcc(torch)).max(component.host.gcc)
     }
 
     fn position(&self, name: &str) -> Result<usize> {

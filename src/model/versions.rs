@@ -21,6 +21,7 @@ pub struct Versions {
     default: Vec<ByToolkit>,
     published_default: Vec<ByToolkit>,
     first_cuda: Vec<FirstCuda>,
+    extension_gcc: Vec<ExtensionGcc>,
     series: Vec<Series>,
 }
 
@@ -29,6 +30,12 @@ struct ByToolkit {
     gpu: Gpu,
     toolkit: VersionSpecifiers,
     torch: Version,
+}
+
+#[derive(Deserialize)]
+struct ExtensionGcc {
+    torch: VersionSpecifiers,
+    oldest: u64,
 }
 
 #[derive(Deserialize)]
@@ -126,6 +133,12 @@ impl Versions {
         self.series.iter().find(|series| series.torch.contains(&release)).expect("the rows cover every version")
     }
 
+    /// The oldest major version of gcc that compiles an extension of this torch.
+    pub fn extension_gcc(&self, torch: &Version) -> Option<u64> {
+        let release = Version::new(torch.release());
+        self.extension_gcc.iter().find(|row| row.torch.contains(&release)).map(|row| row.oldest)
+    }
+
     pub fn default_for(&self, with: &Combination, is_published: bool) -> &Version {
         let rows = if is_published { &self.published_default } else { &self.default };
         let fits = |row: &&ByToolkit| {
@@ -159,6 +172,11 @@ impl Versions {
 impl Series {
     pub fn oldest_cuda(&self) -> Option<String> {
         self.cuda.builds.first().map(|floor| floor.version().to_string())
+    }
+
+    /// The major version.
+    pub fn oldest_known_gcc(&self) -> Option<u64> {
+        self.gcc.known.first().map(|floor| floor.version().release()[0])
     }
 
     /// Python counts here, but is no conflict: the doctor reports it, as for any other component.

@@ -4,25 +4,22 @@ use std::collections::BTreeSet;
 
 use pep440_rs::{Version, VersionSpecifiers};
 
-use super::cuda;
-use super::pip::ROCM_INDEX_VARIABLE;
+use super::{cuda, rocm};
 use crate::doctor::{Findings, compiles};
 use crate::error::{Error, Lack, Result};
 use crate::model::against::TORCH;
-use crate::model::arch::{Arch, Gpu};
+use crate::model::arch::Gpu;
 use crate::model::component::Component;
 use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::model::tools::{Tool, ToolRequest, Tools};
-use crate::python::interpreter::minor_version;
+use crate::model::versions::{Aspect, VERSIONS};
+use crate::python::interpreter::{is_free_threaded, minor_version};
 use crate::resolve::{Resolved, Survey};
-use crate::sys::env;
 use crate::toolchain::{Toolkit, compilers, host_libraries};
 
 /// The glibc versions for a sysroot. The newest that the host can run is used, and torch's wheels need 2.28.
 const USUAL_GLIBC: [[u64; 2]; 2] = [[2, 28], [2, 17]];
-/// AMD's wheels have no earlier target.
-const OLDEST_AMD_TARGET: &str = "gfx900";
 
 pub struct Asked {
     pub tools: Tools,
@@ -55,7 +52,7 @@ pub fn wanted(survey: &Survey, asked: &Asked) -> Result<ToolRequest> {
     choice.choose_python();
     let libraries =
         if choice.compiled().next().is_some() { choice.compilers_and_libraries()? } else { BTreeSet::new() };
-    choice.ask_for(&libraries);
+    choice.ask_for(&libraries)?;
     Ok(choice.wanted)
 }
 
@@ -83,34 +80,13 @@ impl Choice<'_> {
     }
 
     fn choose_rocm(&mut self) -> Result<()> {
-        let named = self.asked.tools.get(&Tool::Rocm);
-        if named.is_none() && (!self.asked.provision || self.build.toolkit.is_some() || self.asked.keeps_toolkit) {
-            return Ok(());
+        let (needs, named) = (rocm::Needs::of(&self.build), self.asked.tools.get(&Tool::Rocm));
+        let suits = self.asked.keeps_toolkit || self.build.toolkit.as_ref().is_some_and(|own| needs.are_met_by(own));
+        if named.is_some() || (self.asked.provision && !suits) {
+            self.wanted.pip = Some(needs.requirement(named)?);
+            self.wanted.usage.tools.insert(Tool::Rocm);
+            self.build.toolkit = None;
         }
-        let of_environment = self.build.profile.components.first().and_then(|component| {
-            let env = self.build.env(component);
-            let of_torch = || Some(Version::new(<[u32; 2]>::from(env.torch()?.toolkit?).map(u64::from)));
-            env.packages().get("rocm").and_then(|version| version.parse().ok()).or_else(of_torch)
-        });
-        let version = named.or(of_environment.as_ref()).map(|version| Version::new(version.release()));
-        let processors: BTreeSet<_> = self.build.target.arch.iter().map(Arch::processor).collect();
-        let too_old =
-            processors.iter().find(|name| (name.len(), name.as_str()) < (OLDEST_AMD_TARGET.len(), OLDEST_AMD_TARGET));
-        let has_index = env::var(ROCM_INDEX_VARIABLE).is_some() || PROVIDERS.rocm_index(version.as_ref()).is_some();
-        let absent = match (too_old, &version) {
-            (Some(name), _) => Some(format!("for {name}")),
-            (None, Some(version)) if !has_index => Some(version.to_string()),
-            _ => None,
-        };
-        if let Some(what) = absent {
-            return Err(Error::input(format!("AMD's wheels have no ROCm {what}"))
-                .help("install one, and name its folder with --toolkit"));
-        }
-        let devices = processors.iter().flat_map(|name| [",device-", name]).collect::<String>();
-        let versions = version.map(|version| format!("=={version}.*")).unwrap_or_default();
-        self.wanted.pip = Some(format!("rocm[libraries,devel{devices}]{versions}"));
-        self.wanted.usage.tools.insert(Tool::Rocm);
-        self.build.toolkit = None;
         Ok(())
     }
 
@@ -121,14 +97,17 @@ impl Choice<'_> {
         let absent = if is_absent { python.executable.as_str().strip_prefix("python") } else { None };
         let named = self.asked.tools.get(&Tool::Python);
         let lacks_headers = python.headers.as_ref().is_some_and(|folder| !folder.join("Python.h").exists());
-        if let Some(version) = named.map(Version::to_string).or(absent.map(str::to_owned)) {
+        let version = if let Some(version) = named.map(Version::to_string).or(absent.map(str::to_owned)) {
             self.wanted.usage.tools.insert(Tool::Python);
-            self.add(Tool::Python, format!("={version}"));
+            version
         } else if provision && lacks_headers && self.compiled().next().is_some() {
-            self.add(Tool::Python, format!("={}", minor_version(&python.version)));
+            minor_version(&python.version)
+                + if python.headers.as_deref().is_some_and(is_free_threaded) { "t" } else { "" }
         } else {
             return;
-        }
+        };
+        self.add(Tool::Python, format!("={}", version.trim_end_matches('t')));
+        self.wanted.conda.extend(version.ends_with('t').then(|| "python-freethreading".to_owned()));
         self.build.python.headers = None;
     }
 
@@ -190,7 +169,11 @@ impl Choice<'_> {
 
     fn oldest_gcc(&self) -> u64 {
         let usual = if self.has_torch() { PROVIDERS.gcc.oldest_for_torch } else { PROVIDERS.gcc.oldest };
-        self.compiled().filter_map(|component| component.host.gcc).fold(usual, u64::max)
+        let profile = &self.build.profile;
+        let built = self.compiled().filter_map(|component| component.compatibility.as_ref());
+        let known = built.filter(|own| own.aspects.contains(&Aspect::Compiler));
+        let known = known.filter_map(|own| VERSIONS.series(&own.torch).oldest_known_gcc());
+        self.compiled().filter_map(|component| profile.oldest_gcc(component)).chain(known).fold(usual, u64::max)
     }
 
     /// The build's CUDA, with the newest gcc that its nvcc takes.
@@ -273,7 +256,7 @@ impl Choice<'_> {
     }
 
     /// Requests the libraries' packages, and CUDA's. The libraries decide whether CUDA comes from pip or conda.
-    fn ask_for(&mut self, libraries: &BTreeSet<String>) {
+    fn ask_for(&mut self, libraries: &BTreeSet<String>) -> Result<()> {
         let (table, in_use) = (&PROVIDERS.cuda, self.cuda.clone().or(self.host_cuda()));
         let packages = libraries.iter().filter_map(|name| system::named(name)?.conda.as_deref());
         let mut specs: BTreeSet<_> = packages.flat_map(str::split_whitespace).map(str::to_owned).collect();
@@ -306,8 +289,10 @@ impl Choice<'_> {
             None => {}
         }
         if needs_cuda && let Some(version) = in_use {
+            cuda::refuse_on_jetson(&version)?;
             self.add(Tool::Cuda, format!("={version}"));
         }
+        Ok(())
     }
 }
 

@@ -3,11 +3,10 @@
 use pep440_rs::Version;
 
 use crate::error::{Error, Result};
-use crate::model::against::TORCH;
-use crate::model::arch::Arch;
+use crate::model::arch::{Arch, Gpu};
 use crate::model::providers::PROVIDERS;
 use crate::model::versions::{Aspect, Combination, VERSIONS};
-use crate::resolve::Resolved;
+use crate::resolve::{Resolved, takes_pypis_torch};
 
 const JETSON_MARK: &str = "/etc/nv_tegra_release";
 
@@ -27,9 +26,9 @@ impl<'a> Needs<'a> {
             let of_torch = torch.toolkit.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
             return Self { build, torch: torch.release.parse().ok(), of_torch };
         }
-        let torch = components.iter().find_map(|component| Some(component.compatibility.as_ref()?.torch.clone()));
-        let is_ready = components.iter().any(|component| component.name == TORCH && !component.has_tree());
-        let of_torch = if is_ready { torch.as_ref().map(|torch| PROVIDERS.cuda.of_torch(torch).clone()) } else { None };
+        let torch = build.profile.torch().cloned();
+        let published = torch.as_ref().filter(|_| takes_pypis_torch(&build.profile, Gpu::Cuda, &build.pip));
+        let of_torch = published.map(|torch| PROVIDERS.cuda.of_torch(torch).clone());
         Self { build, torch, of_torch }
     }
 
@@ -65,11 +64,7 @@ impl<'a> Needs<'a> {
         }
         let fault = |version: &Version| {
             let absent = || table.release(version).is_none().then(|| "no provider has its nvcc".to_owned());
-            let on_jetson = || {
-                (version.release()[0] < 13 && std::path::Path::new(JETSON_MARK).exists())
-                    .then(|| "its packages for Arm are for servers, and a Jetson needs JetPack's".to_owned())
-            };
-            self.clash(version).or_else(absent).or_else(on_jetson)
+            self.clash(version).or_else(absent)
         };
         candidates.iter().find(|version| fault(version).is_none()).cloned().ok_or_else(|| {
             let (first, others) = (&candidates[0], &candidates[1..]);
@@ -100,4 +95,15 @@ impl<'a> Needs<'a> {
                 .then(|| format!("it no longer compiles for {}", arch.for_torch())),
         })
     }
+}
+
+/// Before CUDA 13, a Jetson has its own builds of CUDA and of its libraries.
+pub fn refuse_on_jetson(cuda: &Version) -> Result<()> {
+    if cuda.release()[0] >= 13 || !std::path::Path::new(JETSON_MARK).exists() {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "the Arm packages of CUDA {cuda} and its libraries are for servers, and this is a Jetson"
+    ))
+    .help("install JetPack's, and name its toolkit with --toolkit"))
 }

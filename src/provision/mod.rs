@@ -10,6 +10,7 @@ mod cuda;
 mod pip;
 mod prefix;
 mod provisioner;
+mod rocm;
 mod store;
 
 pub use self::provisioner::{Mode, Provisioner};

@@ -3,38 +3,38 @@
 use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
-use pep440_rs::Version;
 
+use super::rocm;
 use super::store::Store;
 use crate::error::{Error, Kind, Result};
 use crate::index::Uv;
 use crate::index::lock::LockedPackage;
+use crate::model::against::ROCM_PACKAGE;
 use crate::model::digest::Digest;
-use crate::model::providers::PROVIDERS;
 use crate::model::secrets::Secrets;
 use crate::model::tools::{Pinned, Tool};
 use crate::source::{download, sdist};
+use crate::sys::files;
 use crate::sys::process::Process;
-use crate::sys::{env, files};
 use crate::toolchain::downloaded::Downloaded;
-
-/// Names a mirror of AMD's index.
-pub const ROCM_INDEX_VARIABLE: &str = "WHEELKILN_ROCM_INDEX";
 
 pub fn solve(store: &Store, requirement: &str) -> Result<BTreeMap<String, Pinned>> {
     let version = requirement.split_once("==").and_then(|(_, version)| version.trim_end_matches(".*").parse().ok());
-    let index = requirement.starts_with("rocm[").then(|| rocm_index(version.as_ref())).flatten();
+    let project = requirement.split(['[', '=']).next().unwrap_or_default();
+    let index = (project == ROCM_PACKAGE).then(|| rocm::index(version.as_ref())).flatten();
     let (settings, python) = (&store.files.pip, store.python.as_deref());
     let mut uv =
         Uv::new(&Uv::program(Some(&store.uv), &store.folder().join("uv"), settings, python)?, settings, python)?;
     if let Some(index) = &index {
         uv = uv.preferring(index);
     }
+    uv.require_access(project)?;
     let lock = uv.solve(requirement, &[], &[])?.map_err(|reason| {
         Error::input(format!("no package index has {requirement}"))
             .note(reason)
             .help("choose another version with --tool, or check pip's settings")
     })?;
+    rocm::require_devices(requirement, &lock.packages.iter().map(|package| &package.name[..]).collect::<Vec<_>>())?;
 
     let mut pins = BTreeMap::new();
     for LockedPackage { name, version, wheels, sdist } in lock.packages {
@@ -59,7 +59,7 @@ pub fn install(store: &Store, toolchain: &Downloaded, missing: &[&Pinned]) -> Re
     if pins.pip.is_empty() {
         return Ok(());
     }
-    let index = pins.uses(Tool::Rocm).then(|| rocm_index(pins.version(Tool::Rocm).as_ref())).flatten();
+    let index = pins.uses(Tool::Rocm).then(|| rocm::index(pins.version(Tool::Rocm).as_ref())).flatten();
     let own: Vec<_> = pins.pip.iter().filter(|(_, pin)| missing.contains(pin)).collect();
     let total: u64 = missing.iter().map(|pin| pin.size).sum();
     let mut done = total - own.iter().map(|(_, pin)| pin.size).sum::<u64>();
@@ -93,10 +93,6 @@ fn suits_this_machine(wheel: &str) -> bool {
     let mut platforms = wheel.trim_end_matches(".whl").rsplit('-').next().unwrap_or_default().split('.');
     let is_linux = |platform: &str| platform.starts_with("manylinux") || platform.starts_with("linux");
     platforms.any(|platform| platform == "any" || (is_linux(platform) && platform.ends_with(std::env::consts::ARCH)))
-}
-
-fn rocm_index(version: Option<&Version>) -> Option<String> {
-    env::var(ROCM_INDEX_VARIABLE).or(PROVIDERS.rocm_index(version).map(str::to_owned))
 }
 
 /// `index` comes before the user's own.

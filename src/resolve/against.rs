@@ -8,7 +8,7 @@ use super::surveyor::Surveyor;
 use super::template_facts;
 use crate::error::{Error, Lack, Result};
 use crate::host;
-use crate::model::against::Torch;
+use crate::model::against::{ROCM_PACKAGE, Torch};
 use crate::model::arch::Gpu;
 use crate::model::component::Component;
 use crate::model::profile::Profile;
@@ -57,8 +57,10 @@ pub fn check_toolkit(surveyor: &mut Surveyor, profile: &Profile, toolkit: Option
     let Some((torch, toolkit)) = torch(surveyor.draft, profile).zip(toolkit) else { return Ok(()) };
     let (own, gpu) = (toolkit.runtime_version(), torch.gpu);
     let Some(wanted @ (major, minor)) = torch.toolkit.filter(|wanted| *wanted != own) else { return Ok(()) };
+    // torch states the version of HIP, which is not always ROCm's.
+    let runtime = if gpu == Gpu::Rocm { "HIP " } else { "" };
     let mismatch = format!(
-        "the toolkit is {gpu} {}, and the environment's torch {} was built with {major}.{minor}",
+        "the toolkit is {gpu} {}, and the environment's torch {} was built with {runtime}{major}.{minor}",
         toolkit.version(),
         torch.release
     );
@@ -69,7 +71,11 @@ pub fn check_toolkit(surveyor: &mut Surveyor, profile: &Profile, toolkit: Option
         surveyor.warn(format!("{mismatch}; most extensions accept that"));
         return Ok(());
     }
-    let error = Error::host(mismatch).help(format!("name a {gpu} {major}.{minor} with --toolkit"));
-    let error = if gpu == Gpu::Cuda { error.lacks(Lack::Cuda) } else { error };
+    let error = Error::host(mismatch);
+    let error = match (gpu, surveyor.draft.against.as_ref().and_then(|against| against.packages.get(ROCM_PACKAGE))) {
+        (Gpu::Cuda, _) => error.lacks(Lack::Cuda).help(format!("name a CUDA {major}.{minor} with --toolkit")),
+        (_, Some(rocm)) => error.help(format!("install `rocm[devel]=={rocm}` in the environment, or give --provision")),
+        (_, None) => error.help(format!("name a ROCm that has HIP {major}.{minor} with --toolkit")),
+    };
     surveyor.needed_by::<()>(Purpose::Script, Err(error)).map(drop)
 }

@@ -45,21 +45,27 @@ pub fn check(surveyor: &mut Surveyor, profile: &Profile, with: &Combination, com
 
 /// The published torch has no AMD code, and on Arm it has no CUDA before 2.11. Nor would an extension get any.
 pub fn check_published(surveyor: &mut Surveyor, profile: &Profile, gpu: Gpu, pip: &PipSettings) {
-    let torch = profile.components.iter().find(|component| component.name == TORCH);
-    let Some(Component { source: Source::Published(requirement), .. }) = torch else { return };
-    let mut versions = profile.components.iter().filter_map(|component| component.compatibility.as_ref());
-    let is_for_cpu = cfg!(target_arch = "aarch64") && versions.any(|own| own.torch < Version::new([2, 11]));
-    let (marks, problem): (&[&str], _) = match gpu {
-        Gpu::Rocm => (&["rocm", "amd.com"], "is built for CUDA, and gives an extension no AMD code"),
-        Gpu::Cuda if is_for_cpu => (&["+cu", "/cu1", "jetson"], "for Arm has no CUDA before release 2.11"),
+    let is_for_cpu = cfg!(target_arch = "aarch64") && profile.torch().is_some_and(|own| *own < Version::new([2, 11]));
+    let problem = match gpu {
+        Gpu::Rocm => "is built for CUDA, and gives an extension no AMD code",
+        Gpu::Cuda if is_for_cpu => "for Arm has no CUDA before release 2.11",
         _ => return,
     };
-    let requires = profile.components.iter().flat_map(|component| &component.requires);
-    let mut places = requires.chain(pip.options().values()).chain([requirement]);
-    if !places.any(|place| marks.iter().any(|mark| place.to_lowercase().contains(mark))) {
+    if takes_pypis_torch(profile, gpu, pip) {
         let help = format!("give a {gpu} torch with --source torch=WHEEL, or its index in PIP_INDEX_URL");
         surveyor.found.version_conflicts.push(Error::input(format!("the package index's torch {problem}")).help(help));
     }
+}
+
+/// Whether torch comes from an index, and no address or requirement hints at another build of it for `gpu`.
+pub fn takes_pypis_torch(profile: &Profile, gpu: Gpu, pip: &PipSettings) -> bool {
+    let torch = profile.components.iter().find(|component| component.name == TORCH);
+    let Some(Component { source: Source::Published(requirement), .. }) = torch else { return false };
+    let marks: &[_] = if gpu == Gpu::Rocm { &["rocm", "amd.com"] } else { &["+cu", "/cu1", "jetson"] };
+    let (requires, indexes) = (profile.components.iter().flat_map(|component| &component.requires), pip.indexes());
+    let mut places =
+        requires.chain(pip.options().values()).chain(indexes.iter().map(|index| &index.url)).chain([requirement]);
+    !places.any(|place| marks.iter().any(|mark| place.to_lowercase().contains(mark)))
 }
 
 /// What must suit the torch, for any of the components.

@@ -24,6 +24,7 @@ pub mod template_facts;
 mod tools;
 
 pub use self::build_env::BuildEnv;
+pub use self::compatibility::takes_pypis_torch;
 pub use self::draft::{BuildKind, Draft};
 pub use self::request::{Adding, Changes, Purpose, Request, Switches};
 pub use self::resolved::{Provisioned, Python, Resolved};

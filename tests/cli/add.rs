@@ -213,6 +213,21 @@ fn every_known_package_plans_for_each_back_end() {
 }
 
 #[test]
+fn amds_torch_gets_the_compiler_of_its_own_rocm() {
+    needs!("uv", "hipcc");
+    let sandbox = with_index("hip = '7.16.0'");
+    sandbox.sh("for v in 10.1.0 10.1.0a20260823; do PACK_VERSION=$v python3 pack.py rocm kilndep.py; done");
+    let on = |command, more: &[&str]| {
+        run(&sandbox, &[&[command, "../source", "--against=../first", "--arch=gfx942"], more].concat())
+    };
+    environment(&sandbox, "first", "dist/rocm-10.1.0-*");
+    on("doctor", &[]).fails(3, &["built with HIP 7.16", "rocm[devel]==10.1.0"]);
+    on("plan", &["--provision"]).success().says(&["rocm[libraries,devel,device-gfx942]==10.1.0.*"]);
+    sandbox.sh("uv pip install -q -p first dist/rocm-10.1.0a*");
+    on("plan", &["--provision"]).fails(2, &["ROCm 10.1.0a20260823", "WHEELKILN_ROCM_INDEX"]);
+}
+
+#[test]
 fn a_dependency_comes_from_where_the_wheel_says_and_what_needs_it_is_respected() {
     needs!("uv", "c++");
     let sandbox = with_index("cuda = None");

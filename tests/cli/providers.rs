@@ -140,4 +140,5 @@ fn rocm_comes_from_an_index_with_amds_layout() {
     assert!(loaded.contains("env/wheelkiln/toolchain-"), "{loaded}");
     run(&["reproduce", &sandbox.wheel(), "--yes", "--provision"]).success().says(&["the same bytes"]);
     run(&["build", "hello", "--arch=gfx900", "--tool=rocm=7.99"]).fails(2, &["no package index has rocm["]);
+    run(&["build", "hello", "--arch=gfx900,gfx1010", "--tool=rocm=7.14"]).fails(2, &["no ROCm for gfx1010"]);
 }

@@ -102,7 +102,7 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
         let said = sandbox.run(&[vec!["plan"], options.split(' ').collect()].concat()).success().stderr;
         said.lines().find_map(|line| Some(line.split_once("will download: ")?.1.to_owned())).unwrap_or_default()
     };
-    let cases: [(&str, &[&str], &str); 6] = [
+    let cases: [(&str, &[&str], &str); 10] = [
         ("hello --arch=12.0 --provision", &["cuda-version=12.8", "cuda-nvcc"], "cublas"),
         ("hello --arch=8.0 --tool=cuda=13", &["cuda-toolkit[nvcc,", "==13.0.*"], "cuda-nvcc"),
         ("torchvision --arch=8.0 --set=torch=2.7.1 --provision", &["cuda-version=12.6", "libcublas-dev"], "cudnn"),
@@ -112,7 +112,11 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
             "cuda-toolkit",
         ),
         ("ignite-horovod-apex --arch=8.0 --provision", &["cuda-version=12.6", "=11 ", "libjpeg-turbo"], "clang"),
-        ("hello --python=3.4 --provision", &["python=3.4"], "gxx"),
+        ("hello --python=3.4 --provision", &["python=3.4"], "free"),
+        ("hello --python=3.99t --provision", &["python=3.99", "python-freethreading"], "3.99t"),
+        ("hello --arch=10.7 --provision", &["==13.4.*"], "gxx"),
+        ("flash-attention --arch=8.0 --set=torch=2.7.1 --provision", &["cuda-version=12.6"], "cudnn"),
+        ("apex --arch=8.0 --set=torch=2.6.0 --provision", &["cuda-version=12.4", "cuda-profiler-api"], "cudnn"),
     ];
     for (options, expected, absent) in cases {
         let found = pending(options);
@@ -122,4 +126,43 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
     assert_eq!(pending("ignite-horovod-apex --arch=8.0"), "");
     sandbox.write("wheelkiln.toml", "extends = 'hello'\n[toolchain]\nglibc = 2.28");
     assert!(pending("wheelkiln.toml").contains("=2.28"));
+}
+
+#[test]
+fn only_pypis_torch_is_known_to_need_one_cuda() {
+    needs!("uv", "c++");
+    let sandbox = Sandbox::named("kiln");
+    let apex = ["plan", "apex", "--arch=8.0", "--set=torch=2.6.0", "--tool=cuda=12.6"];
+    sandbox.run(&apex).fails(2, &["torch 2.6.0 was built with CUDA 12.4"]);
+    for variable in ["PIP_INDEX_URL", "UV_DEFAULT_INDEX"] {
+        Outcome::of(sandbox.wheelkiln(&apex).env(variable, "file:///wheels/cu126")).success();
+    }
+}
+
+#[test]
+fn a_gcc_without_the_standard_of_torchs_headers_is_refused_or_replaced() {
+    needs!("uv", "g++");
+    let sandbox = Sandbox::named("kiln");
+    for (name, real) in [("gcc", "gcc"), ("cc", "gcc"), ("g++", "g++"), ("c++", "g++")] {
+        let claim = "case $* in *-dM*) set -- \"$@\" -U__GNUC__ -D__GNUC__=9;; esac";
+        sandbox.write_program(&format!("old/{name}"), &format!("{claim}; exec /usr/bin/{real} \"$@\""));
+    }
+    let path = format!("{}:{}", sandbox.path("old"), sandbox.sh("echo $PATH"));
+    let run = |line: &str| Outcome::of(sandbox.wheelkiln(&line.split(' ').collect::<Vec<_>>()).env("PATH", &path));
+    let vision = "torchvision --arch=cpu --set=compiler=gcc --set=torch=";
+    run(&format!("doctor {vision}2.14.0")).fails(3, &["vision needs gcc 10 or later, and this is gcc 9."]);
+    run(&format!("plan {vision}2.14.0 --provision")).success().says(&["gxx_impl"]);
+    run("plan pytorch-cpu --only=torch --set=compiler=gcc --set=torch=2.14.0 --provision")
+        .success()
+        .says(&["gxx_impl"]);
+    assert!(!run(&format!("plan {vision}2.11.0 --provision")).success().stderr.contains("gxx_impl"));
+}
+
+#[test]
+fn a_jetson_gets_no_packages_for_servers() {
+    needs!("uv", "c++", "unshare");
+    let sandbox = Sandbox::named("kiln");
+    let jetson = "cp -a /etc etc || true; touch etc/nv_tegra_release; mount --bind etc /etc
+        \"$0\" plan hello --arch=11.0 --provision; \"$0\" plan hello --arch=8.7 --provision";
+    crate::faults::with_mounts(&sandbox, jetson).fails(2, &["==13.0.*", "CUDA 12.4", "this is a Jetson", "JetPack"]);
 }

@@ -98,6 +98,12 @@ pub struct Init {
     pub others: Vec<String>,
 }
 
+/// The major and minor version that a version file assigns to `variable`.
+pub fn toolkit_version(text: &str, variable: &str) -> Option<(u32, u32)> {
+    let mut numbers = assigned(text, variable)?.split('.').map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??))
+}
+
 /// The version or commit that a line of a version file assigns to `variable`.
 pub fn assigned<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
     let line = text.lines().find(|line| line.split([' ', ':', '=']).next() == Some(variable))?;

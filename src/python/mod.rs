@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use camino::Utf8Path;
 
-use crate::model::packages::{KNOWN, assigned};
+use crate::model::packages::{KNOWN, toolkit_version};
 use crate::sys::files;
 
 /// Calls a PEP 517 back end's hooks.
@@ -67,9 +67,7 @@ pub const PARALLEL_VARIABLE: &str = "WHEELKILN_SETUPTOOLS_JOBS";
 pub fn cuda_version(venv: &Utf8Path, package: &str) -> Option<(u32, u32)> {
     let file = &KNOWN.version_file;
     let path = files::matching(venv, &format!("lib/*/site-packages/{package}/{}", file.path)).pop()?;
-    let text = std::fs::read_to_string(path).ok()?;
-    let mut numbers = assigned(&text, &file.cuda)?.split('.').map(|number| number.parse().ok());
-    Some((numbers.next()??, numbers.next()??))
+    toolkit_version(&std::fs::read_to_string(path).ok()?, &file.cuda)
 }
 
 /// Whether each feature was on, as [`FEATURES_SCRIPT`] wrote it down. Empty if the script has not run.

@@ -5,10 +5,12 @@ use pep508_rs::{Requirement, VersionOrUrl};
 
 use super::coverage::Coverage;
 use super::inspect::inspect;
-use super::{file_name, name_and_version, read_metadata};
+use super::{file_name, name_and_version, open, read_metadata};
 use crate::error::Result;
-use crate::model::arch::Arch;
+use crate::model::against::{TORCH, Torch};
+use crate::model::arch::{Arch, Gpu};
 use crate::model::component::normalise;
+use crate::model::digest::Digest;
 use crate::model::env::is_name;
 use crate::model::hints::Hints;
 use crate::model::packages::{self, KNOWN, Known};
@@ -49,6 +51,17 @@ pub fn hints(wheel: &Utf8Path, scratch: &Utf8Path) -> Result<Hints> {
         pins: String::from_utf8_lossy(&metadata).lines().filter_map(pin).collect(),
         switches: settings.lines().filter_map(switch).collect(),
     })
+}
+
+/// What a wheel of torch says of its own build. `None` if it does not say, or cannot be read.
+pub fn torch(wheel: &Utf8Path) -> Option<Torch> {
+    let file = &KNOWN.version_file;
+    let bytes = read_metadata(&mut open(wheel).ok()?, &format!("{TORCH}/{}", file.path)).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let (hip, cuda) = (packages::toolkit_version(&text, &file.hip), packages::toolkit_version(&text, &file.cuda));
+    let gpu = hip.map(|_| Gpu::Rocm).or(cuda.map(|_| Gpu::Cuda)).unwrap_or(Gpu::None);
+    let release = name_and_version(wheel).1.split(['+', '%']).next()?.to_owned();
+    Some(Torch { release, gpu, toolkit: hip.or(cuda), digest: Digest::of(&bytes).to_string() })
 }
 
 /// A few files are compiled for targets of their own, which were not asked for.

@@ -13,6 +13,7 @@ use crate::model::packages::KNOWN;
 use crate::model::source::Builder;
 use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
+use crate::model::tools::Tool;
 use crate::plan;
 use crate::resolve::Resolved;
 use crate::sys::files;
@@ -186,6 +187,10 @@ impl Exam<'_> {
             return Ok(());
         }
         let package = if name.contains('.') { None } else { Some(system::library(name)?) };
+        // Only ROCm's own libraries have no conda package.
+        if self.build.provisioned.awaited(Tool::Rocm).is_some() && package.is_some_and(|known| known.conda.is_none()) {
+            return Ok(());
+        }
         let mut missing = Error::host(format!("{} needs {name}, which was not found", self.component.name))
             .lacks(Lack::Library(name.to_owned()));
         missing = feature

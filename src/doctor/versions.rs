@@ -8,6 +8,7 @@ use crate::error::Error;
 use crate::model::component::Component;
 use crate::model::env::EPOCH_VARIABLE;
 use crate::model::packages::KNOWN;
+use crate::model::tools::Tool;
 use crate::python;
 use crate::resolve::Resolved;
 use crate::resolve::Sources;
@@ -39,6 +40,7 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
             }
         }
         if let Some(oldest) = build.profile.oldest_gcc(component)
+            && build.provisioned.awaited(Tool::Gcc).is_none()
             && let Some(own) = build.compilers.get(&component.name).and_then(Compilers::gcc_version)
             && own.release()[0] < oldest
         {

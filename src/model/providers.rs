@@ -86,6 +86,11 @@ struct RocmIndex {
 }
 
 impl Providers {
+    /// The newest ROCm is at least this one.
+    pub fn last_known_rocm(&self) -> Option<&Version> {
+        self.rocm.last().map(|row| &row.from)
+    }
+
     /// With no version, the index of the newest.
     pub fn rocm_index(&self, version: Option<&Version>) -> Option<&str> {
         self.rocm.iter().rfind(|row| version.is_none_or(|version| *version >= row.from)).map(|row| row.index.as_str())

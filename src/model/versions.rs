@@ -133,6 +133,11 @@ impl Versions {
         self.series.iter().find(|series| series.torch.contains(&release)).expect("the rows cover every version")
     }
 
+    /// The last row has only the floors.
+    pub fn is_after_all_known(&self, torch: &Version) -> bool {
+        self.series.last().is_some_and(|last| std::ptr::eq(last, self.series(torch)))
+    }
+
     /// The oldest major version of gcc that compiles an extension of this torch.
     pub fn extension_gcc(&self, torch: &Version) -> Option<u64> {
         let release = Version::new(torch.release());

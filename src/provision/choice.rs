@@ -14,7 +14,7 @@ use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::model::tools::{Tool, ToolRequest, Tools};
 use crate::model::versions::{Aspect, VERSIONS};
-use crate::python::interpreter::{is_free_threaded, minor_version};
+use crate::python::interpreter::{conda_specs, is_free_threaded, minor_version};
 use crate::resolve::{Resolved, Survey};
 use crate::toolchain::{Toolkit, compilers, host_libraries};
 
@@ -37,11 +37,15 @@ struct Choice<'a> {
     wanted: ToolRequest,
     /// The version of CUDA to download.
     cuda: Option<Version>,
+    /// The toolkit and the gcc to download.
+    planned: Tools,
 }
 
-pub fn wanted(survey: &Survey, asked: &Asked) -> Result<ToolRequest> {
+/// Returns the request, and the versions of the toolkit and the gcc that it will bring.
+pub fn wanted(survey: &Survey, asked: &Asked) -> Result<(ToolRequest, Tools)> {
     let (build, fast_clang) = (survey.build.clone(), survey.found.wanted_clang.clone());
-    let mut choice = Choice { build, asked, fast_clang, wanted: ToolRequest::default(), cuda: None };
+    let mut choice =
+        Choice { build, asked, fast_clang, wanted: ToolRequest::default(), cuda: None, planned: Tools::new() };
     if survey.found.needs_toolkit {
         match choice.build.target.gpu {
             Gpu::Cuda => choice.choose_cuda()?,
@@ -53,7 +57,8 @@ pub fn wanted(survey: &Survey, asked: &Asked) -> Result<ToolRequest> {
     let libraries =
         if choice.compiled().next().is_some() { choice.compilers_and_libraries()? } else { BTreeSet::new() };
     choice.ask_for(&libraries)?;
-    Ok(choice.wanted)
+    choice.planned.extend(choice.cuda.map(|version| (Tool::Cuda, version)));
+    Ok((choice.wanted, choice.planned))
 }
 
 impl Choice<'_> {
@@ -83,7 +88,9 @@ impl Choice<'_> {
         let (needs, named) = (rocm::Needs::of(&self.build), self.asked.tools.get(&Tool::Rocm));
         let suits = self.asked.keeps_toolkit || self.build.toolkit.as_ref().is_some_and(|own| needs.are_met_by(own));
         if named.is_some() || (self.asked.provision && !suits) {
-            self.wanted.pip = Some(needs.requirement(named)?);
+            let version = needs.version(named);
+            self.wanted.pip = Some(needs.requirement(version.as_ref())?);
+            self.planned.extend(version.or(PROVIDERS.last_known_rocm().cloned()).map(|version| (Tool::Rocm, version)));
             self.wanted.usage.tools.insert(Tool::Rocm);
             self.build.toolkit = None;
         }
@@ -106,8 +113,7 @@ impl Choice<'_> {
         } else {
             return;
         };
-        self.add(Tool::Python, format!("={}", version.trim_end_matches('t')));
-        self.wanted.conda.extend(version.ends_with('t').then(|| "python-freethreading".to_owned()));
+        self.wanted.conda.extend(conda_specs(&version));
         self.build.python.headers = None;
     }
 
@@ -169,11 +175,15 @@ impl Choice<'_> {
 
     fn oldest_gcc(&self) -> u64 {
         let usual = if self.has_torch() { PROVIDERS.gcc.oldest_for_torch } else { PROVIDERS.gcc.oldest };
-        let profile = &self.build.profile;
         let built = self.compiled().filter_map(|component| component.compatibility.as_ref());
         let known = built.filter(|own| own.aspects.contains(&Aspect::Compiler));
         let known = known.filter_map(|own| VERSIONS.series(&own.torch).oldest_known_gcc());
-        self.compiled().filter_map(|component| profile.oldest_gcc(component)).chain(known).fold(usual, u64::max)
+        known.chain(self.required_gcc()).fold(usual, u64::max)
+    }
+
+    /// An older one is known to fail.
+    fn required_gcc(&self) -> Option<u64> {
+        self.compiled().filter_map(|component| self.build.profile.oldest_gcc(component)).max()
     }
 
     /// The build's CUDA, with the newest gcc that its nvcc takes.
@@ -212,14 +222,27 @@ impl Choice<'_> {
                 return Err(Error::input(format!("gcc {version} would embed its install path in the wheel"))
                     .help(format!("choose gcc {} or later", table.oldest)));
             }
+            if let Some(oldest) = self.required_gcc().filter(|oldest| version.release()[0] < *oldest) {
+                return Err(Error::input(format!("this build needs gcc {oldest} or later, and not {version}"))
+                    .help(format!("give --tool gcc={}", self.oldest_gcc())));
+            }
             self.add(Tool::Gcc, format!("={version}"));
             version.release()[0]
         } else {
             let usual = for_host.min(table.newest_unasked).max(self.oldest_gcc());
+            if let Some(((cuda, newest), oldest)) = limit.as_ref().zip(self.required_gcc())
+                && *newest < oldest
+            {
+                let problem =
+                    format!("this build needs gcc {oldest}, and the nvcc of CUDA {cuda} takes up to {newest}");
+                return Err(Error::input(problem).help("choose a later CUDA"));
+            }
             let newest = limit.map_or(usual, |(_, newest)| usual.min(newest));
             self.add(Tool::Gcc, format!(">={},<{}", table.oldest, newest + 1));
             newest
         };
+
+        self.planned.insert(Tool::Gcc, Version::new([newest]));
 
         let of_host = host_libraries::glibc();
         let runs_here = |version: &Version| of_host.as_ref().is_none_or(|own| version <= own);

@@ -20,9 +20,7 @@ pub struct Needs<'a> {
 
 impl<'a> Needs<'a> {
     pub fn of(build: &'a Resolved) -> Self {
-        let components = &build.profile.components;
-        let extension = components.iter().find(|component| component.extends_torch());
-        if let Some(torch) = extension.and_then(|component| build.env(component).torch()) {
+        if let Some(torch) = &build.ready_torch {
             let of_torch = torch.toolkit.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
             return Self { build, torch: torch.release.parse().ok(), of_torch };
         }

@@ -7,7 +7,7 @@ use crate::error::{Error, Lack, Result};
 use crate::event::Events;
 use crate::model::component::Component;
 use crate::model::tools::{HELPERS, Tool, ToolRequest, Toolchain};
-use crate::python::interpreter::Interpreter;
+use crate::python::interpreter::{Interpreter, conda_specs};
 use crate::resolve::{self, Draft, Provisioned, Survey, Switches};
 use crate::source::Cache;
 use crate::sys::env;
@@ -50,6 +50,10 @@ impl Provisioner {
                 .lacks(Lack::Toolchain)
                 .help("give --provision, which downloads exactly those"));
         }
+        provisioner.tools.planned = match &provisioner.pinned {
+            Some(pins) => pins.usage.tools.iter().filter_map(|tool| Some((*tool, pins.version(*tool)?))).collect(),
+            None => provisioner.asked.tools.clone(),
+        };
         if provisioner.is_download_requested() || provisioner.pinned.is_some() {
             provisioner.download_helpers(draft)?;
         }
@@ -91,7 +95,7 @@ impl Provisioner {
     pub fn obtain_toolchain(mut self, draft: &Draft, survey: &mut Survey) -> Result<Provisioned> {
         let mut wanted = ToolRequest::default();
         if self.pinned.is_none() && self.is_download_requested() {
-            wanted = choice::wanted(survey, &self.asked)?;
+            wanted = self.choose(draft, survey)?;
             for tool in draft.request.tools.keys().filter(|tool| !wanted.usage.tools.contains(tool)) {
                 self.store
                     .note(format!("this build does not use {tool}, so it is not downloaded; --arch names GPU targets"));
@@ -116,12 +120,31 @@ impl Provisioner {
         Ok(self.tools)
     }
 
+    /// Leaves in `survey` the build as it will be with the chosen versions, and fails before any download if they conflict.
+    fn choose(&mut self, draft: &Draft, survey: &mut Survey) -> Result<ToolRequest> {
+        let (mut wanted, planned) = choice::wanted(survey, &self.asked)?;
+        if planned != self.tools.planned {
+            self.tools.planned = planned;
+            let before = std::mem::replace(survey, Survey::of(draft, survey.purpose, &self.tools)?);
+            // The toolkit decides the default torch, and that torch may need other libraries.
+            if survey.build.profile.torch() != before.build.profile.torch() {
+                self.asked.tools.extend(self.tools.planned.get(&Tool::Cuda).map(|cuda| (Tool::Cuda, cuda.clone())));
+                (wanted, self.tools.planned) = choice::wanted(survey, &self.asked)?;
+                *survey = Survey::of(draft, survey.purpose, &self.tools)?;
+            }
+        }
+        if self.mode == Mode::Download && !wanted.is_empty() {
+            survey.check_versions(draft)?;
+        }
+        Ok(wanted)
+    }
+
     /// Gets the version of Python that the survey has not found, for a build whose toolchain has none.
     pub fn download_python(&mut self, draft: &Draft, survey: &mut Survey) -> Result<()> {
         let Some(version) = survey.found.absent_python.clone() else { return Ok(()) };
         // A record names an exact patch version, and conda-forge has every one.
         if draft.record.is_some() && self.switches.provision {
-            let wanted = ToolRequest { conda: [format!("python={version}")].into(), ..ToolRequest::default() };
+            let wanted = ToolRequest { conda: conda_specs(&version).into_iter().collect(), ..ToolRequest::default() };
             self.tools.python = self.obtain(&wanted)?.as_ref().map(Downloaded::python);
             self.store.python.clone_from(&self.tools.python);
             return Ok(());

@@ -31,8 +31,7 @@ impl Needs {
     pub fn of(build: &Resolved) -> Self {
         let components = &build.profile.components;
         let installed = components.iter().find_map(|own| build.env(own).packages().get(ROCM_PACKAGE)?.parse().ok());
-        let of_torch =
-            components.iter().filter(|own| own.extends_torch()).find_map(|own| build.env(own).torch()?.toolkit);
+        let of_torch = build.ready_torch.as_ref().and_then(|torch| torch.toolkit);
         Self { processors: build.target.arch.iter().map(Arch::processor).collect(), installed, of_torch }
     }
 
@@ -41,15 +40,19 @@ impl Needs {
         self.of_torch.is_none_or(|(major, _)| major == toolkit.runtime_version().0)
     }
 
-    /// For the version that the user named, or else the environment's, or else the newest.
-    pub fn requirement(&self, named: Option<&Version>) -> Result<String> {
+    /// The version that the user named, or else the environment's. `None` stands for the newest.
+    pub fn version(&self, named: Option<&Version>) -> Option<Version> {
+        let of_torch = self.of_torch.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
+        named.or(self.installed.as_ref()).cloned().or(of_torch)
+    }
+
+    pub fn requirement(&self, version: Option<&Version>) -> Result<String> {
         if let Some(name) =
             self.processors.iter().find(|name| (name.len(), &name[..]) < (OLDEST_TARGET.len(), OLDEST_TARGET))
         {
             return Err(absent(&format!("for {name}")));
         }
-        let of_torch = self.of_torch.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
-        let versions = match named.or(self.installed.as_ref()).or(of_torch.as_ref()) {
+        let versions = match version {
             Some(version) if version.any_prerelease() && env::var(INDEX_VARIABLE).is_none() => {
                 return Err(Error::input(format!("ROCm {version} is not in the index of AMD's releases"))
                     .help(format!("set {INDEX_VARIABLE} to the index that it came from")));

@@ -55,7 +55,8 @@ impl Interpreter {
                     .note("looked on PATH, among pyenv's versions and among uv's")
                     .help(format!(
                         "get it with no root from uv (`pip install uv`, and wheelkiln asks it) or from conda-forge \
-                         (`micromamba create -p DIR python={version}`), or name one with --python PATH"
+                         (`micromamba create -p DIR {}`), or name one with --python PATH",
+                        conda_specs(version).join(" ")
                     ))
             }),
             Some(program) => Self::at(program).ok_or_else(|| {
@@ -115,6 +116,12 @@ pub fn is_free_threaded(headers: &Utf8Path) -> bool {
 /// `3.13t` stands for a free-threaded Python.
 pub fn is_version(text: &str) -> bool {
     text.strip_suffix('t').unwrap_or(text).split('.').all(|part| part.parse::<u32>().is_ok())
+}
+
+/// The packages of conda-forge that make up this version.
+pub fn conda_specs(version: &str) -> Vec<String> {
+    let flavour = version.ends_with('t').then(|| "python-freethreading".to_owned());
+    [format!("python={}", version.trim_end_matches('t'))].into_iter().chain(flavour).collect()
 }
 
 /// `3.11` of `3.11.7`, and `3.13t` of `3.13.1t`.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use pep440_rs::Version;
 
+use super::resolved::Provisioned;
 use super::surveyor::Surveyor;
 use crate::error::Error;
 use crate::index::PipSettings;
@@ -11,21 +12,26 @@ use crate::model::against::TORCH;
 use crate::model::arch::{Gpu, Target};
 use crate::model::component::Component;
 use crate::model::profile::Profile;
+use crate::model::providers::PROVIDERS;
 use crate::model::source::{Remote, Source};
+use crate::model::tools::Tool;
 use crate::model::versions::{Aspect, Combination, Compatibility, Conflict, VERSIONS};
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
 
 /// Each component has its own compiler, so that is left open.
-pub fn combination(target: &Target, toolkit: Option<&Toolkit>, python: &str) -> Combination {
+pub fn combination(target: &Target, toolkit: Option<&Toolkit>, provisioned: &Provisioned, python: &str) -> Combination {
     let toolkit = toolkit.and_then(|toolkit| toolkit.version().parse().ok());
+    let toolkit = toolkit.or(provisioned.awaited_toolkit(target.gpu).cloned());
     Combination { gpu: target.gpu, arch: target.arch.clone(), toolkit, gcc: None, python: python.parse().ok() }
 }
 
 pub fn check(surveyor: &mut Surveyor, profile: &Profile, with: &Combination, compilers: &BTreeMap<String, Compilers>) {
+    note_unknown_releases(surveyor, profile, with);
     for component in profile.components.iter().filter(|component| component.compiles()) {
         let Some(Compatibility { torch, aspects: own }) = &component.compatibility else { continue };
-        let gcc = own.contains(&Aspect::Compiler).then(|| compilers[&component.name].gcc_version()).flatten();
+        let has_hosts_gcc = own.contains(&Aspect::Compiler) && surveyor.provisioned.awaited(Tool::Gcc).is_none();
+        let gcc = has_hosts_gcc.then(|| compilers[&component.name].gcc_version()).flatten();
         let with = Combination { gcc, ..with.clone() };
         let mut family = profile.all_needs(component).into_iter().chain([component]);
         let may_differ = family.any(|other| surveyor.request.sources.contains_key(&other.name) || is_fork(other));
@@ -40,6 +46,17 @@ pub fn check(surveyor: &mut Surveyor, profile: &Profile, with: &Combination, com
                 surveyor.warn(format!("{problem}{caveat}; if the build fails, {help}"));
             }
         }
+    }
+}
+
+fn note_unknown_releases(surveyor: &mut Surveyor, profile: &Profile, with: &Combination) {
+    let torch =
+        profile.torch().filter(|torch| VERSIONS.is_after_all_known(torch)).map(|torch| format!("torch {torch}"));
+    let is_new =
+        |cuda: &&Version| with.gpu == Gpu::Cuda && PROVIDERS.cuda.releases.iter().all(|known| known.version < **cuda);
+    for release in torch.into_iter().chain(with.toolkit.as_ref().filter(is_new).map(|cuda| format!("CUDA {cuda}"))) {
+        surveyor
+            .warn(format!("{release} is newer than this wheelkiln knows, so it is tried like the last known release"));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use pep440_rs::Version;
 
 use super::build_env::BuildEnv;
 use super::draft::{BuildKind, Draft};
@@ -13,8 +14,8 @@ use crate::error::Error;
 use crate::event::Events;
 use crate::host::modules::Modules;
 use crate::index::PipSettings;
-use crate::model::against::Against;
-use crate::model::arch::{Arch, Target};
+use crate::model::against::{Against, Torch};
+use crate::model::arch::{Arch, Gpu, Target};
 use crate::model::budget::Budget;
 use crate::model::compiler::CudaClang;
 use crate::model::component::Component;
@@ -26,6 +27,7 @@ use crate::model::record::{Built, LockFile, Pin};
 use crate::model::secrets::Secrets;
 use crate::model::server::Server;
 use crate::model::source::Source;
+use crate::model::tools::{Tool, Tools};
 use crate::profile::Package;
 use crate::source::{Cache, FILES};
 use crate::sys::env;
@@ -45,6 +47,8 @@ pub struct Resolved {
     pub package: Option<Package>,
     pub(super) fetched: Option<(Source, Pin)>,
     pub profile: Profile,
+    /// The torch that is extended, if it is installed or given as a file.
+    pub ready_torch: Option<Torch>,
     /// The variables of `--env`.
     pub overrides: Variables,
     pub recorded: Recorded,
@@ -91,9 +95,20 @@ pub struct Provisioned {
     pub python: Option<Utf8PathBuf>,
     /// What a command that downloads nothing has found still to be downloaded.
     pub pending: Vec<String>,
+    /// The tools that will replace the host's, as far as they have been chosen.
+    pub planned: Tools,
 }
 
 impl Provisioned {
+    /// The version of a tool that will replace the host's, until that tool is here to be examined.
+    pub fn awaited(&self, tool: Tool) -> Option<&Version> {
+        self.planned.get(&tool).filter(|_| self.toolchain.is_none())
+    }
+
+    pub fn awaited_toolkit(&self, gpu: Gpu) -> Option<&Version> {
+        self.awaited([Tool::Cuda, Tool::Rocm].into_iter().find(|tool| tool.gpu() == Some(gpu))?)
+    }
+
     /// The cache of sources, for the stages before a build is resolved.
     pub fn source_cache(&self, draft: &Draft, events: &Events) -> Cache {
         let cache = self.cache(&draft.request.folders, draft.request.switches, draft.pip_settings(), events);

@@ -28,7 +28,7 @@ pub struct Survey {
     /// The build as it would be with the tools that were found.
     pub build: Resolved,
     pub found: Observations,
-    purpose: Purpose,
+    pub purpose: Purpose,
 }
 
 impl Survey {
@@ -42,27 +42,25 @@ impl Survey {
         }
     }
 
+    /// Fails at a combination that is known not to build. With `--force`, and for wheels that exist already, that is only a warning.
+    pub fn check_versions(&self, draft: &Draft) -> Result<()> {
+        let goes_ahead = self.build.switches.force || self.purpose == Purpose::Install || draft.record.is_some();
+        let conflict = self.found.version_conflicts.first().filter(|_| !goes_ahead);
+        conflict.map_or(Ok(()), |conflict| Err(conflict.clone().note("--force tries regardless")))
+    }
+
     /// Repeats the survey if tools were downloaded. Then gives its notes, and fails at what this command cannot do without.
     pub fn resolve(self, draft: &Draft, provisioned: Provisioned, events: &Events) -> Result<Resolved> {
         let before = &self.build.provisioned;
         let has_new_tools =
             provisioned.python != before.python || provisioned.toolchain.is_some() != before.toolchain.is_some();
         // Downloaded tools are found like the host's own, on the search paths.
-        let Self { build, mut found, purpose } =
-            if has_new_tools { Self::of(draft, self.purpose, &provisioned)? } else { self };
-
-        // A version conflict is only a warning with `--force`, for wheels that exist already, and while a download is pending.
-        let goes_ahead = build.switches.force
-            || purpose == Purpose::Install
-            || draft.record.is_some()
-            || !provisioned.pending.is_empty();
-        let mut problems = found.take_problems(purpose);
-        for conflict in std::mem::take(&mut found.version_conflicts) {
-            if goes_ahead {
-                found.warn(purpose, format!("going ahead, although {conflict}"));
-            } else {
-                problems = problems.and(Err(conflict.note("--force tries regardless")));
-            }
+        let survey = if has_new_tools { Self::of(draft, self.purpose, &provisioned)? } else { self };
+        let verdict = survey.check_versions(draft);
+        let Self { build, mut found, purpose } = survey;
+        let problems = found.take_problems(purpose).and_then(|problems| verdict.map(|()| problems));
+        for conflict in std::mem::take(&mut found.version_conflicts).into_iter().filter(|_| problems.is_ok()) {
+            found.warn(purpose, format!("going ahead, although {conflict}"));
         }
         found.notes.into_iter().for_each(|note| events.note(note));
         Ok(Resolved { provisioned, problems: problems?, warnings: found.warnings, ..build })
@@ -110,14 +108,16 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
     // The profile is filled in once to learn which tools to find, and again with their versions.
     let settings = draft.profile_settings()?;
     let outline = without_tools(draft, &target)?;
-    against::check_platform(draft, &outline, target.gpu)?;
+    let ready_torch = against::torch(draft, &outline);
+    against::check_platform(draft, ready_torch.as_ref(), target.gpu)?;
     let given_python = draft.against.as_ref().map(|against| against.python()).or(provisioned.python.clone());
     let wanted_python = given_python.map(String::from).or(request.python.clone()).or(settings.python.clone());
     let interpreter = tools::interpreter(surveyor, wanted_python.as_deref())?;
     let python = tools::describe(interpreter.clone(), wanted_python.as_deref());
-    let toolkit = tools::toolkit(surveyor, &outline, &settings, target.gpu, interpreter.as_ref())?;
-    against::check_toolkit(surveyor, &outline, toolkit.as_ref())?;
-    let combination = compatibility::combination(&target, toolkit.as_ref(), &python.version);
+    let toolkit =
+        tools::toolkit(surveyor, &outline, &settings, target.gpu, interpreter.as_ref(), ready_torch.as_ref())?;
+    against::check_toolkit(surveyor, &outline, ready_torch.as_ref(), toolkit.as_ref())?;
+    let combination = compatibility::combination(&target, toolkit.as_ref(), provisioned, &python.version);
     let with_torch = |torch: &Version| fill(draft, &target, toolkit.as_ref(), &python.version, torch);
     let mut before_options = default_torch::fill(surveyor, &outline, &combination, with_torch)?;
     let lock = draft.lock()?;
@@ -176,6 +176,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
         problems: Vec::new(),
         warnings: Vec::new(),
         profile,
+        ready_torch,
         overrides,
         recorded,
         lock,

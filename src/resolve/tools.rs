@@ -8,6 +8,7 @@ use super::resolved::Python;
 use super::surveyor::Surveyor;
 use super::{against, recorded};
 use crate::error::Result;
+use crate::model::against::Torch;
 use crate::model::arch::Gpu;
 use crate::model::component::Component;
 use crate::model::env::Variables;
@@ -68,6 +69,7 @@ pub fn toolkit(
     settings: &ProfileSettings,
     gpu: Gpu,
     python: Option<&Interpreter>,
+    torch: Option<&Torch>,
 ) -> Result<Option<Toolkit>> {
     let compiles = profile.components.iter().any(Component::compiles);
     // A ready wheel is checked in the environment with its toolkit too, if the host has one.
@@ -75,6 +77,9 @@ pub fn toolkit(
         return Ok(None);
     }
     surveyor.found.needs_toolkit = true;
+    if surveyor.provisioned.awaited_toolkit(gpu).is_some() {
+        return Ok(None);
+    }
     let spellings = &recorded::TOOLKIT_VARIABLES[usize::from(gpu == Gpu::Cuda)];
     let request = surveyor.request;
     let set_in = |variables: &Variables| spellings.iter().find_map(|name| variables.get(*name)).map(Utf8PathBuf::from);
@@ -95,7 +100,7 @@ pub fn toolkit(
         _ => Cuda::find(
             named.as_deref(),
             against::toolkit_folders(surveyor.draft),
-            against::torch(surveyor.draft, profile).and_then(|torch| torch.toolkit),
+            torch.and_then(|torch| torch.toolkit),
         )
         .map(Toolkit::Cuda),
     };

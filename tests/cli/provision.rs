@@ -102,7 +102,7 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
         let said = sandbox.run(&[vec!["plan"], options.split(' ').collect()].concat()).success().stderr;
         said.lines().find_map(|line| Some(line.split_once("will download: ")?.1.to_owned())).unwrap_or_default()
     };
-    let cases: [(&str, &[&str], &str); 10] = [
+    let cases: [(&str, &[&str], &str); 12] = [
         ("hello --arch=12.0 --provision", &["cuda-version=12.8", "cuda-nvcc"], "cublas"),
         ("hello --arch=8.0 --tool=cuda=13", &["cuda-toolkit[nvcc,", "==13.0.*"], "cuda-nvcc"),
         ("torchvision --arch=8.0 --set=torch=2.7.1 --provision", &["cuda-version=12.6", "libcublas-dev"], "cudnn"),
@@ -114,6 +114,9 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
         ("ignite-horovod-apex --arch=8.0 --provision", &["cuda-version=12.6", "=11 ", "libjpeg-turbo"], "clang"),
         ("hello --python=3.4 --provision", &["python=3.4"], "free"),
         ("hello --python=3.99t --provision", &["python=3.99", "python-freethreading"], "3.99t"),
+        // The default torch follows the toolkit, and this one takes NCCL from it.
+        ("pytorch-cuda --arch=12.0 --provision", &["cuda-version=12.8", "nccl"], "cuda-toolkit"),
+        ("horovod --arch=8.0 --tool=cuda=13", &["13.0"], "12.4"),
         ("hello --arch=10.7 --provision", &["==13.4.*"], "gxx"),
         ("flash-attention --arch=8.0 --set=torch=2.7.1 --provision", &["cuda-version=12.6"], "cudnn"),
         ("apex --arch=8.0 --set=torch=2.6.0 --provision", &["cuda-version=12.4", "cuda-profiler-api"], "cudnn"),
@@ -126,6 +129,35 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
     assert_eq!(pending("ignite-horovod-apex --arch=8.0"), "");
     sandbox.write("wheelkiln.toml", "extends = 'hello'\n[toolchain]\nglibc = 2.28");
     assert!(pending("wheelkiln.toml").contains("=2.28"));
+}
+
+#[test]
+fn the_tools_to_download_are_judged_in_place_of_the_hosts() {
+    needs!("uv", "c++", "ccache", "git", "make");
+    let sandbox = Sandbox::named("kiln");
+    let run = |line: &str| sandbox.run(&line.split(' ').collect::<Vec<_>>());
+    for command in ["doctor", "build"] {
+        run(&format!("{command} torchvision --arch=12.0 --provision")).fails(2, &["cannot build extensions for 12.0"]);
+        run(&format!("{command} pytorch-cuda --arch=8.0 --tool=cuda=13 --set=torch=2.6.0"))
+            .fails(2, &["this is CUDA 13"]);
+        run(&format!("{command} horovod --arch=8.0 --tool=gcc=8,cuda=12.4")).fails(2, &["needs gcc 9 or later"]);
+    }
+    assert!(!sandbox.path("cache/toolchains-v1").exists());
+    assert!(!run("plan torchvision --arch=8.0 --provision").success().stderr.contains("would stop"));
+    run("plan pytorch-cuda --arch=8.0 --tool=cuda=99.0 --set=torch=9.0.0")
+        .success()
+        .says(&["torch 9.0.0 is newer", "CUDA 99.0 is newer"]);
+}
+
+#[test]
+fn a_given_torch_tells_its_own_toolkit() {
+    needs!("uv", "c++");
+    let sandbox = crate::add::with_index("cuda: Optional[str] = '12.6'\nhip = None");
+    let given = format!("--source=torch={}", sandbox.sh("ls dist/torch-*.whl"));
+    sandbox.run(&["plan", "apex", &given, "--arch=8.0", "--provision"]).success().says(&["cuda-version=12.6"]);
+    sandbox
+        .run(&["doctor", "torchvision", &given, "--arch=gfx900"])
+        .fails(2, &["the given torch 2.6.0 is built for CUDA"]);
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
         let said = sandbox.run(&[vec!["plan"], options.split(' ').collect()].concat()).success().stderr;
         said.lines().find_map(|line| Some(line.split_once("will download: ")?.1.to_owned())).unwrap_or_default()
     };
-    let cases: [(&str, &[&str], &str); 12] = [
+    let cases: [(&str, &[&str], &str); 13] = [
         ("hello --arch=12.0 --provision", &["cuda-version=12.8", "cuda-nvcc"], "cublas"),
         ("hello --arch=8.0 --tool=cuda=13", &["cuda-toolkit[nvcc,", "==13.0.*"], "cuda-nvcc"),
         ("torchvision --arch=8.0 --set=torch=2.7.1 --provision", &["cuda-version=12.6", "libcublas-dev"], "cudnn"),
@@ -112,6 +112,7 @@ fn the_choice_follows_the_targets_the_torch_and_the_profile() {
             "cuda-toolkit",
         ),
         ("ignite-horovod-apex --arch=8.0 --provision", &["cuda-version=12.6", "=11 ", "libjpeg-turbo"], "clang"),
+        ("hello --python=3.4 --provision", &["python=3.4"], "gxx"),
         ("hello --python=3.4 --provision", &["python=3.4"], "free"),
         ("hello --python=3.99t --provision", &["python=3.99", "python-freethreading"], "3.99t"),
         // The default torch follows the toolkit, and this one takes NCCL from it.

@@ -6,7 +6,7 @@ use crate::model::component::Component;
 use crate::model::requirement::{Line, Requirement, Supplier};
 use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::interpreter::{is_free_threaded, minor_version};
+use crate::python::interpreter::minor_version;
 use crate::resolve::{Python, Resolved};
 use crate::workspace::layout::PACKAGES;
 
@@ -48,7 +48,7 @@ impl<'a> Installer<'a> {
     }
 
     pub fn site(&self) -> Utf8PathBuf {
-        let suffix = if self.base.headers.as_deref().is_some_and(is_free_threaded) { "t" } else { "" };
+        let suffix = if self.base.is_free_threaded() { "t" } else { "" };
         self.venv.join(format!("lib/python{}{suffix}/site-packages", minor_version(&self.base.version)))
     }
 

@@ -9,7 +9,6 @@ use super::{layer, venv};
 use crate::model::record::{self, Built, Packages, Pin, Record, migrate};
 use crate::model::source::Source;
 use crate::model::step::DraftRecord;
-use crate::python::interpreter::is_free_threaded;
 use crate::resolve::Resolved;
 use crate::toolchain::Toolkit;
 
@@ -41,7 +40,7 @@ pub fn draft(build: &Resolved, unit: &Unit) -> DraftRecord {
         format: record::FORMAT,
         target: build.target.clone(),
         python: build.python.version.clone(),
-        free_threaded: build.python.headers.as_deref().is_some_and(is_free_threaded),
+        free_threaded: build.python.is_free_threaded(),
         modules: build.modules.names.clone(),
         env: build.recorded.profile.env.clone(),
         overrides: build.recorded.overrides.clone(),

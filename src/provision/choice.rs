@@ -14,7 +14,7 @@ use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::model::tools::{Tool, ToolRequest, Tools};
 use crate::model::versions::{Aspect, VERSIONS};
-use crate::python::interpreter::{conda_specs, is_free_threaded, minor_version};
+use crate::python::interpreter::{conda_specs, minor_version};
 use crate::resolve::{Resolved, Survey};
 use crate::toolchain::{Toolkit, compilers, host_libraries};
 
@@ -108,8 +108,7 @@ impl Choice<'_> {
             self.wanted.usage.tools.insert(Tool::Python);
             version
         } else if provision && lacks_headers && self.compiled().next().is_some() {
-            minor_version(&python.version)
-                + if python.headers.as_deref().is_some_and(is_free_threaded) { "t" } else { "" }
+            minor_version(&python.version) + if python.is_free_threaded() { "t" } else { "" }
         } else {
             return;
         };

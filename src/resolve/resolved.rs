@@ -29,6 +29,7 @@ use crate::model::server::Server;
 use crate::model::source::Source;
 use crate::model::tools::{Tool, Tools};
 use crate::profile::Package;
+use crate::python::interpreter;
 use crate::source::{Cache, FILES};
 use crate::sys::env;
 use crate::toolchain::Toolkit;
@@ -142,6 +143,10 @@ pub struct Python {
 }
 
 impl Python {
+    pub fn is_free_threaded(&self) -> bool {
+        self.headers.as_deref().is_some_and(interpreter::is_free_threaded)
+    }
+
     /// The interpreter as an input of a step.
     pub fn as_input(&self) -> (Input, String) {
         (Input::Python, format!("{} at {}", self.version, self.executable))

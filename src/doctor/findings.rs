@@ -1,6 +1,7 @@
 //! The problems and warnings that the doctor collects, so that a user learns of all of them at once.
 
 use crate::error::{Error, Lack, Result};
+use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::resolve::Resolved;
 
@@ -12,12 +13,14 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// Whether `--provision` was given already.
     provisions: bool,
+    keeps_toolkit: bool,
 }
 
 impl Findings {
     /// Starts with what was found while the build was resolved.
     pub fn of(build: &Resolved) -> Self {
-        let mut findings = Self { provisions: build.switches.provision, ..Self::default() };
+        let mut findings =
+            Self { provisions: build.switches.provision, keeps_toolkit: build.keeps_toolkit, ..Self::default() };
         build.problems.iter().for_each(|problem| findings.refuse(problem.clone()));
         build.warnings.iter().for_each(|warning| findings.warn(warning.clone()));
         findings
@@ -39,7 +42,12 @@ impl Findings {
 
     /// Whether `--provision` would download something that is lacking.
     pub fn offers_provision(&self) -> bool {
-        !self.provisions && self.problems.iter().any(can_be_provided)
+        !self.provisions && self.problems.iter().any(|problem| can_be_provided(problem, self.keeps_toolkit))
+    }
+
+    /// Drops the problems that a download will mend.
+    pub(super) fn await_download(&mut self) {
+        self.problems.retain(|problem| !can_be_provided(problem, self.keeps_toolkit));
     }
 
     /// Fails if there is a problem, with all of them.
@@ -66,6 +74,11 @@ impl Findings {
     }
 }
 
-pub fn can_be_provided(problem: &Error) -> bool {
-    problem.lack.as_ref().is_some_and(system::can_be_downloaded)
+fn can_be_provided(problem: &Error, keeps_toolkit: bool) -> bool {
+    let Some(lack) = &problem.lack else { return false };
+    let is_of_toolkit = match lack {
+        Lack::Library(name) => PROVIDERS.cuda.libraries.contains(name),
+        lack => matches!(lack, Lack::Cuda | Lack::Rocm),
+    };
+    system::can_be_downloaded(lack) && !(keeps_toolkit && is_of_toolkit)
 }

@@ -41,7 +41,7 @@ pub fn examine(build: &Resolved, sources: &Sources) -> Result<Findings> {
     }
     examine_sources(build, sources, &mut findings);
     if !build.provisioned.pending.is_empty() {
-        findings.problems.retain(|problem| !findings::can_be_provided(problem));
+        findings.await_download();
     }
     Ok(findings)
 }

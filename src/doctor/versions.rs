@@ -5,7 +5,7 @@ use pep440_rs::{Version, VersionSpecifiers};
 
 use super::findings::Findings;
 use crate::error::Error;
-use crate::model::component::Component;
+use crate::model::component::{Component, TORCH};
 use crate::model::env::EPOCH_VARIABLE;
 use crate::model::packages::KNOWN;
 use crate::model::tools::Tool;
@@ -74,7 +74,9 @@ fn warn_of_lost_simd(build: &Resolved, component: &Component, file: &Utf8Path, f
 pub fn examine_environment(build: &Resolved, component: &Component, findings: &mut Findings) {
     let Some(Toolkit::Cuda(cuda)) = &build.toolkit else { return };
     let venv = build.folders.component(&component.name).venv();
-    let mut binding = KNOWN.package.iter().filter(|(_, package)| package.sets_cuda_version);
+    // A torch that is installed or given as a file was compared with the toolkit when the build was resolved.
+    let is_checked = |name: &str| name == TORCH && build.ready_torch.is_some();
+    let mut binding = KNOWN.package.iter().filter(|(name, package)| package.sets_cuda_version && !is_checked(name));
     let Some((name, wanted)) = binding.find_map(|(name, _)| Some((name, python::cuda_version(&venv, name)?))) else {
         return;
     };

@@ -11,8 +11,8 @@ use crate::model::env::Variables;
 use crate::model::requirement::{self, Line, file_url_path};
 use crate::model::secrets::Secrets;
 use crate::model::source::Url;
-use crate::sys::env;
 use crate::sys::process::Process;
+use crate::sys::{env, files};
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple";
 /// Starts the constraints that `publish` writes for pip and uv.
@@ -309,6 +309,14 @@ impl PipSettings {
         let page = |index: &str| format!("{}/{project}/", index.trim_end_matches('/'));
         let indexes = self.indexes().into_iter().map(|index| page(&index.url));
         first.map(page).into_iter().chain(self.links()).chain(indexes).collect()
+    }
+
+    /// Whether a project's files can come from nowhere but the public index.
+    pub fn has_only_pypi(&self, project: &str) -> bool {
+        let lacks_it =
+            |folder: Utf8PathBuf| folder.is_dir() && files::matching(&folder, &format!("{project}-*")).is_empty();
+        matches!(&self.indexes()[..], [only] if only.url.trim_end_matches('/') == DEFAULT_INDEX)
+            && self.links().iter().all(|place| local_path(place).is_some_and(lacks_it))
     }
 
     fn is_on(&self, option: &str) -> bool {

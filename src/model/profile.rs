@@ -63,6 +63,12 @@ impl Profile {
         Ok(())
     }
 
+    /// Whether the components can be built with one toolkit against a torch that was built with another.
+    pub fn can_mix_toolkits(&self, one: &Version, other: &Version) -> bool {
+        let count = if self.components.iter().any(|component| component.host.same_toolkit) { 2 } else { 1 };
+        one.release().iter().take(count).eq(other.release().iter().take(count))
+    }
+
     /// What a component needs, directly or not, in build order.
     pub fn all_needs(&self, component: &Component) -> Vec<&Component> {
         let mut names: Vec<&String> = component.needs.iter().collect();

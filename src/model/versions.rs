@@ -253,3 +253,7 @@ impl Conflict {
         }
     }
 }
+
+pub fn toolkit_version((major, minor): (u32, u32)) -> Version {
+    Version::new([major, minor].map(u64::from))
+}

@@ -24,8 +24,6 @@ const USUAL_GLIBC: [[u64; 2]; 2] = [[2, 28], [2, 17]];
 pub struct Asked {
     pub tools: Tools,
     pub provision: bool,
-    /// The user named the toolkit's folder, so it stays whether it suits or not.
-    pub keeps_toolkit: bool,
 }
 
 struct Choice<'a> {
@@ -76,7 +74,7 @@ impl Choice<'_> {
 
     fn choose_cuda(&mut self) -> Result<()> {
         let (needs, named) = (cuda::Needs::of(&self.build), self.asked.tools.get(&Tool::Cuda));
-        let suits = self.asked.keeps_toolkit || self.host_cuda().is_some_and(|version| needs.are_met_by(&version));
+        let suits = self.build.keeps_toolkit || self.host_cuda().is_some_and(|version| needs.are_met_by(&version));
         if named.is_some() || (self.asked.provision && !suits) {
             self.cuda = Some(needs.choose(named)?);
             self.build.toolkit = None;
@@ -86,7 +84,7 @@ impl Choice<'_> {
 
     fn choose_rocm(&mut self) -> Result<()> {
         let (needs, named) = (rocm::Needs::of(&self.build), self.asked.tools.get(&Tool::Rocm));
-        let suits = self.asked.keeps_toolkit || self.build.toolkit.as_ref().is_some_and(|own| needs.are_met_by(own));
+        let suits = self.build.keeps_toolkit || self.build.toolkit.as_ref().is_some_and(|own| needs.are_met_by(own));
         if named.is_some() || (self.asked.provision && !suits) {
             let version = needs.version(named);
             self.wanted.pip = Some(needs.requirement(version.as_ref())?);
@@ -142,7 +140,7 @@ impl Choice<'_> {
             && listed.iter().any(is_cuda_library);
         if provision
             && self.cuda.is_none()
-            && !self.asked.keeps_toolkit
+            && !self.build.keeps_toolkit
             && (lacks_cuda_libraries || libraries.iter().any(is_cuda_library))
         {
             // Builds look for CUDA's libraries in the toolkit itself.

@@ -5,7 +5,7 @@ use pep440_rs::Version;
 use crate::error::{Error, Result};
 use crate::model::arch::{Arch, Gpu};
 use crate::model::providers::PROVIDERS;
-use crate::model::versions::{Aspect, Combination, VERSIONS};
+use crate::model::versions::{Aspect, Combination, VERSIONS, toolkit_version};
 use crate::resolve::{Resolved, takes_pypis_torch};
 
 const JETSON_MARK: &str = "/etc/nv_tegra_release";
@@ -21,7 +21,7 @@ pub struct Needs<'a> {
 impl<'a> Needs<'a> {
     pub fn of(build: &'a Resolved) -> Self {
         if let Some(torch) = &build.ready_torch {
-            let of_torch = torch.toolkit.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
+            let of_torch = torch.toolkit.map(toolkit_version);
             return Self { build, torch: torch.release.parse().ok(), of_torch };
         }
         let torch = build.profile.torch().cloned();
@@ -47,7 +47,8 @@ impl<'a> Needs<'a> {
     pub fn choose(&self, named: Option<&Version>) -> Result<Version> {
         let table = &PROVIDERS.cuda;
         let usual = self.torch.as_ref().map_or(&table.default, |torch| table.of_torch(torch));
-        let usual = self.of_torch.as_ref().unwrap_or(usual);
+        let installed = self.of_installed_torch();
+        let usual = self.of_torch.as_ref().or(installed.as_ref()).unwrap_or(usual);
         let all = table.releases.iter().map(|release| &release.version);
         let (later, earlier): (Vec<_>, Vec<_>) = all.partition(|version| *version > usual);
         let mut candidates: Vec<_> =
@@ -78,10 +79,18 @@ impl<'a> Needs<'a> {
         })
     }
 
+    /// A package that does not extend torch still shares CUDA's libraries with it, once both are imported.
+    fn of_installed_torch(&self) -> Option<Version> {
+        let torch = self.build.profile.components.iter().find_map(|component| self.build.env(component).torch())?;
+        torch.toolkit.filter(|_| torch.gpu == Gpu::Cuda).map(toolkit_version)
+    }
+
     fn clash(&self, cuda: &Version) -> Option<String> {
-        let is_exact = self.build.profile.components.iter().any(|component| component.host.same_toolkit);
-        let numbers = |version: &Version| Version::new(version.release().iter().take(if is_exact { 2 } else { 1 }));
-        let of_torch = self.of_torch.as_ref().zip(self.torch.as_ref()).filter(|(own, _)| numbers(own) != numbers(cuda));
+        let of_torch = self
+            .of_torch
+            .as_ref()
+            .filter(|own| !self.build.profile.can_mix_toolkits(own, cuda))
+            .zip(self.torch.as_ref());
         self.target_clash(cuda).or(of_torch.map(|(own, torch)| format!("torch {torch} was built with CUDA {own}")))
     }
 

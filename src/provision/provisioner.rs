@@ -246,7 +246,7 @@ fn asked(draft: &Draft) -> Result<Asked> {
         !is_replaced && (provision || !settings.tools_are_optional)
     });
     tools.extend(request.tools.clone());
-    Ok(Asked { tools, provision, keeps_toolkit: request.toolkit.is_some() })
+    Ok(Asked { tools, provision })
 }
 
 /// The lock's toolchain, under `--locked`. Fails if a requested tool is not in it, or has another version.

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::against::ROCM_PACKAGE;
 use crate::model::arch::Arch;
 use crate::model::providers::PROVIDERS;
+use crate::model::versions::toolkit_version;
 use crate::resolve::Resolved;
 use crate::sys::env;
 use crate::toolchain::Toolkit;
@@ -42,7 +43,7 @@ impl Needs {
 
     /// The version that the user named, or else the environment's. `None` stands for the newest.
     pub fn version(&self, named: Option<&Version>) -> Option<Version> {
-        let of_torch = self.of_torch.map(|(major, minor)| Version::new([major, minor].map(u64::from)));
+        let of_torch = self.of_torch.map(toolkit_version);
         named.or(self.installed.as_ref()).cloned().or(of_torch)
     }
 

@@ -13,6 +13,7 @@ use crate::model::arch::Gpu;
 use crate::model::component::Component;
 use crate::model::profile::Profile;
 use crate::model::source::Source;
+use crate::model::versions::toolkit_version;
 use crate::sys::files;
 use crate::toolchain::Toolkit;
 use crate::wheel::foreign;
@@ -83,7 +84,7 @@ pub fn check_toolkit(
     if !profile.components.iter().any(Component::compiles) {
         return Ok(());
     }
-    if wanted.0 == own.0 && !profile.components.iter().any(|component| component.host.same_toolkit) {
+    if profile.can_mix_toolkits(&toolkit_version(wanted), &toolkit_version(own)) {
         surveyor.warn(format!("{mismatch}; most extensions accept that"));
         return Ok(());
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use pep440_rs::Version;
 
+use super::request::Purpose;
 use super::resolved::Provisioned;
 use super::surveyor::Surveyor;
-use crate::error::Error;
+use crate::error::{Error, Lack, Result};
 use crate::index::PipSettings;
 use crate::model::against::TORCH;
 use crate::model::arch::{Gpu, Target};
@@ -15,7 +16,7 @@ use crate::model::profile::Profile;
 use crate::model::providers::PROVIDERS;
 use crate::model::source::{Remote, Source};
 use crate::model::tools::Tool;
-use crate::model::versions::{Aspect, Combination, Compatibility, Conflict, VERSIONS};
+use crate::model::versions::{Aspect, Combination, Compatibility, Conflict, VERSIONS, toolkit_version};
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
 
@@ -72,6 +73,32 @@ pub fn check_published(surveyor: &mut Surveyor, profile: &Profile, gpu: Gpu, pip
         let help = format!("give a {gpu} torch with --source torch=WHEEL, or its index in PIP_INDEX_URL");
         surveyor.found.version_conflicts.push(Error::input(format!("the package index's torch {problem}")).help(help));
     }
+}
+
+/// The public index's torch has one CUDA for each release. Another index's build is checked once it is installed.
+pub fn check_published_cuda(
+    surveyor: &mut Surveyor,
+    profile: &Profile,
+    toolkit: Option<&Toolkit>,
+    pip: &PipSettings,
+) -> Result<()> {
+    let torch = profile.torch().filter(|torch| !VERSIONS.is_after_all_known(torch));
+    let (Some(torch), Some(Toolkit::Cuda(cuda))) = (torch, toolkit) else { return Ok(()) };
+    let (wanted, own) = (PROVIDERS.cuda.of_torch(torch), toolkit_version(cuda.version));
+    if profile.can_mix_toolkits(wanted, &own)
+        || !profile.components.iter().any(|component| component.compiles() && component.extends_torch())
+        || surveyor.draft.against.is_some()
+        || !takes_pypis_torch(profile, Gpu::Cuda, pip)
+    {
+        return Ok(());
+    }
+    let mismatch = format!("the toolkit is CUDA {own}, and PyPI's torch {torch} was built with {wanted}");
+    if !pip.has_only_pypi(TORCH) {
+        surveyor.warn(format!("{mismatch}; the build needs another torch from your index"));
+        return Ok(());
+    }
+    let help = format!("name a CUDA {wanted} with --toolkit, or give a torch for CUDA {own} with --source torch=WHEEL");
+    surveyor.needed_by::<()>(Purpose::Script, Err(Error::host(mismatch).lacks(Lack::Cuda).help(help))).map(drop)
 }
 
 /// Whether torch comes from an index, and no address or requirement hints at another build of it for `gpu`.

@@ -69,6 +69,8 @@ pub struct Resolved {
     pub constraints: Option<Digest>,
     /// `None` for the CPU, and in a plan for a host that lacks the toolkit.
     pub toolkit: Option<Toolkit>,
+    /// The user named the toolkit's folder, so `--provision` neither replaces it nor adds to it.
+    pub keeps_toolkit: bool,
     /// The compilers of each component, by its name.
     pub compilers: BTreeMap<String, Compilers>,
     /// Compiles CUDA in nvcc's place, if that was asked for.

@@ -151,6 +151,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
         compilers.insert(component.name.clone(), found);
     }
     compatibility::check_published(surveyor, &profile, target.gpu, &pip);
+    compatibility::check_published_cuda(surveyor, &profile, toolkit.as_ref(), &pip)?;
     compatibility::check(surveyor, &profile, &combination, &compilers);
     features::note_waived(surveyor, &profile);
     target::note_overriding_variables(surveyor, &profile, &target);
@@ -172,6 +173,7 @@ fn search(surveyor: &mut Surveyor) -> Result<Resolved> {
         folders: request.folders.clone(),
         constraints: Some(pip.constraints()).filter(|lines| !lines.is_empty()).map(Digest::of_parts),
         switches: request.switches,
+        keeps_toolkit: request.toolkit.is_some(),
         provisioned: provisioned.clone(),
         problems: Vec::new(),
         warnings: Vec::new(),

@@ -162,6 +162,17 @@ fn a_given_torch_tells_its_own_toolkit() {
 }
 
 #[test]
+fn a_package_beside_torch_gets_torchs_cuda() {
+    needs!("uv", "c++");
+    let sandbox = crate::add::with_index("cuda = '12.6'\nhip = None");
+    crate::add::environment(&sandbox, "venv", "");
+    sandbox
+        .run(&["plan", "hello", "--against=venv", "--arch=8.0", "--tool=cuda=12"])
+        .success()
+        .says(&["cuda-version=12.6"]);
+}
+
+#[test]
 fn only_pypis_torch_is_known_to_need_one_cuda() {
     needs!("uv", "c++");
     let sandbox = Sandbox::named("kiln");

@@ -123,6 +123,35 @@ fn a_refusal_names_what_works_and_a_doubt_or_a_fork_only_warns() {
 }
 
 #[test]
+fn a_hosts_cuda_must_suit_pypis_torch() {
+    let sandbox = Sandbox::named("kiln");
+    mock(&sandbox, "cuda13.0");
+    sandbox.write("links/torch-2.6.0-py3-none-any.whl", "");
+    let doctor = |torch: &str, links: &str| {
+        let mut command =
+            sandbox.wheelkiln(&["doctor", "torchvision", "--arch=8.0", "--toolkit=cuda13.0", "--set", torch]);
+        command.env("PIP_CONFIG_FILE", "/dev/null").env_remove("PIP_INDEX_URL").env_remove("PIP_EXTRA_INDEX_URL");
+        Outcome::of(command.env("PIP_FIND_LINKS", sandbox.path(links))).stderr
+    };
+    let mismatch = "the toolkit is CUDA 13.0, and PyPI's torch 2.6.0 was built with 12.4";
+    assert!(doctor("torch=2.6.0", "cuda13.0").contains(&format!("- {mismatch}\n")));
+    assert!(doctor("torch=2.6.0", "links").contains(&format!("{mismatch}; the build needs another torch")));
+    assert!(!doctor("torch=2.11.0", "cuda13.0").contains("PyPI's torch"));
+}
+
+#[test]
+fn no_download_is_offered_for_what_a_named_toolkit_lacks() {
+    needs!("uv", "c++");
+    let sandbox = Sandbox::with_demo("script = 'true'\nhost.libraries = ['cusolver']");
+    mock(&sandbox, "cuda12.4");
+    for more in [&[][..], &["--provision", "--tool=gcc=12"]] {
+        let doctor = sandbox.run(&[&["doctor", "--arch=8.0", "--toolkit=cuda12.4"], more].concat());
+        doctor.fails(3, &["needs cusolver"]);
+        assert!(!doctor.stderr.contains("--provision"), "{}", doctor.stderr);
+    }
+}
+
+#[test]
 fn upstreams_traps_are_switched_off() {
     let sandbox = Sandbox::named("kiln");
     let new = plan(&sandbox, None, "rocm7.0 --arch gfx1010").success();

@@ -64,13 +64,29 @@ pub fn for_use(build: &Resolved, component: &Component) -> Environment {
 /// For using a wheel while the libraries that it needs are still in the toolkit and in components' prefixes.
 pub fn for_check(build: &Resolved, unit: &Unit) -> Environment {
     let mut env = for_use(build, unit.component);
-    for folder in build.toolkit.iter().flat_map(Toolkit::run_time_libraries) {
-        env.prepend("LD_LIBRARY_PATH", folder);
-    }
+    with_toolkit_libraries(build, &mut env);
     for other in unit.needs.iter().chain([unit]).filter(|other| other.installs()) {
         env.prepend("LD_LIBRARY_PATH", other.dir.prefix().join("lib"));
     }
     env
+}
+
+/// Lets a build import the wheels that it needs, as their own checks did. Their `RUNPATH` names no toolkit.
+pub fn with_libraries_of_needs(build: &Resolved, unit: &Unit, env: &mut Environment) -> Vec<Action> {
+    if !unit.needs.iter().any(Unit::has_wheels) {
+        return Vec::new();
+    }
+    let folder = unit.dir.libraries();
+    with_toolkit_libraries(build, env);
+    let stubs = with_driver_stubs(build, env, &folder);
+    let downloaded = with_toolchain_libraries(build, Downloaded::own_libraries, env, &folder);
+    [vec![Action::Empty { path: folder }], stubs, downloaded].concat()
+}
+
+fn with_toolkit_libraries(build: &Resolved, env: &mut Environment) {
+    for folder in build.toolkit.iter().flat_map(Toolkit::run_time_libraries) {
+        env.prepend("LD_LIBRARY_PATH", folder);
+    }
 }
 
 /// On a host with no GPU driver, lets libraries load against the toolkit's stubs, through links in `folder`.

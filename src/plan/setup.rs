@@ -63,6 +63,8 @@ impl Setup {
         inputs.extend(enforced.map(|enforced| (Input::Enforced, serde_json::json!(enforced).to_string())));
         inputs.extend(toolkit.map(|toolkit| (Input::Toolkit, toolkit.identity())));
         inputs.extend([(Input::Compiler, unit.compilers.identity.clone()), build.python.as_input()]);
+        // This is no input: it differs between a node with a GPU driver and one without, and the wheel does not.
+        actions.extend(environment::with_libraries_of_needs(build, unit, &mut env));
         actions.extend(layer::expose(unit, &installer, &mut env));
         let import = Command::new([installer.python().as_str(), "-I", "-c", "import torch"], &dir.0)
             .env(&environment::for_use(build, unit.component))

@@ -172,6 +172,8 @@ places! {
     wrappers = "bin",
     /// The GPU toolkit, laid out as upstream expects it.
     toolkit = "toolkit",
+    /// Links to the libraries that the needed components' wheels load.
+    libraries = "libraries",
     /// Precompiled headers.
     headers = "headers",
     /// An editable build's entries for `compile_commands.json`.

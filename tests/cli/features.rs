@@ -49,7 +49,7 @@ fn a_feature_is_asked_for_before_the_build_and_proved_after_it() {
 }
 
 #[test]
-fn a_wheel_imports_in_a_plain_shell_with_a_toolkit_in_the_home_folder() {
+fn a_wheel_imports_in_a_later_build_and_a_plain_shell_with_a_toolkit_in_the_home_folder() {
     needs!("cc", "uv");
     let sandbox = Sandbox::with_demo(
         "check.gpu-code = false\nscript = '''\n\
@@ -57,7 +57,9 @@ fn a_wheel_imports_in_a_plain_shell_with_a_toolkit_in_the_home_folder() {
          libraries=$CUDA_HOME/extras/CUPTI/lib64\n\
          cc -shared -fPIC a.c -o libanswer.so -lcudart -L\"$libraries\" -lcupti\n\
          echo 'import ctypes, os; answer = ctypes.CDLL(os.path.dirname(__file__) + \"/libanswer.so\").answer()' > demo.py\n\
-         python pack.py demo demo.py libanswer.so'''",
+         python pack.py demo demo.py libanswer.so'''\n\
+         [component.top]\nsource.path = 'source'\nneeds = 'demo'\ncheck.gpu-code = false\n\
+         script = 'rm demo.py; python -c \"import demo; print(demo.answer)\" > top.py; python pack.py top top.py'",
     );
     // As in pip's packages, the runtime has no name that the linker looks for.
     sandbox.write_program("home/cuda/bin/nvcc", "");

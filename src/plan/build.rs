@@ -10,7 +10,7 @@ use crate::model::compiler::Flags;
 use crate::model::component::Component;
 use crate::model::digest::Digest;
 use crate::model::input::Input;
-use crate::model::source::{Builder, Source};
+use crate::model::source::Builder;
 use crate::model::step::{Action, Output, Step};
 use crate::python::project::Project;
 
@@ -55,7 +55,7 @@ pub fn step(builders: &Builders, (from_phase, from): &Stage, setup: &Setup) -> R
     }
 
     setup.complete(unit, &mut step);
-    if matches!(component.source, Source::Path(_))
+    if unit.local.is_some_and(|local| local.is_folder)
         && component.subfolder.is_none()
         && unit.project.is_some_and(|project| project.names_parent)
     {

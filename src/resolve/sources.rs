@@ -27,6 +27,7 @@ pub struct Local {
     pub contents: Digest,
     /// Leaves out what says where the source is, so that a record can hold it.
     pub state: Digest,
+    pub is_folder: bool,
 }
 
 impl Sources {
@@ -37,11 +38,11 @@ impl Sources {
     pub fn read_local(build: &Resolved, digests: &DigestCache) -> Result<Self> {
         let mut sources = Self::default();
         for component in &build.profile.components {
-            let same = |digest: Digest| Local { contents: digest.clone(), state: digest };
+            let same = |digest: Digest| Local { contents: digest.clone(), state: digest, is_folder: false };
             let local = match &component.source {
                 Source::Path(path) if path.is_dir() => {
                     let snapshot = Snapshot::take(path, &build.folders.all(), digests)?;
-                    Local { contents: snapshot.digest(), state: snapshot.state() }
+                    Local { contents: snapshot.digest(), state: snapshot.state(), is_folder: true }
                 }
                 Source::Path(path) => same(digests.digest(path)?),
                 Source::Embedded(files) => {

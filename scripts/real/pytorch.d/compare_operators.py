@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env python3.13
 """Times CPU operators in the built torch, and in a copy for which gcc compiled those operators' kernels."""
 
 import hashlib

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turns the trace that export_trace.py prints into a table for a profile's `costs`.
 
-Usage: export_costs.py cpu|gpu <TRACE
+Usage: export_costs.py cpu|gpu|all <TRACE
 `cpu` prints the commands that every back end has, and `gpu` prints the others.
 """
 
@@ -25,7 +25,7 @@ def main() -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["output", "seconds", "peak_mib", "seconds_after"])
     for row in sorted(rows, key=lambda row: row["output"]):
-        if row["peak_mib"] and bool(GPU_ONLY.search(row["output"])) == (sys.argv[1] == "gpu"):
+        if row["peak_mib"] and sys.argv[1] in ("all", "gpu" if GPU_ONLY.search(row["output"]) else "cpu"):
             output, seconds = os.path.normpath(f"build/{row['output']}"), float(row["cpu_seconds"])
             writer.writerow([output, f"{seconds:.1f}", row["peak_mib"], round(after[int(row["id"])])])
 

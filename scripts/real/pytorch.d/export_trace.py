@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env python3.13
 """Prints the torch build's trace as CSV: the launcher's measurements, joined with ninja's graph.
 
 Commands come in the order in which they first ended, each after those that it needs.

@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env python3.13
 """Times a finished build with nothing changed, and after an edit to one C++ file. The arguments are the build's."""
 
 import json

@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env python3.13
 """Times random samples of a finished build's C++ and GPU files, as wheelkiln compiles them and as the recipe does.
 
 Figures are CPU seconds. The precompiled headers are made anew, and each one's cost is shared over its whole group.

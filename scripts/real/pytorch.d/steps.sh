@@ -14,7 +14,7 @@ usage() {
   verify             install the wheels in a new environment and try them
   elsewhere          build again in another work folder, and compare the wheels
   trace              print each compile's and link's figures as CSV
-  costs cpu|gpu      print the same as a table for profiles/data
+  costs cpu|gpu|all  print the same as a table for profiles/data
   sample             time samples of the C++ and GPU files against the recipe's way
   operators          time 30 CPU operators against gcc's
   rerun              time a build with nothing changed, and after an edit
@@ -136,14 +136,14 @@ run_inside() {
 mkdir -p "$1"
 dir=$(realpath "$1")
 case ${2:-all} in
-    all) set_up; (build); run_inside verify "$gpu" ;;
+    all) set_up; (build); run_inside verify "$gpu" "${build_options[@]}" ;;
     set-up) set_up ;;
     check-cache) install_program; run_inside check-cache "${build_options[@]}" ;;
     build) build "${@:3}" ;;
-    verify) run_inside verify "$gpu" ;;
+    verify) run_inside verify "$gpu" "${build_options[@]}" ;;
     elsewhere) build_elsewhere ;;
     trace) run_inside export_trace.py ;;
-    costs) "$0" "$dir" trace | python3 "$scripts/real/pytorch.d/export_costs.py" "${3:?cpu or gpu}" ;;
+    costs) "$0" "$dir" trace | python3 "$scripts/real/pytorch.d/export_costs.py" "${3:?cpu, gpu or all}" ;;
     sample) run_inside sample_files.py ;;
     operators) run_inside compare_operators.py ;;
     rerun) time_reruns ;;

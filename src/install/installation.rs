@@ -76,7 +76,7 @@ impl<'a> Installation<'a> {
         actions.extend(toolkit::for_check(self.build, self.last, &mut env, scratch));
         if preload.needs_stubs {
             actions.extend(environment::with_driver_stubs(self.build, &mut env, scratch));
-            let message = "this machine has no GPU driver, so the checks use the toolkit's stub; the wheels import only where there is one";
+            let message = "this machine has no GPU driver, so the checks use the toolkit's stub; what links to the driver loads only where there is one";
             actions.push(Action::Note { message: message.into() });
         }
         let help = format!("the packages failed this check once they were in {}", self.venv);

@@ -27,8 +27,11 @@ def load(library: str) -> None:
     # Each package has its own copy of a downloaded toolchain's library, and a process must get only one.
     if is_toolkits and is_loaded(os.path.basename(library)):
         return
+    # Another environment may expose this one's packages, as a build's does, and then `sys.prefix` is the other's.
+    own_prefix = os.path.realpath(os.path.join(os.path.dirname(__file__), *[os.pardir] * 4))
+    copies = [os.path.join(prefix, library) for prefix in (sys.prefix, own_prefix)]
     try:
-        ctypes.CDLL(packaged[0] if packaged else os.path.join(sys.prefix, library))
+        ctypes.CDLL(next(filter(os.path.exists, packaged + copies), copies[0]))
     except OSError:
         # On another node the loader may find the library elsewhere, and it says so if it does not.
         pass

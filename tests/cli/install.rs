@@ -37,6 +37,27 @@ fn with_uv_no_published_package_replaces_a_built_one() {
 }
 
 #[test]
+fn a_package_is_added_against_a_wheel_that_needs_the_environments_own_libraries() {
+    needs!("cc", "uv");
+    let sandbox = Sandbox::with_demo(
+        "needs = 'lib'\nscript = '''\n\
+         echo 'int value(void); int answer(void) { return value(); }' | cc -shared -fPIC -x c - -o libanswer.so -lvalue\n\
+         echo 'import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + \"/libanswer.so\")' > demo.py\n\
+         python pack.py demo demo.py libanswer.so'''\n\
+         [component.lib]\nsource.path = 'source'\nscript = '''\nmkdir \"$WHEELKILN_PREFIX/lib\"\n\
+         echo 'int value(void) { return 42; }' | cc -shared -fPIC -x c - -Wl,-soname,libvalue.so -o \"$WHEELKILN_PREFIX/lib/libvalue.so\"'''",
+    );
+    sandbox.build(&[]);
+    sandbox.run(&["install", "--into", "venv"]).success();
+    sandbox.write(
+        "top/setup.py",
+        "import demo, setuptools\nsetuptools.setup(name='kilntop', version='1', py_modules=['top'])",
+    );
+    sandbox.write("top/top.py", "import demo");
+    sandbox.run(&["add", "./top", "--into", "venv"]).success().says(&["kilntop 1"]);
+}
+
+#[test]
 fn with_pip_no_published_package_replaces_a_built_one() {
     let sandbox = project();
     keeps_what_was_built(&sandbox, sandbox.path_without(&["uv"]).as_str());

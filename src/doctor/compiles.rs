@@ -15,7 +15,7 @@ use crate::model::system::{self, SystemPackage};
 use crate::model::text::printable;
 use crate::model::tools::Tool;
 use crate::plan;
-use crate::resolve::Resolved;
+use crate::resolve::{BuildEnv, Resolved};
 use crate::sys::files;
 use crate::toolchain::Toolkit;
 use crate::toolchain::probe::{Probe, Prober};
@@ -77,10 +77,16 @@ pub fn libraries(build: &Resolved, component: &Component) -> Vec<String> {
         .collect()
 }
 
-/// The environment's torch brings the headers of CUDA's libraries along.
+/// A published torch brings the headers of CUDA's libraries along, and one that was built from source does not.
 fn comes_with_torch(build: &Resolved, component: &Component, library: &str) -> bool {
     let folders = &KNOWN.package[TORCH].extensions.cuda_packages;
-    build.env(component).is_layer()
+    let is_installed = match build.env(component) {
+        BuildEnv::Own => false,
+        BuildEnv::Over(against) => against.packages.keys().any(|name| name.starts_with(&format!("nvidia-{library}"))),
+        // A record lists only the packages that the build used.
+        BuildEnv::Restored(_) => true,
+    };
+    is_installed
         && component.extends_torch()
         && folders.iter().any(|folder| folder.split('/').any(|part| part == library))
 }

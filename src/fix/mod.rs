@@ -8,8 +8,9 @@ use camino::Utf8Path;
 pub use self::table::TABLE_TEXT;
 use self::table::{Rule, TABLE};
 use crate::error::{Stage, Symptom};
-use crate::model::component::Component;
+use crate::model::component::{Component, TORCH};
 use crate::model::fix::Fix;
+use crate::model::packages::KNOWN;
 use crate::sys::files;
 
 pub struct Failure<'a> {
@@ -54,9 +55,15 @@ impl Failure<'_> {
 
     fn library(&self, symptom: &Symptom) -> Option<Proposal> {
         let name = symptom.provider.filter(|_| self.may_download && self.stage == Stage::Build)?.to_owned();
-        let does = format!("it needs {name}, so that is downloaded");
-        (!self.component.host.libraries.contains(&name))
-            .then(|| (Fix { name: "library".into(), libraries: vec![name], ..Fix::default() }, does))
+        if self.component.host.libraries.contains(&name) {
+            return None;
+        }
+        // A compiler stops at the first missing header, so each of the others would cost another attempt.
+        let together = &KNOWN.package[TORCH].extensions.included_libraries;
+        let libraries =
+            if self.component.extends_torch() && together.contains(&name) { together.clone() } else { vec![name] };
+        let does = format!("it needs {}, which --provision downloads", libraries.join(", "));
+        Some((Fix { name: "library".into(), libraries, ..Fix::default() }, does))
     }
 
     /// `None` if the rule would change nothing.

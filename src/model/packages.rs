@@ -69,6 +69,8 @@ pub struct Extensions {
     /// One that matches in any of its CMake files, also where the project uses the package only if it is there.
     pub cmake_sign: String,
     pub headers: Headers,
+    /// The libraries whose headers its own include together.
+    pub included_libraries: Vec<String>,
     /// The folders, below `site-packages`, in which its dependencies bring CUDA's libraries with their headers.
     pub cuda_packages: Vec<String>,
 }

@@ -173,6 +173,16 @@ fn a_package_beside_torch_gets_torchs_cuda() {
 }
 
 #[test]
+fn a_torch_from_source_brings_no_headers_of_cudas_libraries() {
+    needs!("uv", "c++");
+    let sandbox = crate::add::with_index("cuda = '12.6'\nhip = None");
+    sandbox.sh("touch empty.py; python3 pack.py nvidia_cublas_cu12 empty.py");
+    crate::add::environment(&sandbox, "venv", "dist/nvidia_*.whl");
+    let plan = sandbox.run(&["plan", "torchvision", "--against=venv", "--arch=8.0", "--tool=cuda=12"]).success();
+    assert!(plan.stderr.contains("libcusparse-dev") && !plan.stderr.contains("libcublas-dev"), "{}", plan.stderr);
+}
+
+#[test]
 fn only_pypis_torch_is_known_to_need_one_cuda() {
     needs!("uv", "c++");
     let sandbox = Sandbox::named("kiln");

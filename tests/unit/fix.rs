@@ -50,6 +50,8 @@ fn a_failure_gets_the_packages_that_the_table_names() {
         ("k.cu:1:10: fatal error: glm/gtc/type_ptr.hpp: No such file or directory", Some("glm")),
         ("k.cu:1:10: fatal error: Eigen/Dense: No such file or directory", Some("eigen")),
         ("k.cu:1:10: fatal error: google/dense_hash_map: No such file or directory", Some("sparsehash")),
+        ("k.cu:1:10: fatal error: cusparse.h: No such file or directory", Some("cublas cusolver cusparse")),
+        ("k.cu:1:10: fatal error: nvml.h: No such file or directory", Some("nvml")),
         ("k.cu:1:10: fatal error: mine.h: No such file or directory", None),
     ];
     for (log, expected) in cases {

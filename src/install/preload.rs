@@ -36,6 +36,8 @@ pub struct Preload {
     /// What the environment gets of prefixes and of a downloaded toolchain, which may be removed: each file or folder with its place there.
     files: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
     folders: BTreeMap<Utf8PathBuf, Utf8PathBuf>,
+    /// Whether the wheels hold a program, such as `torch_shm_manager`, which must find the libraries by itself.
+    has_programs: bool,
     /// Whether the wheels need a library of the GPU's driver that this host lacks.
     pub needs_stubs: bool,
 }
@@ -55,7 +57,9 @@ impl Preload {
         }
         // A JSON list of strings is also a Python literal.
         let (site, module) = (root.join(&self.site), module_of(&self.owner));
-        let start = format!("import {module}; {module}.install({}, {})\n", json!(self.modules), json!(self.libraries));
+        let (modules, libraries) = (json!(self.modules), json!(self.libraries));
+        let more = if self.has_programs { ", has_programs=True" } else { "" };
+        let start = format!("import {module}; {module}.install({modules}, {libraries}{more})\n");
         files::write(&site.join(module).join("__init__.py"), PRELOAD_MODULE, false)?;
         files::write(&site.join(format!("wheelkiln_preload_{}.pth", self.owner)), start, false)
     }
@@ -94,7 +98,8 @@ pub fn find(build: &Resolved, wheels: &[Wheels], owner: &str, home: Option<&str>
     }
     let (mut modules, mut needed) = (Vec::new(), Vec::new());
     for wheel in wheels.iter().flat_map(|wheels| &wheels.paths) {
-        for library in inspect::inspect(wheel, &env::temporary_folder()?)?.libraries.into_values() {
+        for (path, library) in inspect::inspect(wheel, &env::temporary_folder()?)?.libraries {
+            preload.has_programs |= !path.contains(".so") && !library.needed.is_empty();
             search.seen.extend(library.soname);
             needed.extend(library.needed);
         }

@@ -37,13 +37,14 @@ fn with_uv_no_published_package_replaces_a_built_one() {
 }
 
 #[test]
-fn a_package_is_added_against_a_wheel_that_needs_the_environments_own_libraries() {
+fn the_environments_own_libraries_serve_a_wheels_program_and_a_later_add() {
     needs!("cc", "uv");
     let sandbox = Sandbox::with_demo(
         "needs = 'lib'\nscript = '''\n\
          echo 'int value(void); int answer(void) { return value(); }' | cc -shared -fPIC -x c - -o libanswer.so -lvalue\n\
          echo 'import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + \"/libanswer.so\")' > demo.py\n\
-         python pack.py demo demo.py libanswer.so'''\n\
+         echo 'int value(void); int main(void) { return value(); }' | cc -x c - -o answer -lvalue\n\
+         python pack.py demo demo.py libanswer.so answer'''\n\
          [component.lib]\nsource.path = 'source'\nscript = '''\nmkdir \"$WHEELKILN_PREFIX/lib\"\n\
          echo 'int value(void) { return 42; }' | cc -shared -fPIC -x c - -Wl,-soname,libvalue.so -o \"$WHEELKILN_PREFIX/lib/libvalue.so\"'''",
     );
@@ -53,6 +54,9 @@ fn a_package_is_added_against_a_wheel_that_needs_the_environments_own_libraries(
         "top/setup.py",
         "import demo, setuptools\nsetuptools.setup(name='kilntop', version='1', py_modules=['top'])",
     );
+    let child = "chmod +x venv/lib/*/site-packages/answer
+        venv/bin/python -c 'import demo, subprocess; print(subprocess.call(demo.__file__.replace(\"demo.py\", \"answer\")))'";
+    assert_eq!(sandbox.sh(child), "42");
     sandbox.write("top/top.py", "import demo");
     sandbox.run(&["add", "./top", "--into", "venv"]).success().says(&["kilntop 1"]);
 }

@@ -92,6 +92,13 @@ def openmp() -> None:
     print("an operator runs on the 3 threads that it is given")
 
 
+def shared_memory() -> None:
+    """This starts torch_shm_manager, a program that must find torch's libraries and theirs."""
+    torch.multiprocessing.set_sharing_strategy("file_system")
+    assert torch.ones(2).share_memory_().is_shared()
+    print("a tensor can be shared through the file system")
+
+
 def gcc_extension() -> None:
     os.environ["CXX"] = "g++-14"
     with tempfile.TemporaryDirectory() as folder:
@@ -109,5 +116,5 @@ def gcc_extension() -> None:
 if __name__ == "__main__":
     print(*(f"{module.__name__} {module.__version__}" for module in (torch, torchvision, torchaudio)), sep=", ")
     assert {"rocm": torch.version.hip, "cuda": torch.version.cuda}[sys.argv[1]]
-    for check in (matrix_product, max_pooling, nms, lfilter, openmp, gcc_extension):
+    for check in (matrix_product, max_pooling, nms, lfilter, openmp, shared_memory, gcc_extension):
         check()

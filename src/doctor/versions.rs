@@ -8,8 +8,9 @@ use crate::error::Error;
 use crate::model::component::{Component, TORCH};
 use crate::model::env::EPOCH_VARIABLE;
 use crate::model::packages::KNOWN;
+use crate::model::source::Source;
 use crate::model::tools::Tool;
-use crate::python;
+use crate::python::{self, interpreter::minor_version};
 use crate::resolve::Resolved;
 use crate::resolve::Sources;
 use crate::toolchain::Toolkit;
@@ -18,6 +19,7 @@ use crate::toolchain::compilers::Compilers;
 /// Checks the Python versions that the profile asks for, and that each source does once it is fetched.
 pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findings) {
     let Ok(version) = build.python.version.parse::<Version>() else { return };
+    let threading = if build.python.is_free_threaded() { "t" } else { "" };
     let excludes = |wish: &&String| wish.parse::<VersionSpecifiers>().is_ok_and(|wish| !wish.contains(&version));
     for component in &build.profile.components {
         sources
@@ -47,6 +49,21 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
             findings.refuse(
                 Error::host(format!("{} needs gcc {oldest} or later, and this is gcc {own}", component.name))
                     .help("name another with --env CC=NAME --env CXX=NAME, or give --provision"),
+            );
+        }
+        // A download may yet replace this Python.
+        if let Source::Path(wheel) = &component.source
+            && build.provisioned.pending.is_empty()
+            && let Some(tag) = wheel.as_str().strip_suffix(".whl").and_then(|stem| stem.rsplit('-').nth(1))
+            && let Some(wanted) = tag.strip_prefix("cp3").map(|rest| rest.trim_end_matches(['d', 'm', 'u']))
+            && format!("3.{wanted}") != minor_version(&build.python.version) + threading
+        {
+            findings.refuse(
+                Error::host(format!(
+                    "the wheel of {} is for Python 3.{wanted}, and this is {version}{threading}",
+                    component.name
+                ))
+                .help(format!("give --python 3.{wanted}, or another wheel")),
             );
         }
         let of_source = sources.project(component).and_then(|project| project.requires_python.as_ref());

@@ -151,7 +151,7 @@ fn the_tools_to_download_are_judged_in_place_of_the_hosts() {
 }
 
 #[test]
-fn a_given_torch_tells_its_own_toolkit() {
+fn a_given_torch_tells_its_own_toolkit_and_python() {
     needs!("uv", "c++");
     let sandbox = crate::add::with_index("cuda: Optional[str] = '12.6'\nhip = None");
     let given = format!("--source=torch={}", sandbox.sh("ls dist/torch-*.whl"));
@@ -159,6 +159,10 @@ fn a_given_torch_tells_its_own_toolkit() {
     sandbox
         .run(&["doctor", "torchvision", &given, "--arch=gfx900"])
         .fails(2, &["the given torch 2.6.0 is built for CUDA"]);
+    sandbox.sh("cp dist/torch-*.whl torch-2.6.0-cp36-cp36m-linux_x86_64.whl");
+    sandbox
+        .run(&["doctor", "torchvision", "--source=torch=torch-2.6.0-cp36-cp36m-linux_x86_64.whl", "--arch=cpu"])
+        .fails(3, &["the wheel of torch is for Python 3.6"]);
 }
 
 #[test]

@@ -13,14 +13,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from glob import translate  # type: ignore[attr-defined, unused-ignore]  # new in Python 3.13
 
-from torch_build import CORES, ENV, HOME, IS_CUDA, WITHOUT_LAUNCHER, File, all_files, measured_jobs
+from torch_build import CORES, CXX, ENV, HOME, IS_CUDA, WITHOUT_LAUNCHER, File, all_files, measured_jobs
 
 SAMPLES = {"C++": ((".cpp", ".cc"), 60), "GPU": ((".cu" if IS_CUDA else ".hip",), 8)}
 
 
 def groups(files: list[File]) -> dict[File, str]:
     """Files share a header if they are in the same group of the profile and the same CMake target."""
-    launch = json.loads((HOME / "bin/c++").read_text().splitlines()[-1])
+    launch = json.loads(CXX.read_text().splitlines()[-1])
     patterns = [
         re.compile("|".join(translate(pattern, recursive=True) for pattern in group["files"]))
         for group in launch["precompile"]

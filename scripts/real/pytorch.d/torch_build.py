@@ -15,6 +15,7 @@ CORES = len(os.sched_getaffinity(0))
 ENV: dict[str, str] = json.loads((HOME / "shell.json").read_text())["env"]
 # It makes the launcher step aside, as it does below another.
 WITHOUT_LAUNCHER = ENV | {"WHEELKILN_LEASED": "1"}
+CXX = HOME / "bin" / ENV["CXX"].split()[0]
 IS_CUDA = ENV.get("USE_CUDA") == "1"
 # CUDA 12.4 takes no later gcc.
 GCC = "/usr/bin/g++-13" if IS_CUDA else "/usr/bin/g++-14"
@@ -36,7 +37,7 @@ class File:
         command = command.replace("-fopenmp=libomp", "-fopenmp")
         if self.source.endswith(".cu"):
             return File(self.source, self.output, re.sub(r"-ccbin=\S+", f"-ccbin={GCC} -w", command))
-        return File(self.source, self.output, f"{GCC} -w {command.split(f'{HOME}/bin/c++ ', 1)[1]}")
+        return File(self.source, self.output, f"{GCC} -w {command.split(f'{CXX} ', 1)[1]}")
 
     def compile(self, env: dict[str, str], keep_as: Path | None = None) -> float:
         """Returns the CPU seconds."""

@@ -10,6 +10,7 @@ use crate::model::packages::KNOWN;
 use crate::model::shell;
 use crate::model::step::Action;
 use crate::resolve::{BuildEnv, Resolved};
+use crate::toolchain::compilers::NVCC_DEFAULTS;
 use crate::toolchain::layout::Layout;
 use crate::toolchain::{self, Toolkit};
 
@@ -59,7 +60,8 @@ pub fn for_run_time(build: &Resolved, component: &Component, env: &mut Environme
     let (bin, home, compilers) = (folder.join("bin"), folder.join("toolkit"), &build.compilers[&component.name]);
     let layout = build.toolkit.as_ref().map(|toolkit| toolkit.layout(&home, &bin, compilers, &build.target));
     let mut layout = layout.unwrap_or_default();
-    for name in compilers.variables.values().filter_map(|command| command.split(' ').next()) {
+    let of_nvcc = NVCC_DEFAULTS.into_iter().filter(|_| matches!(build.toolkit, Some(Toolkit::Cuda(_))));
+    for name in compilers.variables.values().filter_map(|command| command.split(' ').next()).chain(of_nvcc) {
         layout.wrappers.extend(compilers.tools.get(name).map(|tool| (bin.join(name), tool.role, tool.program.clone())));
     }
 

@@ -44,10 +44,9 @@ pub fn compilers(
     if !component.compiles() {
         return Ok(Compilers::default());
     }
-    if let Some(Toolkit::Cuda(cuda)) = toolkit
-        && !names_compiler(&settings)
-        && let Some(version) = cuda.newest_gcc.and_then(|newest| compilers::older_gcc(newest, &settings["PATH"]))
-    {
+    let newest_gcc = if let Some(Toolkit::Cuda(cuda)) = toolkit { cuda.newest_gcc } else { None };
+    let older_gcc = newest_gcc.and_then(|newest| compilers::older_gcc(newest, &settings["PATH"]));
+    if let Some(version) = older_gcc.filter(|_| !names_compiler(&settings)) {
         surveyor.found.warnings.push(format!("the default gcc is too new for this nvcc, so gcc-{version} is used"));
         let chosen = [("CC".to_owned(), format!("gcc-{version}")), ("CXX".to_owned(), format!("g++-{version}"))];
         component.env.extend(chosen.clone());
@@ -56,6 +55,9 @@ pub fn compilers(
     let defaults = python.map_or(&[][..], |python| &python.compilers);
     let found = Compilers::find(&settings, defaults, &surveyor.request.folders.components());
     let mut found = surveyor.needed_by(Purpose::Build, found)?.unwrap_or_default();
+    if let Some(version) = older_gcc {
+        found.give_nvcc_gcc(version, &settings["PATH"]);
+    }
     // FindHIP takes a C++ compiler that is called clang++ for ROCm's own, and looks for HIP's tools beside it.
     if matches!(toolkit, Some(Toolkit::Rocm(_))) && !component.flags.is_empty() {
         found.call_cxx_plainly();

@@ -13,6 +13,8 @@ use crate::sys::env;
 use crate::sys::process::Process;
 
 const USUAL: &[&str] = &["cc", "c++", "gcc", "g++", "clang", "clang++", "ld"];
+/// nvcc calls these unless it is given `-ccbin`, whatever `CC` and `CXX` say.
+pub const NVCC_DEFAULTS: [&str; 2] = ["gcc", "g++"];
 /// Programs that people write before a compiler. The launcher does their work.
 const WRAPPERS: &[&str] = &["ccache", "sccache"];
 
@@ -75,6 +77,19 @@ impl Compilers {
         if let Some(tool) = self.variables.get("CXX").and_then(|name| self.tools.get(name)).cloned() {
             self.tools.insert("c++".into(), tool);
             self.variables.insert("CXX".into(), "c++".into());
+        }
+    }
+
+    /// Has nvcc's default compilers be this version of gcc, except for a name that `CC` or `CXX` chooses.
+    pub fn give_nvcc_gcc(&mut self, version: u32, search_path: &str) {
+        for name in NVCC_DEFAULTS {
+            let (versioned, is_chosen) = (
+                format!("{name}-{version}"),
+                self.variables.values().any(|command| command.split(' ').next() == Some(name)),
+            );
+            if !is_chosen && self.add(&versioned, search_path) {
+                self.tools.insert(name.to_owned(), self.tools[&versioned].clone());
+            }
         }
     }
 

@@ -158,3 +158,15 @@ fn cuda_12_compiles_with_a_glibc_that_declares_its_functions_differently() {
     build("2.40").fails(3, &["nvcc cannot compile a kernel", "exception specification"]);
     build("2.42").success();
 }
+
+#[test]
+fn nvcc_without_ccbin_gets_a_gcc_that_it_takes() {
+    needs!("gcc-12", "g++-12");
+    let Some(cuda) = cuda() else { return };
+    let sandbox =
+        Sandbox::with_demo("check.gpu-code = false\nscript = 'touch k.cu; nvcc -c k.cu; python pack.py demo demo.py'");
+    for name in ["gcc", "g++"] {
+        sandbox.write_program(&format!("new/{name}"), "[ \"$1\" = -dumpversion ] && echo 99");
+    }
+    with_programs(&sandbox, "new", &["build", "--arch=8.0", "--toolkit", &cuda]).says(&["gcc-12 is used"]);
+}

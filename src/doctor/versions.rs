@@ -10,16 +10,15 @@ use crate::model::env::EPOCH_VARIABLE;
 use crate::model::packages::KNOWN;
 use crate::model::source::Source;
 use crate::model::tools::Tool;
-use crate::python::{self, interpreter::minor_version};
 use crate::resolve::Resolved;
 use crate::resolve::Sources;
 use crate::toolchain::Toolkit;
 use crate::toolchain::compilers::Compilers;
+use crate::{python, wheel};
 
 /// Checks the Python versions that the profile asks for, and that each source does once it is fetched.
 pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findings) {
     let Ok(version) = build.python.version.parse::<Version>() else { return };
-    let threading = if build.python.is_free_threaded() { "t" } else { "" };
     let excludes = |wish: &&String| wish.parse::<VersionSpecifiers>().is_ok_and(|wish| !wish.contains(&version));
     for component in &build.profile.components {
         sources
@@ -52,19 +51,8 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
             );
         }
         // A download may yet replace this Python.
-        if let Source::Path(wheel) = &component.source
-            && build.provisioned.pending.is_empty()
-            && let Some(tag) = wheel.as_str().strip_suffix(".whl").and_then(|stem| stem.rsplit('-').nth(1))
-            && let Some(wanted) = tag.strip_prefix("cp3").map(|rest| rest.trim_end_matches(['d', 'm', 'u']))
-            && format!("3.{wanted}") != minor_version(&build.python.version) + threading
-        {
-            findings.refuse(
-                Error::host(format!(
-                    "the wheel of {} is for Python 3.{wanted}, and this is {version}{threading}",
-                    component.name
-                ))
-                .help(format!("give --python 3.{wanted}, or another wheel")),
-            );
+        if build.provisioned.pending.is_empty() {
+            examine_given_wheel(build, component, findings);
         }
         let of_source = sources.project(component).and_then(|project| project.requires_python.as_ref());
         if let Some(wish) = component.host.python.iter().chain(of_source).find(excludes) {
@@ -73,6 +61,23 @@ pub fn examine_sources(build: &Resolved, sources: &Sources, findings: &mut Findi
                     .help("choose another with --python VERSION; `uv python install VERSION` gets one with no root"),
             );
         }
+    }
+}
+
+fn examine_given_wheel(build: &Resolved, component: &Component, findings: &mut Findings) {
+    let python = &build.python;
+    if let Source::Path(path) = &component.source
+        && component.source.is_wheel()
+        && let Some(wanted) = wheel::python_version(path).filter(|wanted| *wanted != python.minor_version())
+    {
+        let (name, threading) = (&component.name, if python.is_free_threaded() { "t" } else { "" });
+        findings.refuse(
+            Error::host(format!(
+                "the wheel of {name} is for Python {wanted}, and this is {}{threading}",
+                python.version
+            ))
+            .help(format!("give --python {wanted}, or another wheel")),
+        );
     }
 }
 

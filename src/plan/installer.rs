@@ -6,7 +6,6 @@ use crate::model::component::Component;
 use crate::model::requirement::{Line, Requirement, Supplier};
 use crate::model::source::Source;
 use crate::model::step::{Action, Arg, Command};
-use crate::python::interpreter::minor_version;
 use crate::resolve::{Python, Resolved};
 use crate::workspace::layout::PACKAGES;
 
@@ -48,8 +47,7 @@ impl<'a> Installer<'a> {
     }
 
     pub fn site(&self) -> Utf8PathBuf {
-        let suffix = if self.base.is_free_threaded() { "t" } else { "" };
-        self.venv.join(format!("lib/python{}{suffix}/site-packages", minor_version(&self.base.version)))
+        self.venv.join(format!("lib/python{}/site-packages", self.base.minor_version()))
     }
 
     pub fn create(&self) -> [Action; 2] {

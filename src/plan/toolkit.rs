@@ -61,7 +61,7 @@ pub fn for_run_time(build: &Resolved, component: &Component, env: &mut Environme
     let layout = build.toolkit.as_ref().map(|toolkit| toolkit.layout(&home, &bin, compilers, &build.target));
     let mut layout = layout.unwrap_or_default();
     let of_nvcc = NVCC_DEFAULTS.into_iter().filter(|_| matches!(build.toolkit, Some(Toolkit::Cuda(_))));
-    for name in compilers.variables.values().filter_map(|command| command.split(' ').next()).chain(of_nvcc) {
+    for name in compilers.chosen_names().chain(of_nvcc) {
         layout.wrappers.extend(compilers.tools.get(name).map(|tool| (bin.join(name), tool.role, tool.program.clone())));
     }
 

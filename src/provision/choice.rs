@@ -14,7 +14,7 @@ use crate::model::providers::PROVIDERS;
 use crate::model::system;
 use crate::model::tools::{Tool, ToolRequest, Tools};
 use crate::model::versions::{Aspect, VERSIONS};
-use crate::python::interpreter::{conda_specs, minor_version};
+use crate::python::interpreter::conda_specs;
 use crate::resolve::{Resolved, Survey};
 use crate::toolchain::{Toolkit, compilers, host_libraries};
 
@@ -106,7 +106,7 @@ impl Choice<'_> {
             self.wanted.usage.tools.insert(Tool::Python);
             version
         } else if provision && lacks_headers && self.compiled().next().is_some() {
-            minor_version(&python.version) + if python.is_free_threaded() { "t" } else { "" }
+            python.minor_version()
         } else {
             return;
         };

@@ -149,6 +149,11 @@ impl Python {
         self.headers.as_deref().is_some_and(interpreter::is_free_threaded)
     }
 
+    /// As in `3.13`, or `3.13t` if it is free-threaded.
+    pub fn minor_version(&self) -> String {
+        interpreter::minor_version(&self.version) + if self.is_free_threaded() { "t" } else { "" }
+    }
+
     /// The interpreter as an input of a step.
     pub fn as_input(&self) -> (Input, String) {
         (Input::Python, format!("{} at {}", self.version, self.executable))

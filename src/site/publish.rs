@@ -129,10 +129,8 @@ fn pins(name: &str, wheels: &[Utf8PathBuf]) -> Vec<String> {
     let mut newest = BTreeMap::<Option<String>, Version>::new();
     for path in wheels {
         let Ok(version) = wheel::name_and_version(path).1.parse::<Version>() else { continue };
-        // As in `cp311`. `none` and `abi3` serve many Pythons.
-        let minor = path.as_str().rsplit('-').nth(1).and_then(|abi| abi.strip_prefix("cp3"));
-        let own =
-            newest.entry(minor.map(|minor| format!("3.{}", minor.trim_end_matches('t')))).or_insert(version.clone());
+        let python = wheel::python_version(path).map(|python| python.trim_end_matches('t').to_owned());
+        let own = newest.entry(python).or_insert(version.clone());
         *own = version.max(own.clone());
     }
     let for_any = newest.remove(&None);

@@ -80,14 +80,16 @@ impl Compilers {
         }
     }
 
+    /// The compilers that `CC` and `CXX` name, without their options.
+    pub fn chosen_names(&self) -> impl Iterator<Item = &str> {
+        self.variables.values().filter_map(|command| command.split(' ').next())
+    }
+
     /// Has nvcc's default compilers be this version of gcc, except for a name that `CC` or `CXX` chooses.
     pub fn give_nvcc_gcc(&mut self, version: u32, search_path: &str) {
         for name in NVCC_DEFAULTS {
-            let (versioned, is_chosen) = (
-                format!("{name}-{version}"),
-                self.variables.values().any(|command| command.split(' ').next() == Some(name)),
-            );
-            if !is_chosen && self.add(&versioned, search_path) {
+            let versioned = format!("{name}-{version}");
+            if self.chosen_names().all(|chosen| chosen != name) && self.add(&versioned, search_path) {
                 self.tools.insert(name.to_owned(), self.tools[&versioned].clone());
             }
         }

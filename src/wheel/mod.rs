@@ -57,6 +57,12 @@ pub fn name_and_version(wheel: &Utf8Path) -> (&str, &str) {
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
 }
 
+/// The one Python that a wheel's ABI tag names, as in `3.13` or `3.13t`. `none` and `abi3` serve many.
+pub fn python_version(wheel: &Utf8Path) -> Option<String> {
+    let minor = file_name(wheel).rsplit('-').nth(1)?.strip_prefix("cp3")?;
+    Some(format!("3.{}", minor.trim_end_matches(['d', 'm', 'u'])))
+}
+
 /// The project that a wheel or its `.dist-info` folder is named after, as installers compare it.
 fn project(path: &Utf8Path) -> String {
     normalise(name_and_version(path).0)
